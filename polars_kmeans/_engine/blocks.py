@@ -164,7 +164,9 @@ class Block:
         usable: Array = self.missing.ravel()[: self.n_rows] == 0
         return usable
 
-    def fill(self, columns: Mapping[int, Array], screen: bool = True) -> Array:
+    def fill(
+        self, columns: Mapping[int, Array], screen: bool = True, checksum: Array | None = None
+    ) -> Array:
         """Copy in these columns, and return each column's least and greatest value.
 
         To `screen` is to set aside the rows that hold a NaN.
@@ -172,9 +174,11 @@ class Block:
         held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
         low, high = no_extremes(self.tiles)
         missing = np.zeros(self.weights.shape, np.int8) if self.missing is None else self.missing
-        kernels.tiles.fill(
-            self.tiles, held.addresses, self.n_rows, missing[: len(missing) * screen], low, high
-        )
+        reading = held.addresses, self.n_rows, missing[: len(missing) * screen], low, high
+        if checksum is None:
+            kernels.tiles.fill(self.tiles, *reading)
+        else:
+            kernels.moments.fill_and_check(self.tiles, reading, self.weights, checksum)
         if missing.ravel()[: self.n_rows].any():
             self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
         return np.array([low.min(axis=1), high.max(axis=1)], float)

@@ -22,18 +22,17 @@ class Points(NamedTuple):
         return Points(*(array.take(rows, axis=0) for array in self))
 
 
-def project(block: Block) -> Array:
-    """The rows' positions along two directions, on which no two whole-number rows coincide."""
-    angles = np.arange(1.0, block.tiles.shape[1] + 1)
-    positions = np.empty((2, *block.weights.shape))
-    kernels.keys.project(block.tiles, np.array([2 + np.sin(angles), np.cos(angles)]), positions)
-    return positions.reshape(2, -1)
+def directions(width: int) -> Array:
+    """Two directions, along which no two rows of whole numbers coincide."""
+    angles = np.arange(1.0, width + 1)
+    return np.array([2 + np.sin(angles), np.cos(angles)])
 
 
 def positions_of(block: Block) -> Array:
     """Numbers that order the rows by their values."""
-    first: Array = project(block)[0]
-    return first
+    positions = block.per_row(float)
+    kernels.keys.project(block.tiles, directions(block.tiles.shape[1]), positions)
+    return positions.ravel()
 
 
 def points_of(block: Block) -> Points:

@@ -17,10 +17,10 @@ from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._engine.distinct import (
     ROUNDING,
     Points,
+    directions,
     distinct,
     joined,
     points_of,
-    project,
 )
 from polars_kmeans._engine.seam import Rows, concatenate, in_blocks
 from polars_kmeans._engine.settings import Settings
@@ -77,11 +77,15 @@ class _Survey(NamedTuple):
         return float(len(self.keys) * (self.keys != _NO_KEY).sum() / (self.keys / _NO_KEY).sum())
 
 
+def _hashed(block: Block, salt: np.uint64) -> tuple[Array, Array, "kernels.keys.Hashing"]:
+    room, along = np.empty((2, block.lanes)), directions(block.tiles.shape[1])
+    return block.tiles, block.weights, kernels.keys.Hashing(along, salt, room, room.view(np.uint64))
+
+
 def _survey(salt: np.uint64, n_slots: int, block: Block) -> _Survey:
     keys = np.full(1 << (n_slots - 1).bit_length(), _NO_KEY, np.uint64)
     sketch, rows = np.zeros(_SKETCH_SIZE), np.zeros(len(keys), np.intp)
-    positions = project(block).view(np.uint64)
-    kernels.keys.survey(positions, block.weights.ravel(), salt, sketch, keys, rows)
+    kernels.keys.survey(*_hashed(block, salt), sketch, keys, rows)
     pilot = np.zeros((len(keys), block.tiles.shape[1]), block.tiles.dtype)
     pilot[keys != _NO_KEY] = block.take(rows[keys != _NO_KEY])
     return _Survey(sketch, keys, pilot)
@@ -144,11 +148,7 @@ def rate_for(masses: Array, share: float) -> float:
 
 
 def _draw(salt: np.uint64, chances: _Chances, block: Block) -> list[Points]:
-    positions, weights = project(block), block.weights.ravel()
-    distances = block.label(chances.centers)[1].ravel()
-    rows, odds = np.empty(len(weights), np.intp), np.empty(len(weights))
-    count = kernels.keys.draw(
-        positions.view(np.uint64), weights, distances, salt, *chances[:2], rows, odds
-    )
-    rows = rows[:count]
-    return [Points(block.take(rows), weights[rows] / odds[:count], positions[0, rows])]
+    rows, odds = np.empty(block.weights.size, np.intp), np.empty(block.weights.size)
+    count = kernels.keys.draw(*_hashed(block, salt), chances, rows, odds)
+    weights = block.weights.ravel()[rows[:count]] / odds[:count]
+    return [points_of(Block.of(block.take(rows[:count]), weights))]

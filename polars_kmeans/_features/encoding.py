@@ -63,12 +63,15 @@ class Encoding:
         return map(Feature.encode, self.features, frame.get_columns(), repeat(precision))
 
     def block(
-        self, frame: pl.DataFrame, missing: Missing | None = "keep", lasting: bool = True
+        self, frame: pl.DataFrame, missing: Missing | None = "keep", checksum: Array | None = None
     ) -> Block:
-        """Rows with a missing value get weight 0 or, if `missing` is None, keep their NaN."""
+        """Rows with a missing value get weight 0 or, if `missing` is None, keep their NaN.
+
+        A block that serves one pass alone adds to a `checksum`, by which passes are compared.
+        """
         tiles = empty_tiles(frame.height, self.width, self.precision)
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(frame.height, tiles.shape[2])
-        block = Block(tiles, weights, spans, frame.height, lasting=lasting)
+        block = Block(tiles, weights, spans, frame.height, lasting=checksum is None)
         columns = {}
         for own, values in zip(self.slices, self.encode(frame), strict=True):
             if values.shape[1] == 1:
@@ -77,7 +80,7 @@ class Encoding:
                 place(values, tiles[:, own], np.nan)
         if frame.width > len(self.features):
             _weigh(block, frame.to_series(len(self.features)))
-        block.extremes = block.fill(columns, screen=missing is not None)
+        block.extremes = block.fill(columns, missing is not None, checksum)
         self.check_finite(*block.extremes)
         if missing == "raise" and block.missing is not None:
             self.refuse_missing(frame)
@@ -128,7 +131,7 @@ def _weigh(block: Block, values: pl.Series) -> None:
         )
     block.weights = lay_out(weights, block.tiles)
     if (unknown := np.isnan(block.weights)).any():
-        block.missing = unknown.view(np.int8)
+        block.missing, block.weights[unknown] = unknown.view(np.int8), 0.0
 
 
 def _levels(names: dict[int, str], frame: pl.DataFrame) -> dict[int, frozenset[Any]]:

@@ -19,6 +19,11 @@ def numbered(exprs: Iterable[pl.Expr]) -> list[pl.Expr]:
     return [expr.alias(str(position)) for position, expr in enumerate(exprs)]
 
 
+def pick(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """As selecting `numbered` columns, without the cost of a query."""
+    return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
+
+
 def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
     """Refuse weights that are not a column of numbers."""
     if weights is None:
@@ -62,11 +67,14 @@ class Inputs:
         return cls.of(select(frame, columns, exclude=exclude), weights, missing)
 
     @property
+    def names(self) -> list[str]:
+        weights = [] if self.weights is None else [self.weights]
+        return [*self.selection.schema, *weights, *self.selection.passed_over]
+
+    @property
     def exprs(self) -> list[pl.Expr]:
-        others = [self.weights] if self.weights is not None else []
-        return numbered(
-            [*self.selection.exprs, *map(literal, [*others, *self.selection.passed_over])]
-        )
+        others = self.names[len(self.features) :]
+        return numbered([*self.selection.exprs, *map(literal, others)])
 
     @property
     def n_needed(self) -> int:
@@ -80,6 +88,10 @@ class Inputs:
     def advised(self) -> Self:
         """The same inputs, once the warning about the default selection has been given."""
         return replace(self, selection=replace(self.selection, by_default=False))
+
+    def without_text(self) -> Self:
+        """The same inputs, once the text has been checked."""
+        return replace(self, selection=replace(self.selection, passed_over=()))
 
     def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Check the text that the default selection passed over, and drop it."""

@@ -1,73 +1,120 @@
 """Keys that follow a row's values and not its position."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .compiler import Array, inline, kernel
+from .nearest import distance_to_one
 from .random import scramble
-from .vector import load, multiply_add, store, wide_zeros
+from .tiles import ahead
+from .vector import (
+    LANES,
+    Vector,
+    bits,
+    first_lane,
+    lane_of,
+    load,
+    minimum,
+    multiply_add,
+    store,
+    wide_zeros,
+)
 
 # Dropping half the mantissa hides upstream rounding. The odd offset puts the steps between
 # keys away from round numbers, around which such noise gathers.
 _DROPPED, _OFFSET = np.uint64(26), np.uint64(0x1A5C3E7)
 
 
-@kernel
-def project(tiles: Array, directions: Array, positions: Array) -> None:
-    """Each row's position along two directions. Equal rows get equal bits, wherever they stand."""
-    for t in range(len(tiles)):
-        first = second = wide_zeros()
-        for j in range(tiles.shape[1]):
-            x = load(tiles, (t, j), first)
-            first = multiply_add(x, directions[0, j], first)
-            second = multiply_add(x, directions[1, j], second)
-        store(positions, (0, t), first)
-        store(positions, (1, t), second)
+class Hashing(NamedTuple):
+    directions: Array
+    salt: np.uint64
+    room: Array  # two numbers for each row of a tile
+    patterns: Array  # the same memory, as bits
 
 
 @inline
-def _key(positions: Array, i: int, salt: np.uint64) -> np.uint64:
-    """The hash of a row's two positions, which come as bit patterns."""
-    first, second = positions[0, i] + _OFFSET, positions[1, i] + _OFFSET
-    return scramble((first >> _DROPPED << _DROPPED ^ second >> _DROPPED) + salt)
+def _positions(tiles: Array, t: int, directions: Array) -> tuple[Vector, Vector]:
+    """Where the rows lie along two directions. Equal rows get equal bits, wherever they stand."""
+    first = second = wide_zeros()
+    for j in range(tiles.shape[1]):
+        ahead(tiles, t + 3, j)
+        x = load(tiles, (t, j), first)
+        first = multiply_add(x, directions[0, j], first)
+        second = multiply_add(x, directions[1, j], second)
+    return first, second
+
+
+@kernel
+def project(tiles: Array, directions: Array, positions: Array) -> None:
+    """Each row's position along the first direction."""
+    for t in range(len(tiles)):
+        store(positions, t, _positions(tiles, t, directions)[0])
+
+
+@inline
+def _locate(tiles: Array, t: int, hashing: Hashing) -> None:
+    first, second = _positions(tiles, t, hashing.directions)
+    store(hashing.room, 0, first)
+    store(hashing.room, 1, second)
+
+
+@inline
+def _key(hashing: Hashing, lane: int) -> np.uint64:
+    """The hash of a row of the tile that was last located."""
+    first, second = hashing.patterns[0, lane] + _OFFSET, hashing.patterns[1, lane] + _OFFSET
+    return scramble((first >> _DROPPED << _DROPPED ^ second >> _DROPPED) + hashing.salt)
 
 
 @kernel
 def survey(
-    positions: Array, weights: Array, salt: np.uint64, sketch: Array, keys: Array, rows: Array
+    tiles: Array, weights: Array, hashing: Hashing, sketch: Array, keys: Array, rows: Array
 ) -> None:
     """Sum the weights by hash into `sketch`, and find the row with the least key in each slot.
 
     Both tables have a power of two for their length.
     """
-    for i in range(len(weights)):
-        if weights[i] > 0:
-            key = _key(positions, i, salt)
-            sketch[key & np.uint64(len(sketch) - 1)] += weights[i]
-            slot = key & np.uint64(len(keys) - 1)
-            if key < keys[slot]:
-                keys[slot], rows[slot] = key, i
+    for t in range(len(tiles)):
+        _locate(tiles, t, hashing)
+        for lane in range(LANES):
+            if weights[t, lane] > 0:
+                key = _key(hashing, lane)
+                sketch[key & np.uint64(len(sketch) - 1)] += weights[t, lane]
+                slot = key & np.uint64(len(keys) - 1)
+                if key < keys[slot]:
+                    keys[slot], rows[slot] = key, t * LANES + lane
 
 
 @kernel
 def draw(
-    positions: Array,
+    tiles: Array,
     weights: Array,
-    distances: Array,
-    salt: np.uint64,
-    appeal: Array,
-    typical: float,
+    hashing: Hashing,
+    odds: tuple[Array, float, Array],
     rows: Array,
     chances: Array,
 ) -> int:
-    """List the rows whose key falls below their chance, and return their count.
+    """List the rows whose luck falls below their chance, and return their count.
 
-    The chance is the `appeal` of the row's place in the sketch, raised for a distant row.
+    The chance is the `appeal` of the row's place in the sketch, raised for a row far from all
+    centres. Each centre can only lower it, so most tiles are out after the first few.
     """
-    count = 0
-    for i in range(len(weights)):
-        key = _key(positions, i, salt)
-        chance = appeal[key & np.uint64(len(appeal) - 1)] * (typical + distances[i])
-        rows[count], chances[count] = i, min(chance, 1.0)
-        luck = np.int64(scramble(key) >> np.uint64(11)) * 2.0**-53
-        count += (luck < chance) & (weights[i] > 0)
+    (appeal, typical, centers), room, zero, count = odds, hashing.room, wide_zeros(), 0
+    for t in range(len(tiles)):
+        _locate(tiles, t, hashing)
+        for lane in range(LANES):
+            key = _key(hashing, lane)
+            room[0, lane] = np.int64(scramble(key) >> np.uint64(11)) * 2.0**-53
+            room[1, lane] = appeal[key & np.uint64(len(appeal) - 1)]
+        chance, lucky = zero + 1.0, bits(load(weights, t, zero) > 0)
+        for c in range(len(centers)):
+            reach = zero + typical + distance_to_one(tiles, t, centers, c)
+            chance = minimum(chance, load(room, 1, zero) * reach)
+            lucky &= bits(load(room, 0, zero) < chance)
+            if not lucky:
+                break
+        while lucky:
+            lane = first_lane(lucky)
+            rows[count], chances[count] = t * LANES + lane, lane_of(chance, lane)
+            lucky, count = lucky & lucky - 1, count + 1
     return count

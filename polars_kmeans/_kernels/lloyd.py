@@ -10,6 +10,7 @@ from .compiler import Array, inline, kernel, shared, step, unsigned
 from .nearest import nearest
 from .vector import (
     Vector,
+    add_at,
     bits,
     first_lane,
     lane_of,
@@ -17,6 +18,7 @@ from .vector import (
     multiply_add,
     store,
     total,
+    where,
     wide_zeros,
     zeros,
 )
@@ -36,6 +38,16 @@ def tally(tiles: Array, t: int, lane: int, weight: float, totals: Array, c: int)
         totals[c, j] += weight * tiles[t, j, lane]
     totals[c, d] += weight
     totals[c, d + 1] += np.copysign(1.0, weight)
+
+
+@inline
+def tally_all(tiles: Array, weights: Array, t: int, new: Vector, totals: Array) -> None:
+    """`tally` for a whole tile whose rows have no cluster yet."""
+    d, weight = tiles.shape[1], load(weights, t, wide_zeros())
+    for j in range(d):
+        add_at(totals, new, j, weight * load(tiles, (t, j), weight))
+    add_at(totals, new, d, weight)
+    add_at(totals, new, d + 1, where(weight > 0, 1.0, wide_zeros()))
 
 
 @inline

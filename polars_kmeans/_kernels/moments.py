@@ -6,7 +6,7 @@ A pair is a value and its rounding error. The arithmetic serves vectors and NumP
 import numpy as np
 
 from .compiler import Array, inline, kernel, shared, step
-from .tiles import RUN
+from .tiles import RUN, ahead, fill_run
 from .vector import (
     LANES,
     Vector,
@@ -54,6 +54,7 @@ def _outline_run(tiles: Array, weights: Array, first: int, last: int, j: int, la
         load(lanes, (j, 2), zero),
     )
     for t in range(first, last):
+        ahead(tiles, t + RUN, j)
         weight = load(weights, t, zero)
         x = where(weight > 0, load(tiles, (t, j), zero), np.nan)  # which no minimum takes
         low, high = minimum(low, x), minimum(high, zero - x)
@@ -132,10 +133,13 @@ def power_sums(
 
 
 @kernel
-def checksum(tiles: Array, weights: Array, sums: Array) -> None:
-    """For each column add up Σwx, Σwx², and Σwxy with the column before it."""
+def fill_and_check(
+    tiles: Array, columns: tuple[Array, int, Array, Array, Array], weights: Array, sums: Array
+) -> None:
+    """`fill`, and while a run is in the cache add up Σwx, Σwx², and Σwxy with the column before."""
     zero = wide_zeros()
     for first in range(0, len(tiles), RUN):
+        fill_run(tiles, first, *columns)
         for j in range(tiles.shape[1]):
             linear = square = mixed = zero
             for t in range(first, min(first + RUN, len(tiles))):

@@ -6,8 +6,20 @@ the origin. They define the labels; `screening` only finds the same ones sooner.
 
 import numpy as np
 
-from .compiler import Array, inline, kernel
-from .vector import LANES, Vector, load, minimum, multiply_add, store, where, zeros
+from .compiler import Array, inline, kernel, unsigned
+from .tiles import ahead
+from .vector import (
+    LANES,
+    Vector,
+    gather,
+    load,
+    minimum,
+    multiply_add,
+    store,
+    where,
+    wide_zeros,
+    zeros,
+)
 
 
 @inline
@@ -63,9 +75,15 @@ def measure(
     tiles: Array, weights: Array, centers: Array, labels: Array, distances: Array, wcss: Array
 ) -> None:
     """Write each row's squared distance to its own centre, and each cluster's weighted sum."""
+    wide = wide_zeros()
     for c in range(len(wcss)):
         wcss[c] = 0.0
     for t in range(len(tiles)):
+        own, squares = load(labels, t, zeros(labels)), wide
+        for j in range(tiles.shape[1]):
+            ahead(tiles, t + 3, j)
+            gap = load(tiles, (t, j), wide) - gather(centers, own, j)
+            squares = multiply_add(gap, gap, squares)
+        store(distances, t, squares)
         for lane in range(LANES):
-            distances[t, lane] = row_distance(tiles, t, lane, centers, labels[t, lane])
-            wcss[labels[t, lane]] += weights[t, lane] * distances[t, lane]
+            wcss[unsigned(labels[t, lane])] += weights[t, lane] * distances[t, lane]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .bounds import Bounds, set_lower, set_upper, shortlist
 from .compiler import Array, inline, kernel, step
-from .lloyd import relabel
+from .lloyd import relabel, tally_all
 from .nearest import closer, distance_to_one
 from .vector import (
     Vector,
@@ -118,7 +118,7 @@ def assign(
     bounds: Bounds,
     fresh: bool,
 ) -> None:
-    """As `lloyd.assign`. `bounds` and `totals` may be empty, and are then not kept."""
+    """As `lloyd.assign`. `bounds` may be empty, and so may `totals` if the labels are `fresh`."""
     k, bounded, listed = len(centers), len(bounds.upper) > 0, scratch.listed
     zero = zeros(scratch.tile)
     count, open_rows = k, zero == zero
@@ -137,12 +137,12 @@ def assign(
         unsure = bits(open_rows) & ~bits(sure)
         if unsure:
             new = where(sure, new, _recheck(tiles, t, centers, unsure, reach, scratch))
-        if not fresh:
-            new = where(open_rows, new, load(labels, t, new))
-        if len(totals):
-            relabel(tiles, weights, t, new, labels, totals)
-        else:
+        if fresh:
             store(labels, t, new)
+            if len(totals):
+                tally_all(tiles, weights, t, new, totals)
+        else:
+            relabel(tiles, weights, t, where(open_rows, new, load(labels, t, new)), labels, totals)
         if bounded:
             for i in range(count):
                 estimate = load(scratch.estimates, listed[i], zero)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiler import Array, inline, kernel, unsigned
+from .compiler import Array, inline, kernel, step, unsigned
 from .vector import (
     LANES,
     Vector,
@@ -24,10 +24,17 @@ RUN = 16  # tiles that are read column by column, so that a column's totals stay
 
 
 @inline
+def ahead(tiles: Array, t: int, j: int) -> None:
+    """Start to bring a column of a later tile into the cache."""
+    prefetch(tiles.ctypes.data, (t * tiles.shape[1] + j) * LANES, zeros(tiles))
+
+
+@inline
 def _fetch(tiles: Array, t: int, j: int, address: int, rest: int) -> Vector:
     if not address:
         return load(tiles, (t, j), zeros(tiles))
     prefetch(address, (t + RUN) * LANES, zeros(tiles))
+    ahead(tiles, t + RUN, j)
     if rest >= LANES:
         x = load_at(address, t * LANES, LANES, zeros(tiles))
     else:
@@ -46,6 +53,26 @@ def _set_aside(tiles: Array, t: int, missing: Array) -> None:
         store(tiles, (t, j), where(poison == 0, load(tiles, (t, j), zero), zero))
 
 
+@step
+def fill_run(
+    tiles: Array, first: int, addresses: Array, n_rows: int, missing: Array, low: Array, high: Array
+) -> None:
+    """`fill` for the run that begins at tile `first`."""
+    zero = poison = zeros(tiles)
+    last = min(first + RUN, len(tiles))
+    for j in range(tiles.shape[1]):
+        least, most = load(low, j, zero), load(high, j, zero)
+        for t in range(first, last):
+            x = _fetch(tiles, t, j, addresses[j], n_rows - t * LANES)
+            least, most = minimum(least, x), maximum(most, x)
+            poison = multiply_add(x, 0.0, poison)  # NaN, once it has met a NaN
+        store(low, j, least)
+        store(high, j, most)
+    if len(missing) and bits(poison == 0) != (1 << LANES) - 1:
+        for t in range(first, last):
+            _set_aside(tiles, t, missing)
+
+
 @kernel
 def fill(
     tiles: Array, addresses: Array, n_rows: int, missing: Array, low: Array, high: Array
@@ -54,20 +81,8 @@ def fill(
 
     Unless `missing` is empty, flag and zero the rows that hold a NaN.
     """
-    zero = zeros(tiles)
     for first in range(0, len(tiles), RUN):
-        last, poison = min(first + RUN, len(tiles)), zero
-        for j in range(tiles.shape[1]):
-            least, most = load(low, j, zero), load(high, j, zero)
-            for t in range(first, last):
-                x = _fetch(tiles, t, j, addresses[j], n_rows - t * LANES)
-                least, most = minimum(least, x), maximum(most, x)
-                poison = multiply_add(x, 0.0, poison)  # NaN, once it has met a NaN
-            store(low, j, least)
-            store(high, j, most)
-        if len(missing) and bits(poison == 0) != (1 << LANES) - 1:
-            for t in range(first, last):
-                _set_aside(tiles, t, missing)
+        fill_run(tiles, first, addresses, n_rows, missing, low, high)
 
 
 @kernel

@@ -5,7 +5,7 @@ another precision, takes the type of the first vector beside it.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -242,6 +242,41 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(_convert(context, builder, values[2], vector, stored), address, align=1)
 
     return types.void(array, index, vector), lower
+
+
+def _cells(context: Any, builder: Any, kinds: Any, values: Any) -> Iterator[tuple[Any, Any]]:
+    """Each lane, and a pointer to `matrix[rows[lane], column]`."""
+    matrix = context.make_array(kinds[0])(context, builder, values[0])
+    column = context.cast(builder, values[2], kinds[2], types.intp)
+    for lane in map(cgutils.int32_t, range(LANES)):
+        index = [builder.zext(builder.extract_element(values[1], lane), cgutils.intp_t), column]
+        arguments = context, builder, kinds[0], matrix, index
+        yield lane, cgutils.get_item_pointer(*arguments, boundscheck=context.enable_boundscheck)
+
+
+@_intrinsic
+def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
+    """`matrix[rows, column]`, with a row for each lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _zero(context, builder, signature, values)
+        for lane, cell in _cells(context, builder, signature.args, values):
+            vector = builder.insert_element(vector, builder.load(cell), lane)
+        return vector
+
+    return _VectorType(matrix.dtype)(matrix, rows, column), lower
+
+
+@_intrinsic
+def add_at(_: Any, matrix: Any, rows: Any, column: Any, vector: Any) -> Any:
+    """`matrix[rows, column] += vector`, lane after lane, so that rows may repeat."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane, cell in _cells(context, builder, signature.args, values):
+            term = builder.extract_element(values[3], lane)
+            builder.store(builder.fadd(builder.load(cell), term), cell)
+
+    return types.void(matrix, rows, column, vector), lower
 
 
 @_intrinsic

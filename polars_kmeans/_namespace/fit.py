@@ -32,7 +32,7 @@ def table_of(
     inputs = options.inputs(frame.lazy(), columns)
     check_row_by_row(frame.lazy(), inputs.selection)
     if streaming:
-        return StreamingTable(frame.lazy().select(inputs.exprs), inputs)
+        return StreamingTable(frame.lazy(), inputs)
     return MemoryTable(read(frame, inputs.exprs), inputs)
 
 

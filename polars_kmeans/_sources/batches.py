@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from polars_kmeans import _kernels as kernels
 from polars_kmeans._engine import blocks, pool, progress
 from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._features.encoding import Encoding
-from polars_kmeans._features.inputs import Inputs
+from polars_kmeans._features.inputs import Inputs, pick
+from polars_kmeans._features.selection import literal
 from polars_kmeans.errors import ClusterError
 
 Result = TypeVar("Result")
@@ -24,12 +24,12 @@ _ROUNDING = {"float32": 1e-6, "float64": 1e-11}
 
 @dataclass(frozen=True)
 class StreamingTable:
-    query: pl.LazyFrame  # of the inputs, by position
+    query: pl.LazyFrame
     inputs: Inputs
     streaming: bool = True
 
     def frames(self) -> "_Batches":
-        return _Batches(self.query, len(self.inputs.features))
+        return _Batches(self.query, self.inputs, len(self.inputs.features))
 
     def blocks(self, encoding: Encoding) -> "_Blocks":
         return _Blocks(self, encoding)
@@ -38,6 +38,7 @@ class StreamingTable:
 @dataclass(frozen=True)
 class _Batches:
     query: pl.LazyFrame
+    inputs: Inputs
     width: int
     title: str = "Reading"
     n_rows: int | None = None
@@ -50,7 +51,7 @@ class _Batches:
         for window in self._windows():
             merged = [merge(merged + pool.run(step, window))]
             progress.advance(self.title, done := done + sum(map(len, window)), self.n_rows)
-        return merged[0] if merged else step(pl.DataFrame(schema=self.query.collect_schema()))
+        return merged[0] if merged else step(self.query.clear().select(self.inputs.exprs).collect())
 
     def _windows(self) -> Iterator[list[pl.DataFrame]]:
         frames = self._frames()
@@ -62,13 +63,21 @@ class _Batches:
         most = max(blocks.MOST_VALUES // self.width, blocks.FEWEST_ROWS)
         waiting: list[pl.DataFrame] = []
         n_waiting = 0
-        for batch in self.query.collect_batches():
+        for batch in self._batches():
             waiting.append(batch)
             if (n_waiting := n_waiting + batch.height) >= most // 4:
                 yield from pl.concat(waiting).iter_slices(-(-n_waiting // -(-n_waiting // most)))
                 waiting, n_waiting = [], 0
         if n_waiting:
             yield pl.concat(waiting)
+
+    def _batches(self) -> Iterator[pl.DataFrame]:
+        if self.inputs.selection.computed:
+            return self.query.select(self.inputs.exprs).collect_batches()
+        # To rename or reorder is a step with its own queues, which would double Polars' memory.
+        names = {*self.inputs.names}
+        kept = [literal(name) for name in self.query.collect_schema() if name in names]
+        return (pick(each, self.inputs.names) for each in self.query.select(kept).collect_batches())
 
 
 @dataclass
@@ -83,12 +92,12 @@ class _Blocks:
     def fold(
         self, step: Callable[[Block], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        query, n_rows = self.table.query, None
-        if self.first is not None:  # text that is only there to be checked is read once
-            query = query.select(pl.nth(range(self.table.inputs.n_needed)))
-            n_rows = int(self.first[-1, 0])
+        inputs, n_rows = self.table.inputs, None
+        if self.first is not None:
+            inputs, n_rows = inputs.without_text(), int(self.first[-1, 0])
         self.n_passes += 1
-        batches = _Batches(query, self.encoding.width, f"Pass {self.n_passes}", n_rows)
+        title = f"Pass {self.n_passes}"
+        batches = _Batches(self.table.query, inputs, self.encoding.width, title, n_rows)
         result: Result
         checksum, result = batches.fold(partial(self._step, step), partial(_merge, merge))
         if self.first is None:
@@ -97,11 +106,9 @@ class _Blocks:
         return result
 
     def _step(self, step: Callable[[Block], Result], frame: pl.DataFrame) -> tuple[Array, Result]:
-        inputs = self.table.inputs
-        block = self.encoding.block(inputs.checked(frame), inputs.missing, lasting=False)
-        checksum = np.zeros((5, self.encoding.width))
+        inputs, checksum = self.table.inputs, np.zeros((5, self.encoding.width))
+        block = self.encoding.block(inputs.checked(frame), inputs.missing, checksum)
         checksum[3], checksum[4] = block.weights.sum(), block.n_rows
-        kernels.moments.checksum(block.tiles, block.weights, checksum)
         return checksum, step(block)
 
     def _check_unchanged(self, first: Array, now: Array) -> None:

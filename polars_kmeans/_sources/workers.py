@@ -83,9 +83,7 @@ def _fold(
 
 
 def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
-    selection = inputs.selection
-    weights = [] if inputs.weights is None else [inputs.weights]
-    names = None if selection.computed else [*{*selection.schema, *weights, *selection.passed_over}]
+    names = None if inputs.selection.computed else [*{*inputs.names}]
     try:
         frame = partition(names).select(inputs.exprs).collect()
     except pl.exceptions.ColumnNotFoundError as error:
