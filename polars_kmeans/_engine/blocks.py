@@ -16,10 +16,15 @@ MOST_VALUES, FEWEST_ROWS = 2**20, 8192
 _WORTH_A_THREAD = 2**15
 
 
+def most_rows(width: int) -> int:
+    """The size of a full block."""
+    return max(MOST_VALUES // width, FEWEST_ROWS)
+
+
 def block_rows(n_rows: int, width: int) -> int:
     """Rows per block. It ignores the thread count, so that sums are always made in one order."""
     n_values = n_rows * width
-    for_size = -(-n_rows // max(MOST_VALUES // width, FEWEST_ROWS))
+    for_size = -(-n_rows // most_rows(width))
     for_threads = min(n_values // (8 * _WORTH_A_THREAD), 8) + (n_values >= _WORTH_A_THREAD)
     count = max(for_size, min(for_threads, 8))
     if count > 1 or for_threads:
@@ -54,10 +59,18 @@ def lay_out(per_row: Array, tiles: Array) -> Array:
     return laid
 
 
-@lru_cache(maxsize=4)
 def unit_weights(n_rows: int, lanes: int) -> Array:
     """A weight of 1 for each row. Blocks share this array, so it is never written to."""
-    return (np.arange(-(-n_rows // lanes) * lanes) < n_rows).astype(float).reshape(-1, lanes)
+    return (_kept_ones if n_rows <= MOST_VALUES else _ones)(n_rows, lanes)
+
+
+def _ones(n_rows: int, lanes: int) -> Array:
+    ones = np.ones((-(-n_rows // lanes), lanes))
+    ones.ravel()[n_rows:] = 0
+    return ones
+
+
+_kept_ones = lru_cache(maxsize=4)(_ones)
 
 
 def spans_of(counts: Array, lanes: int) -> Array:

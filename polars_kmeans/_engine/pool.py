@@ -1,7 +1,8 @@
 """One thread pool for all kernels.
 
 Polars calls us from several of its own threads at once, which Numba's own parallel layers do not
-survive. So kernels are serial, release the GIL, and share this pool. A task never submits to it.
+survive. So kernels are serial, release the GIL, and share this pool. A task may run short
+tasks of its own, since it does all those that no other thread has begun.
 """
 
 import os
@@ -48,6 +49,8 @@ def run(
     Short tasks also run on this thread. Long ones watch a `stop` flag, and this thread stays free
     to raise it on Ctrl-C. With a `title`, the progress bar counts the items.
     """
+    if len(items) == 1 and stop is None:
+        return [task(items[0])]
     results: dict[int, Result] = {}
     queue, halt = enumerate(items), np.zeros(1, bool) if stop is None else stop
 

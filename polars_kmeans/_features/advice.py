@@ -14,16 +14,22 @@ _IDENTIFIER = re.compile(r"(?i:(.*[_ .])?id|index|row[_ ]?(nr|no|num|number))|.*
 _FEWEST_ROWS = 10
 
 
-def about_row_numbers(selection: Selection, summary: Summary) -> None:
-    """Warn if the default selection took in a column that only counts the rows."""
+def about_row_numbers(selection: Selection, summary: Summary, first: int = 0) -> None:
+    """Warn if the default selection took in a column that only counts the rows.
+
+    The summary may be that of some columns alone, from the `first`.
+    """
     n, moments = summary.n_rows, summary.moments
     if not selection.by_default or len(selection.schema) < 2 or n < _FEWEST_ROWS:
         return
     extent = moments.high.max(axis=0) - moments.low.min(axis=0)
     counts_rows = (extent <= n - 1) & (extent >= 0.98 * (n - 1)) & (moments.low.min(axis=0) >= 0)
-    for j, (name, dtype) in enumerate(selection.schema.items()):
-        named = _IDENTIFIER.fullmatch(name) and extent[j] >= n / 2
-        if dtype.is_integer() and (named or (counts_rows[j] and _evenly_spread(summary, j))):
+    columns = [*selection.schema.items()][first:]
+    for j in np.flatnonzero(extent >= n / 2).tolist():
+        name, dtype = columns[j]
+        if dtype.is_integer() and (
+            _IDENTIFIER.fullmatch(name) or (counts_rows[j] and _evenly_spread(summary, j))
+        ):
             warn(
                 f"Column {name!r} looks like a row number or an identifier, yet it is used as a "
                 "feature because it is numeric. Name the columns to use, or drop it."

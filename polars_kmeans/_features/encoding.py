@@ -18,6 +18,12 @@ from polars_kmeans.errors import ClusterError
 Precision = Literal["float32", "float64"]
 LARGEST = 1e100
 
+_SHORT = 4096  # rows; below this, one more copy of a column is quicker than a call for it
+_PLAIN: dict[Precision, frozenset[object]] = {
+    "float32": frozenset([pl.Float32]),
+    "float64": frozenset([pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8]),
+}
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -72,12 +78,7 @@ class Encoding:
         tiles = empty_tiles(frame.height, self.width, self.precision)
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(frame.height, tiles.shape[2])
         block = Block(tiles, weights, spans, frame.height, lasting=checksum is None)
-        columns = {}
-        for own, values in zip(self.slices, self.encode(frame), strict=True):
-            if values.shape[1] == 1:
-                columns[own.start] = values
-            else:
-                place(values, tiles[:, own], np.nan)
+        columns = self._place(frame, tiles)
         if frame.width > len(self.features):
             _weigh(block, frame.to_series(len(self.features)))
         block.extremes = block.fill(columns, missing is not None, checksum)
@@ -85,6 +86,25 @@ class Encoding:
         if missing == "raise" and block.missing is not None:
             self.refuse_missing(frame)
         return block
+
+    def _place(self, frame: pl.DataFrame, tiles: Array) -> dict[int, Array]:
+        """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
+        if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
+            place(frame.to_numpy()[:, : self.width], tiles, np.nan)
+            return {}
+        columns = {}
+        for own, values in zip(self.slices, self.encode(frame), strict=True):
+            if values.shape[1] == 1:
+                columns[own.start] = values
+            else:
+                place(values, tiles[:, own], np.nan)
+        return columns
+
+    @cached_property
+    def _plain(self) -> frozenset[object]:
+        """The types of column that Polars turns into a matrix just as `encode` would."""
+        numbers = all(feature.kind == "number" for feature in self.features)
+        return _PLAIN[self.precision] if numbers else frozenset()
 
     def check_finite(self, low: Array, high: Array) -> None:
         """Refuse infinities, and numbers whose squares would be."""

@@ -1,27 +1,38 @@
 """The columns that a fit reads."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import polars as pl
 
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.selection import Columns, Selection, column, literal, select
+from polars_kmeans._features.selection import Column, Columns, Selection, existing, literal, select
 from polars_kmeans._features.text import check_text
 from polars_kmeans.errors import ClusterError
 
 Missing = Literal["keep", "drop", "raise"]
 
 
-def numbered(exprs: Iterable[pl.Expr]) -> list[pl.Expr]:
+def numbered(columns: Iterable[Column]) -> list[pl.Expr]:
     """Name columns by position, so that no name of the user's can clash or pass for a pattern."""
-    return [expr.alias(str(position)) for position, expr in enumerate(exprs)]
+    return [literal(column).alias(str(position)) for position, column in enumerate(columns)]
 
 
-def pick(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
-    """As selecting `numbered` columns, without the cost of a query."""
-    return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
+def read(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    """The columns in memory, `numbered`, with a row for each of the frame's."""
+    if isinstance(frame, pl.LazyFrame):
+        return frame.select(numbered(columns)).collect()
+    names = [column for column in columns if isinstance(column, str)]
+    if len(names) == len(columns):  # which spares the cost of a query
+        return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
+    values = frame.select(numbered(columns))
+    if values.height != frame.height:
+        raise ClusterError(
+            f"The features have {values.height} rows, but the frame has {frame.height}. "
+            "Use expressions that give one value for each row."
+        )
+    return values
 
 
 def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
@@ -29,7 +40,7 @@ def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
     if weights is None:
         return
     schema = frame.collect_schema()
-    column(schema, weights, "weights")
+    existing(schema, weights, "weights")
     if not (schema[weights].is_numeric() or schema[weights] == pl.Boolean):
         raise ClusterError(
             f"`weights` names {weights!r}, which is {schema[weights]}. Cast it to a number."
@@ -72,9 +83,8 @@ class Inputs:
         return [*self.selection.schema, *weights, *self.selection.passed_over]
 
     @property
-    def exprs(self) -> list[pl.Expr]:
-        others = self.names[len(self.features) :]
-        return numbered([*self.selection.exprs, *map(literal, others)])
+    def columns(self) -> list[Column]:
+        return [*self.selection.columns.values(), *self.names[len(self.features) :]]
 
     @property
     def n_needed(self) -> int:

@@ -1,47 +1,49 @@
 """Exact weighted quartiles, equal to NumPy's on a table with each row repeated by its weight.
 
-A table in several blocks is never held or sorted whole. One pass brackets each quartile from a
+A long table is never held or sorted whole. One pass brackets each quartile from a
 few rows, and a second keeps the values inside the brackets and only the weight of the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
+from polars_kmeans import _kernels as kernels
 from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._engine.distinct import order_within
-from polars_kmeans._engine.seam import Rows
-from polars_kmeans._features.moments import Moments
+from polars_kmeans._engine.seam import Rows, concatenate
+from polars_kmeans._features.summary import Summary
 
 _LEVELS = np.array([0.25, 0.5, 0.75])
-_MARKS = 512  # rows from each block
+_MARKED_VALUES, _FEWEST_MARKS = 2**12, 512  # from each block
+_WORTH_BRACKETS = 2**15  # rows
 
 Weighted = tuple[Array, Array]
 
 
-def quartiles(rows: Rows, moments: Moments, n_blocks: int) -> Array:
+def quartiles(rows: Rows, summary: Summary) -> Array:
     """The three quartiles, for each span and column."""
-    if n_blocks == 1:
-        return rows.fold(partial(_of_spans, moments.lightest), lambda parts: parts[0])
-    values, weights = rows.fold(_marks, _joined)
+    units = summary.moments.lightest
+    if summary.n_blocks == 1 and (len(units) > 1 or summary.n_rows < _WORTH_BRACKETS):
+        return rows.fold(partial(_of_spans, units), lambda parts: parts[0])
+    marked: list[Weighted] = rows.fold(_marks, concatenate)
+    values, weights = _joined(marked)
     marks = [_sorted(column, weights) for column in values.T]
     margin = 2 / len(weights) ** 0.5 if len(weights) else 1.0  # four standard errors
     while True:
         brackets = np.array([_brackets(*column, margin) for column in marks])
-        kept = rows.fold(
-            partial(_condense, brackets), lambda parts: [*map(_joined, zip(*parts, strict=True))]
-        )
+        kept = zip(*rows.fold(partial(_condense, brackets), concatenate), strict=True)
         found = [
-            _interpolate(*_sorted(*part), moments.lightest[0, i // 3])[i % 3]
-            for i, part in enumerate(kept)
+            _interpolate(*_sorted(*_joined(parts)), units[0, i // 3])[i % 3]
+            for i, parts in enumerate(kept)
         ]
         if np.isfinite(found).all():
             return np.reshape(found, (-1, 3)).T[:, None]
         margin *= 4
 
 
-def _joined(parts: Sequence[Weighted]) -> Weighted:
+def _joined(parts: Iterable[Weighted]) -> Weighted:
     values, weights = zip(*parts, strict=True)
     return np.concatenate(values), np.concatenate(weights)
 
@@ -94,12 +96,14 @@ def _of_spans(units: Array, block: Block) -> Array:
     return found
 
 
-def _marks(block: Block) -> Weighted:
+def _marks(block: Block) -> list[Weighted]:
     """Rows at even steps of weight, which each stand for an equal part of the block."""
-    ranks = np.cumsum(block.weights)
-    count = _MARKS if ranks.any() else 0
-    part = block.weights.sum() / _MARKS
-    return block.take(ranks.searchsorted((np.arange(count) + 0.5) * part)), np.full(count, part)
+    count = max(_MARKED_VALUES // block.tiles.shape[1], _FEWEST_MARKS)
+    stride = block.n_rows // (16 * count) + 1
+    ranks = np.cumsum(block.weights.ravel()[::stride])
+    part = ranks.max(initial=0) / count
+    rows = stride * ranks.searchsorted((np.arange(count if part else 0) + 0.5) * part)
+    return [(block.take(rows), np.full(len(rows), part * stride))]
 
 
 def _brackets(values: Array, weights: Array, margin: float) -> Array:
@@ -110,20 +114,19 @@ def _brackets(values: Array, weights: Array, margin: float) -> Array:
     return brackets
 
 
-def _condense(brackets: Array, block: Block) -> list[Weighted]:
+def _condense(brackets: Array, block: Block) -> list[list[Weighted]]:
     """For each column and quartile, the values in its bracket. The others become infinities."""
-    kept, weights = [], block.weights.ravel()
-    counted = weights > 0
-    alike = np.array_equal(counted, weights == (heaviest := weights.max(initial=0)))
-
-    def weigh(rows: Array) -> float:
-        return float(np.count_nonzero(rows & counted) * heaviest if alike else weights[rows].sum())
-
+    kept, room = [], np.empty((2, block.weights.size))
     for j, own in enumerate(brackets):
-        values = block.tiles[:, j].ravel()
         for low, high in own:
-            below, above = values < low, values > high
-            inside = np.flatnonzero(~(below | above))
-            outside = np.array([-np.inf, np.inf]), np.array([weigh(below), weigh(above)])
-            kept.append(_joined([_sorted(values[inside], weights[inside]), outside]))
-    return kept
+            ends = np.zeros(4)
+            count = kernels.moments.sift(block.tiles, block.weights, j, low, high, ends, room)
+            kept.append(
+                _joined(
+                    [
+                        (np.array([-np.inf, low, high, np.inf]), ends),
+                        (room[0, :count], room[1, :count]),
+                    ]
+                )
+            )
+    return [kept]

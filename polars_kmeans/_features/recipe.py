@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._features.encoding import Encoding
-from polars_kmeans._features.inputs import Inputs, Missing, check_weights
+from polars_kmeans._features.inputs import Inputs, Missing, check_weights, read
 from polars_kmeans._features.scaling import Scaling
-from polars_kmeans._features.selection import Selection, describe, literal
+from polars_kmeans._features.selection import Column, Selection, describe
 from polars_kmeans.errors import ClusterError
 
 
@@ -35,10 +35,9 @@ class Recipe:
         return [name for feature in self.encoding.features for name in feature.names]
 
     @property
-    def exprs(self) -> list[pl.Expr]:
+    def columns(self) -> list[Column]:
         """The features of any frame."""
-        names = [feature.name for feature in self.encoding.features]
-        return [self.computed[name] if name in self.computed else literal(name) for name in names]
+        return [self.computed.get(feature.name, feature.name) for feature in self.encoding.features]
 
     def inputs(
         self, frame: pl.LazyFrame, weights: str | None = None, missing: Missing = "keep"
@@ -60,8 +59,7 @@ class Recipe:
             ) from absent
         for feature in self.encoding.features:
             feature.check(found[feature.name])
-        selection = Selection(self.exprs, found, frozenset(self.computed))
-        return Inputs(selection, self.encoding.features, weights, missing)
+        return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
 
     def block(self, frame: pl.DataFrame) -> Block:
         """Prepare a frame that holds the features by position."""
@@ -75,7 +73,7 @@ class Recipe:
 
     def embed(self, frame: pl.DataFrame) -> Embedded:
         """The rows of a frame as points."""
-        block = self.block(frame.select(self.inputs(frame.lazy()).exprs))
+        block = self.block(read(frame, self.inputs(frame.lazy()).columns))
         return Embedded(block.values()[block.usable()].astype(np.float64), block.usable())
 
     def restore(self, points: Array) -> list[pl.Series]:

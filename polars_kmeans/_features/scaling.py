@@ -1,6 +1,7 @@
 """Scaling is a shift and a spread for each column, and for some metrics a normalisation."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._engine.seam import Rows
 from polars_kmeans._features.encoding import LARGEST, Encoding
+from polars_kmeans._features.moments import Moments
 from polars_kmeans._features.quartiles import quartiles
 from polars_kmeans._features.summary import Summary
 from polars_kmeans.errors import ClusterError
@@ -48,14 +50,17 @@ class Scaling:
             )
             # Taking off a large offset is exact, and leaves the digits for the centres.
             return cls(np.where(np.abs(low) > 256 * extent, low, 0.0), np.ones_like(low))
+        scaled = np.array([not feature.is_indicator for feature in encoding.owners])
         if scale == "minmax":
             shift, spread = low, extent
         elif scale == "zscore":
             shift, spread = moments.mean_and_std()
         else:
-            lower, shift, upper = quartiles(rows, moments, summary.n_blocks)
-            spread = np.where(upper > lower, upper - lower, moments.mean_and_std()[1])
-        scaled = np.array([not feature.is_indicator for feature in encoding.owners])
+            lower, shift, upper = quartiles(rows, summary)
+            spread = upper - lower
+            if (varies & scaled & (spread <= 0)).any():
+                exact = rows.fold(partial(Moments.of, exact=True), Moments.merge)
+                spread = np.where(spread > 0, spread, exact.mean_and_std()[1])
         return cls(
             np.where(scaled, np.where(varies, shift, low), 0.0),
             np.where(scaled & varies & (spread > 0), spread, 1.0),

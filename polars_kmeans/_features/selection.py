@@ -1,7 +1,7 @@
 """Which columns a verb works on."""
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -9,17 +9,21 @@ from polars_kmeans.errors import ClusterError
 
 IntoColumns = str | pl.Expr | Iterable[str | pl.Expr]
 Columns = tuple[IntoColumns, ...]
+Column = str | pl.Expr  # exactly the column of this name, or an expression for one
 
 
 @dataclass(frozen=True)
 class Selection:
-    """The selected columns, with one expression each."""
+    """The selected columns."""
 
-    exprs: list[pl.Expr]
     schema: pl.Schema
-    computed: frozenset[str] = frozenset()  # results of expressions, not columns of the frame
+    computed: dict[str, pl.Expr] = field(default_factory=dict)  # those that are not the frame's
     by_default: bool = False
     passed_over: tuple[str, ...] = ()  # text columns that the default left out
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        return {name: self.computed.get(name, name) for name in self.schema}
 
 
 def select(frame: pl.LazyFrame, columns: Columns, *, exclude: Collection[str] = ()) -> Selection:
@@ -27,28 +31,24 @@ def select(frame: pl.LazyFrame, columns: Columns, *, exclude: Collection[str] = 
     schema = frame.collect_schema()
     if not columns:
         return _default(schema, exclude)
-    found: dict[str, tuple[pl.Expr, pl.DataType, bool]] = {}
+    found, computed = pl.Schema(), {}
     for item in _flatten(columns):
-        for name, expr, dtype, computed in _resolve(frame, schema, item, exclude):
-            if name in found and (computed or found[name][2]):
+        for name, dtype, expr in _resolve(frame, schema, item, exclude):
+            if name in found and (expr is not None or name in computed):
                 raise ClusterError(
                     f"Two selected columns are called {name!r}. Rename one with `.alias`."
                 )
-            found[name] = expr, dtype, computed
+            found[name] = dtype
+            if expr is not None:
+                computed[name] = expr
     if not found:
         raise ClusterError(f"The selection {columns!r} matches no column. {describe(schema)}")
-    return Selection(
-        [expr for expr, _, _ in found.values()],
-        pl.Schema({name: dtype for name, (_, dtype, _) in found.items()}),
-        frozenset(name for name, (_, _, computed) in found.items() if computed),
-    )
+    return Selection(found, computed)
 
 
 def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
     """Refuse a feature that looks at other rows. On new data it would see other ones."""
-    for name, expr in zip(selection.schema, selection.exprs, strict=True):
-        if name not in selection.computed:
-            continue
+    for name, expr in selection.computed.items():
         empty = pl.LazyFrame(schema={**frame.collect_schema(), "\0": pl.Boolean()})
         # Polars moves a filter beneath a step just when that step works row by row.
         if empty.with_columns(expr).filter("\0").explain().startswith("FILTER"):
@@ -58,19 +58,21 @@ def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
             )
 
 
-def literal(name: str) -> pl.Expr:
-    """The column of exactly this name, even one that Polars would take for a pattern."""
-    return pl.col(f"^{pl.escape_regex(name)}$" if _is_pattern(name) else name)
+def literal(column: Column) -> pl.Expr:
+    """A column as an expression, even if Polars would take its name for a pattern."""
+    if isinstance(column, pl.Expr):
+        return column
+    return pl.col(f"^{pl.escape_regex(column)}$" if _is_pattern(column) else column)
 
 
-def column(schema: pl.Schema, name: str, argument: str = "columns") -> pl.Expr:
-    """The column that an argument names, or an error that lists those there are."""
+def existing(schema: pl.Schema, name: str, argument: str = "columns") -> str:
+    """The name that an argument gives, or an error that lists the columns there are."""
     check_name(argument, name)
     if name not in schema:
         raise ClusterError(
             f"`{argument}` names {name!r}, which is not a column. {describe(schema)}"
         )
-    return literal(name)
+    return name
 
 
 def check_name(argument: str, name: object) -> None:
@@ -124,7 +126,7 @@ def _default(schema: pl.Schema, exclude: Collection[str]) -> Selection:
             "`null_values` or `decimal_comma`, or cast them."
         )
     text = tuple(name for name, dtype in free.items() if dtype == pl.String)
-    return Selection([*map(literal, numeric)], numeric, by_default=True, passed_over=text)
+    return Selection(numeric, by_default=True, passed_over=text)
 
 
 def _flatten(columns: Iterable[object]) -> Iterator[str | pl.Expr]:
@@ -142,9 +144,10 @@ def _flatten(columns: Iterable[object]) -> Iterator[str | pl.Expr]:
 
 def _resolve(
     frame: pl.LazyFrame, schema: pl.Schema, item: str | pl.Expr, exclude: Collection[str]
-) -> Iterator[tuple[str, pl.Expr, pl.DataType, bool]]:
+) -> Iterator[tuple[str, pl.DataType, pl.Expr | None]]:
+    """Each column's name and type, and its expression if it is computed."""
     if isinstance(item, str) and (item in schema or not _is_pattern(item)):
-        yield item, column(schema, item), schema[item], False
+        yield existing(schema, item), schema[item], None
         return
     expr = pl.col(item) if isinstance(item, str) else item
     try:
@@ -153,9 +156,10 @@ def _resolve(
         raise ClusterError(f"{expr} needs a column that is absent. {describe(schema)}") from error
     except pl.exceptions.InvalidOperationError as error:
         raise ClusterError(f"{expr} does not suit its columns: {error}") from error
+    computed = not expr.meta.is_column_selection()
     for position, (name, dtype) in enumerate(outputs.items()):
-        if not expr.meta.is_column_selection():
+        if computed:
             one = expr if len(outputs) == 1 else pl.struct(expr).struct[position].alias(name)
-            yield name, one, dtype, True
+            yield name, dtype, one
         elif name not in exclude or len(outputs) == 1:
-            yield name, literal(name), dtype, False
+            yield name, dtype, None

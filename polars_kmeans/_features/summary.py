@@ -27,7 +27,7 @@ def summarize(scale: str | None, block: Block) -> Summary:
     n_weightless = int(np.count_nonzero(block.usable() & (weights == 0)))
     seen = block.extremes[0] < np.inf
     return Summary(
-        Moments.of(block, exact=scale in ("zscore", "robust")),
+        Moments.of(block, exact=scale == "zscore"),
         glimpse,
         seen,
         block.n_rows,
@@ -38,6 +38,8 @@ def summarize(scale: str | None, block: Block) -> Summary:
 
 def merge_summaries(parts: list[Summary]) -> Summary:
     """Its merge."""
+    if len(parts) == 1:
+        return parts[0]
     moments, glimpses, seen, n_rows, n_weightless, n_blocks = zip(*parts, strict=True)
     return Summary(
         Moments.merge(list(moments)),

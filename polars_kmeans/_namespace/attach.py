@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import polars as pl
 
-from polars_kmeans._features.selection import literal
+from polars_kmeans._features.inputs import numbered, read
+from polars_kmeans._features.selection import Column, literal
 from polars_kmeans.errors import ClusterError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -16,7 +17,7 @@ _RESULT = "\0polars_kmeans"
 
 def attach(
     frame: Frame,
-    inputs: list[pl.Expr],
+    inputs: list[Column],
     compute: Compute,
     outputs: Mapping[str, pl.DataType],
     *,
@@ -24,32 +25,27 @@ def attach(
 ) -> Frame:
     """Give `compute` the inputs, and add its columns. Only work done `row_by_row` can stream."""
     if isinstance(frame, pl.DataFrame):
-        columns = compute(read(frame, inputs))
-        return frame.with_columns(map(pl.Series.alias, columns, outputs))
-    fields = {str(position): dtype for position, dtype in enumerate(outputs.values())}
+        added: list[pl.Series] = [*map(pl.Series.alias, compute(read(frame, inputs)), outputs)]
+        is_new = outputs.keys().isdisjoint(frame.collect_schema())
+        return frame.hstack(added) if is_new else frame.with_columns(added)
+    rows = pl.struct(numbered(inputs))
+    if len(outputs) == 1:
+        ((name, dtype),) = outputs.items()
+        only = rows.map_batches(
+            lambda rows: compute(rows.struct.unnest())[0], dtype, is_elementwise=row_by_row
+        )
+        return frame.with_columns(only.alias(name))
+    fields = {f"{_RESULT}{position}": dtype for position, dtype in enumerate(outputs.values())}
 
     def as_struct(rows: pl.Series) -> pl.Series:
-        return pl.DataFrame(
-            dict(zip(fields, compute(rows.struct.unnest()), strict=True))
-        ).to_struct()
+        columns = map(pl.Series.alias, compute(rows.struct.unnest()), fields)
+        return pl.DataFrame([*columns]).to_struct()
 
-    # Unnesting within the same step would compute once for each field.
-    result = pl.struct(inputs).map_batches(as_struct, pl.Struct(fields), is_elementwise=row_by_row)
-    unnested = map(pl.Expr.alias, map(pl.col(_RESULT).struct.field, fields), outputs)
-    return frame.with_columns(result.alias(_RESULT)).with_columns(unnested).drop(_RESULT)
-
-
-def read(frame: pl.DataFrame | pl.LazyFrame, inputs: list[pl.Expr]) -> pl.DataFrame:
-    """The inputs in memory, with a row for each of the frame's."""
-    if isinstance(frame, pl.LazyFrame):
-        return frame.select(inputs).collect()
-    values = frame.select(inputs)
-    if values.height != frame.height:
-        raise ClusterError(
-            f"The features have {values.height} rows, but the frame has {frame.height}. "
-            "Use expressions that give one value for each row."
-        )
-    return values
+    # An expression that unnests would compute once for each field.
+    result = rows.map_batches(as_struct, pl.Struct(fields), is_elementwise=row_by_row)
+    unnested = frame.with_columns(result.alias(_RESULT)).unnest(_RESULT)
+    renamed = unnested.with_columns(map(pl.Expr.alias, map(pl.col, fields), outputs))
+    return renamed.drop(pl.selectors.starts_with(_RESULT))
 
 
 def check_outputs(name: str, outputs: Collection[str], protected: Collection[str]) -> None:

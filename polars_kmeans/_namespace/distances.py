@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_kmeans._engine import progress
+from polars_kmeans._features.inputs import numbered
 from polars_kmeans._features.scaling import Metric, Scale, check_metric
 from polars_kmeans._features.selection import Columns
 from polars_kmeans._namespace.options import Options
@@ -23,7 +24,7 @@ def distances_of(
     """The verb `distances`."""
     options = Options.of_space(scale, metric, None)
     inputs = options.inputs(frame, columns)
-    values = frame.select(inputs.exprs).head(MOST_ROWS + 1).collect()
+    values = frame.select(numbered(inputs.columns)).head(MOST_ROWS + 1).collect()
     if values.height > MOST_ROWS:
         raise ClusterError(
             f"`distances` is limited to {MOST_ROWS:,} rows, which make 200 million pairs, and the "

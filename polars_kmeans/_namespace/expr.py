@@ -5,13 +5,12 @@ from typing import Unpack, get_args
 import polars as pl
 
 from polars_kmeans._engine import progress
-from polars_kmeans._features.inputs import Inputs
+from polars_kmeans._features.inputs import read
 from polars_kmeans._features.scaling import Method
-from polars_kmeans._features.selection import Selection, literal
-from polars_kmeans._namespace.attach import read
+from polars_kmeans._features.selection import literal
 from polars_kmeans._namespace.labelling import Labelling
 from polars_kmeans._namespace.options import FitOptions, K, Options
-from polars_kmeans._namespace.scale import scale
+from polars_kmeans._namespace.scale import scale_lists
 from polars_kmeans.errors import ClusterError, check_choice
 
 
@@ -30,19 +29,12 @@ class ClusterExpr:
         [-1.0, 0.0, 1.0]
         """
         check_choice("method", method, get_args(Method))
-
-        def scaled(values: pl.Series) -> pl.Series:
-            inputs = Inputs.of(Selection([], pl.Schema({values.name: values.dtype})))
-            if inputs.features[0].kind not in ("number", "array"):
-                raise ClusterError(
-                    f"Column {values.name!r} is {values.dtype}. Use `df.cluster.scale`."
-                )
-            if values.null_count() == len(values):  # as `by=` does with such a group
-                return values
-            return scale(values.to_frame(), inputs, method)[0].cast(values.dtype)
-
         # The products make any number a float, and leave Float32 as it is.
-        return (self._expr * 1.0 * pl.lit(1, pl.Float32)).map_batches(scaled, pl.self_dtype())
+        lists = (self._expr * 1.0 * pl.lit(1, pl.Float32)).implode()
+        scaled = lists.map_batches(
+            lambda each: scale_lists(each, method), pl.self_dtype(), is_elementwise=True
+        )
+        return scaled.explode(empty_as_null=False)
 
     def kmeans(self, *, k: K = None, **options: Unpack[FitOptions]) -> pl.Expr:
         """Cluster the expression's columns jointly, into a column named `cluster`.
@@ -69,7 +61,7 @@ class ClusterExpr:
             frame = frame.with_columns(series.alias(checked.weights or "") for series in weight)
             inputs = checked.inputs(frame.lazy(), (names,))
             with progress.shown(checked.progress):
-                return Labelling(inputs, checked_k, checked).whole(read(frame, inputs.exprs))[0]
+                return Labelling(inputs, checked_k, checked).whole(read(frame, inputs.columns))[0]
 
         columns = pl.struct(pl.struct(self._expr).alias("features"), *weights)
         return columns.map_batches(labels, pl.Int32).alias("cluster")

@@ -13,9 +13,9 @@ from polars_kmeans._engine.fitting import Fitter
 from polars_kmeans._engine.lloyd import Solution
 from polars_kmeans._features.encoding import Encoding
 from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.inputs import read
 from polars_kmeans._features.recipe import Recipe
 from polars_kmeans._features.selection import Columns, check_row_by_row
-from polars_kmeans._namespace.attach import read
 from polars_kmeans._namespace.options import Options
 from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._scores.subset import Subset, subset
@@ -33,7 +33,7 @@ def table_of(
     check_row_by_row(frame.lazy(), inputs.selection)
     if streaming:
         return StreamingTable(frame.lazy(), inputs)
-    return MemoryTable(read(frame, inputs.exprs), inputs)
+    return MemoryTable(read(frame, inputs.columns), inputs)
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,12 @@ from functools import partial
 import polars as pl
 
 from polars_kmeans._engine import progress
-from polars_kmeans._features.inputs import Inputs, numbered
+from polars_kmeans._features.inputs import Inputs
 from polars_kmeans._features.selection import Columns
 from polars_kmeans._namespace.attach import Frame, attach, check_outputs, without_nulls
-from polars_kmeans._namespace.keys import keys_of
 from polars_kmeans._namespace.labelling import Labelling
 from polars_kmeans._namespace.options import K, Options, check_model
-from polars_kmeans._results.groups import By
+from polars_kmeans._results.groups import By, key_names
 from polars_kmeans._results.labels import label_schema
 from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._sources.grouped import Groups
@@ -22,7 +21,7 @@ def with_clusters(
 ) -> Frame:
     """The verb `kmeans`."""
     checked_k = options.checked_k(k)
-    keys: dict[str, pl.Expr] = keys_of(frame.lazy(), by)
+    keys: list[str] = key_names(frame.collect_schema(), by)
     inputs: Inputs = options.inputs(frame.lazy(), columns, tuple(keys))
     outputs = label_schema(name, distance)
     check_outputs(name, outputs, [*inputs.selection.schema, *keys, inputs.weights or "\0"])
@@ -35,7 +34,7 @@ def with_clusters(
                 return labelling.by_group(*Groups.split(values, len(keys)))
             return labelling.whole(values)
 
-    labelled = attach(frame, numbered([*inputs.exprs, *keys.values()]), compute, outputs)
+    labelled = attach(frame, [*inputs.columns, *keys], compute, outputs)
     return without_nulls(labelled, name) if options.missing == "drop" else labelled
 
 
@@ -45,4 +44,4 @@ def with_predictions(frame: Frame, model: KMeansModel, name: str, distance: bool
     inputs, outputs = model.recipe.inputs(frame.lazy()), label_schema(name, distance)
     check_outputs(name, outputs, inputs.selection.schema)
     compute = partial(model._predict, distance=distance)
-    return attach(frame, inputs.exprs, compute, outputs, row_by_row=True)
+    return attach(frame, inputs.columns, compute, outputs, row_by_row=True)

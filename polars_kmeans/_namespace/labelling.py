@@ -69,7 +69,7 @@ class Labelling:
     def _prepared(self, values: pl.DataFrame, groups: Groups) -> tuple[Block, Layout]:
         """One block with a span for each group, scaled within the groups."""
         options, encoding = self.options, Encoding.learn(self.inputs, lambda: InMemory([values]))
-        layout = Layout(groups)
+        layout = Layout(groups.counts, groups.rows)
         block = layout.block(values, partial(encoding.block, missing=options.missing))
         summary = summarize(options.scale, block)._replace(n_rows=values.height)
         check_usable(summary, encoding)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_kmeans._features.selection import Columns, column, describe, select
+from polars_kmeans._features.selection import Columns, describe, select
 from polars_kmeans._namespace.kmeans import with_predictions
 from polars_kmeans._namespace.options import check_model
 from polars_kmeans._namespace.silhouette import with_silhouette
@@ -14,7 +14,6 @@ from polars_kmeans._results.cloud import Cloud
 from polars_kmeans._results.groups import (
     By,
     Group,
-    by_name,
     collect_groups,
     key_names,
     label_column,
@@ -40,24 +39,23 @@ def placed(
         frame = with_predictions(frame, model, "cluster", False)
     selection = select(frame, columns) if columns else model.recipe.inputs(frame).selection
     # A computed feature may have the name of its source, and the centres are those of the result.
-    exprs = {
-        name: model.recipe.computed.get(name, expr) for name, expr in by_name(selection).items()
-    }
-    return collect_groups(frame, exprs, label, by)
+    shown = {name: model.recipe.computed.get(name, own) for name, own in selection.columns.items()}
+    return collect_groups(frame, shown, label, by)
 
 
 def categorical(frame: pl.LazyFrame, columns: Columns, label: str, by: By) -> list[Group]:
     """The rows of a bar chart, by default in every categorical column."""
     if columns:
         return read_groups(frame, columns, label, by)
-    schema, taken = frame.collect_schema(), [label, *key_names(by)]
+    schema = frame.collect_schema()
+    taken = [label, *key_names(schema, by)]
     names = [name for name in schema if is_categorical(schema[name]) and name not in taken]
     if not names:
         raise ClusterError(
             "There is no categorical column to draw. Name a column of whole numbers, or show "
             f"numeric columns with `plot.box`. {describe(schema)}"
         )
-    return collect_groups(frame, {name: column(schema, name) for name in names}, label, by)
+    return collect_groups(frame, {name: name for name in names}, label, by)
 
 
 def scored(
@@ -73,7 +71,7 @@ def scored(
             "The frame has no 'silhouette' column to draw. Name the columns that were clustered "
             "on, or pass the `model`."
         )
-    return collect_groups(frame, {"silhouette": pl.col("silhouette")}, label, by)
+    return collect_groups(frame, {"silhouette": "silhouette"}, label, by)
 
 
 def traceable(frame: pl.LazyFrame, columns: Columns) -> tuple[pl.DataFrame, str | None]:
@@ -86,9 +84,8 @@ def traceable(frame: pl.LazyFrame, columns: Columns) -> tuple[pl.DataFrame, str 
     sampled = cloud.rows.take(cloud.sample(_TRACED_ROWS))
     rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
     total = len(cloud.rows.labels.codes)
-    return rows, f"Run on a sample of {len(rows):,} of {total:,} rows." if len(
-        rows
-    ) < total else None
+    note = f"Run on a sample of {len(rows):,} of {total:,} rows."
+    return rows, note if len(rows) < total else None
 
 
 def _on_the_wall_clock(values: pl.Series) -> pl.Series:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 
 import polars as pl
 
-from polars_kmeans._features.selection import Columns, column
+from polars_kmeans._features.selection import Columns, existing
 from polars_kmeans._namespace.options import FitOptions, Options
 from polars_kmeans._namespace.report_code import reproduction, written
 from polars_kmeans._results.confusion import confusion
-from polars_kmeans._results.groups import Group, by_name, collect_groups, unclaimed
+from polars_kmeans._results.groups import Group, collect_groups, unclaimed
 from polars_kmeans._results.profile import group_profile
 from polars_kmeans._results.report import Report
 from polars_kmeans.errors import ClusterError, ClusterWarning, check_count
@@ -61,7 +61,7 @@ def report(
         label = unclaimed("cluster", data.columns)
         labelled = Cluster(data).predict(model, name=label).lazy()
 
-    features = by_name(model.recipe.inputs(labelled).selection)
+    features = model.recipe.inputs(labelled).selection.columns
     (group,) = collect_groups(labelled, features, label, None)
     profile = group_profile(group)
     compared = None if truth is None else confusion(labelled, truth, label=label)
@@ -85,7 +85,7 @@ def _check(schema: pl.Schema, k: object, truth: str | None, options: dict[str, A
     if k != "auto":
         check_count("k", k)
     if truth is not None:
-        column(schema, truth, "truth")
+        existing(schema, truth, "truth")
     if "by" in options:
         raise ClusterError(
             f"`by` is {options['by']!r}, but a report describes one fit. "

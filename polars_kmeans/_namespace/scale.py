@@ -1,38 +1,39 @@
 """Scale a frame's columns, each over its own values."""
 
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._engine import pool
-from polars_kmeans._engine.blocks import Array
-from polars_kmeans._engine.seam import InMemory, Rows
+from polars_kmeans._engine.blocks import Array, most_rows
+from polars_kmeans._engine.seam import InMemory, concatenate
+from polars_kmeans._features import advice
 from polars_kmeans._features.encoding import Encoding, precision_of
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.inputs import Inputs, Missing, numbered
+from polars_kmeans._features.inputs import Inputs, Missing
 from polars_kmeans._features.scaling import Method, Scaling
 from polars_kmeans._features.selection import Columns, describe
-from polars_kmeans._features.summary import merge_summaries, summarize
+from polars_kmeans._features.summary import Summary, merge_summaries, summarize
 from polars_kmeans._features.text import check_text
 from polars_kmeans._namespace.attach import Frame, attach, without_nulls
-from polars_kmeans._namespace.keys import keys_of
-from polars_kmeans._results.groups import By
+from polars_kmeans._results.groups import By, key_names
 from polars_kmeans._results.labels import with_nulls
 from polars_kmeans._sources.grouped import Groups, Layout
-from polars_kmeans._sources.memory import cut
-from polars_kmeans._sources.table import check_usable, learn_scaling
+from polars_kmeans._sources.table import check_usable
 from polars_kmeans.errors import ClusterError, check_choice
 
 _COMPLETE = "\0complete"
+_VALUES_AT_ONCE = 2**18
 
 
 def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
     """The verb `scale`."""
     check_choice("method", method, get_args(Method))
     check_choice("missing", missing, get_args(Missing))
-    keys: dict[str, pl.Expr] = keys_of(frame.lazy(), by)
+    keys: list[str] = key_names(frame.collect_schema(), by)
     inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
     schema = inputs.selection.schema
     outputs = {f.name: scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
@@ -47,9 +48,10 @@ def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing:
 
     def compute(values: pl.DataFrame) -> list[pl.Series]:
         values, groups = Groups.split(values, len(keys)) if keys else (values, None)
-        return scale(inputs.checked(values), inputs, method, groups)
+        layout = Layout(groups.counts, groups.rows) if groups and values.height else None
+        return _scale(inputs.checked(values), inputs, method, layout)
 
-    scaled = attach(frame, numbered([*inputs.exprs, *keys.values()]), compute, outputs)
+    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs)
     return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
 
 
@@ -60,20 +62,67 @@ def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
     return pl.Float32() if dtype == pl.Float32 else pl.Float64()
 
 
-def scale(
-    values: pl.DataFrame, inputs: Inputs, method: Method, groups: Groups | None = None
+def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
+    """Scale each list by itself. `.over()` makes one of each group, and so needs one call."""
+    alone = len(lists) == 1
+    values = lists[0] if alone else lists.explode(empty_as_null=False)
+    feature = Feature.of(lists.name, values.dtype)
+    if feature.kind not in ("number", "array"):
+        raise ClusterError(f"Column {lists.name!r} is {values.dtype}. Use `df.cluster.scale`.")
+    if values.null_count() == len(values):  # as `by=` does with such a group
+        return lists
+    counts = None if alone else lists.list.len().to_numpy().astype(np.intp)
+    layout = None if counts is None else Layout(counts)
+    (scaled,), _ = _scale_some([feature], [values.alias("0")], method, layout)
+    if counts is None:
+        return pl.Series([scaled])
+    import pyarrow
+
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, scaled.to_arrow()))
+
+
+def _scale(
+    values: pl.DataFrame, inputs: Inputs, method: Method, layout: Layout | None
 ) -> list[pl.Series]:
     """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
     _check(values, inputs)
-    pairs = zip(inputs.features, values, strict=True)
+    pairs = zip(inputs.features, values.get_columns(), strict=True)
     features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
-    encoding = Encoding(features, precision_of(series.dtype for series in columns))
     flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
     # As a weight, the flag keeps rows that will be dropped out of the statistics.
-    frame = pl.DataFrame([*columns, *(flag.fill_null(False) for flag in flags)])
-    parts = _scaled_parts(frame, encoding, inputs, method, groups)
-    per_column = ([part[own] for part in parts] for own in encoding.slices)
-    return [*map(_like, columns, per_column), *flags]
+    weights = [flag.fill_null(False) for flag in flags]
+    # Columns are independent, so a task takes a few short ones or a long one.
+    count = max(_VALUES_AT_ONCE // max(values.height, 1), 1)
+    shares = [slice(first, first + count) for first in range(0, len(features), count)]
+    results = pool.run(
+        lambda own: _scale_some(features[own], [*columns[own], *weights], method, layout), shares
+    )
+    for own, (_, summary) in zip(shares, results, strict=True):
+        advice.about_row_numbers(inputs.selection, summary, own.start)
+    return [*concatenate([scaled for scaled, _ in results]), *flags]
+
+
+def _scale_some(
+    features: Sequence[Feature], columns: list[pl.Series], method: Method, layout: Layout | None
+) -> tuple[list[pl.Series], Summary]:
+    """Scale the features' columns, which weights may follow."""
+    frame, columns = pl.DataFrame(columns), columns[: len(features)]
+    encoding = Encoding(tuple(features), precision_of(series.dtype for series in columns))
+    encode = partial(encoding.block, missing=None)
+    if layout:
+        blocks = [layout.block(frame, encode)]
+    else:
+        blocks = pool.run(encode, [*frame.iter_slices(most_rows(encoding.width))] or [frame])
+    rows = InMemory(blocks)
+    summary = rows.fold(partial(summarize, method), merge_summaries)
+    summary = summary._replace(n_rows=frame.height, n_weightless=0)
+    check_usable(summary, encoding)
+    scaling = Scaling.learn(rows, summary, encoding, method, "euclidean")
+    parts = pool.run(lambda block: scaling.apply(block).columns(), blocks)
+    parts = [parts[0].take(layout.slots, axis=1)] if layout else parts
+    chunks = zip(*(_split(part, encoding) for part in parts), strict=True)
+    return [*map(_like, columns, chunks)], summary
 
 
 def _check(values: pl.DataFrame, inputs: Inputs) -> None:
@@ -84,37 +133,25 @@ def _check(values: pl.DataFrame, inputs: Inputs) -> None:
             check_text(series, feature.name, named=True)
 
 
-def _scaled_parts(
-    frame: pl.DataFrame, encoding: Encoding, inputs: Inputs, method: Method, groups: Groups | None
-) -> list[Array]:
-    """Consecutive stretches of scaled rows, each with a line for each column."""
-    encode = partial(encoding.block, missing=None)
-    layout = Layout(groups) if groups and frame.height else None
-    blocks = (
-        [layout.block(frame, encode)] if layout else pool.run(encode, cut(frame, encoding.width))
-    )
-    scaling = _learn(InMemory(blocks), encoding, inputs, method, frame.height)
-    parts = pool.run(lambda block: scaling.apply(block).columns(), blocks)
-    return [parts[0].take(layout.slots, axis=1)] if layout else parts
-
-
 def _complete(values: pl.DataFrame, inputs: Inputs) -> pl.Series:
     complete = ~np.any([*map(Feature.is_missing, inputs.features, values)], axis=0)
     return with_nulls(complete, np.flatnonzero(~complete)).alias("complete")
 
 
-def _learn(rows: Rows, encoding: Encoding, inputs: Inputs, method: Method, n_rows: int) -> Scaling:
-    summary = rows.fold(partial(summarize, method), merge_summaries)
-    summary = summary._replace(n_rows=n_rows, n_weightless=0)
-    check_usable(summary, encoding)
-    return learn_scaling(rows, summary, encoding, inputs, method, "euclidean")
+def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
+    """A column for each feature. To slice one Series takes a tenth of the time to make another."""
+    joined, length = pl.Series(lines.ravel()), lines.shape[1]
+    for feature, own in zip(encoding.features, encoding.slices, strict=True):
+        if feature.kind == "array":
+            yield pl.Series(np.ascontiguousarray(lines[own].T))
+        else:
+            yield joined.slice(own.start * length, length)
 
 
-def _like(original: pl.Series, parts: list[Array]) -> pl.Series:
-    """Scaled values in the shape of their column, with its nulls."""
-    is_array = original.dtype == pl.Array
-    chunks = [pl.Series(np.ascontiguousarray(part.T) if is_array else part[0]) for part in parts]
-    scaled = pl.concat(chunks, rechunk=False).cast(scaled_dtype(original.dtype))
+def _like(original: pl.Series, chunks: Sequence[pl.Series]) -> pl.Series:
+    """Scaled values in the precision of their column, with its nulls."""
+    scaled, dtype = reduce(pl.Series.append, chunks), scaled_dtype(original.dtype)
+    scaled = scaled if scaled.dtype == dtype else scaled.cast(dtype)
     if not original.has_nulls():
         return scaled
-    return scaled.zip_with(original.is_not_null(), pl.Series([None], dtype=scaled.dtype))
+    return scaled.zip_with(original.is_not_null(), pl.Series([None], dtype=dtype))

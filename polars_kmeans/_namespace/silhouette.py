@@ -7,14 +7,13 @@ import polars as pl
 
 from polars_kmeans._engine import progress
 from polars_kmeans._engine.blocks import Array
-from polars_kmeans._features.inputs import Inputs, numbered
+from polars_kmeans._features.inputs import Inputs
 from polars_kmeans._features.scaling import Metric, Scale
-from polars_kmeans._features.selection import Columns, column
+from polars_kmeans._features.selection import Columns, existing
 from polars_kmeans._namespace.attach import Frame, attach, check_outputs
-from polars_kmeans._namespace.keys import keys_of
 from polars_kmeans._namespace.options import Options
 from polars_kmeans._namespace.space import embed
-from polars_kmeans._results.groups import By
+from polars_kmeans._results.groups import By, key_names, small_codes
 from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._scores.silhouette import silhouettes
 from polars_kmeans._scores.subset import by_label
@@ -43,9 +42,9 @@ def with_silhouette(
         )
     if sample is not None:
         check_count("sample", sample, least=2)
-    labels = column(frame.collect_schema(), label, "label")
+    existing(frame.collect_schema(), label, "label")
     options = Options.of_space(scale, metric, model)
-    keys: dict[str, pl.Expr] = keys_of(frame.lazy(), by)
+    keys: list[str] = key_names(frame.collect_schema(), by)
     inputs: Inputs = options.inputs(frame.lazy(), columns, (*keys, label))
     check_outputs("silhouette", ["silhouette"], [*inputs.selection.schema, *keys, label])
     score = partial(_widths, inputs=inputs, options=options, sample=sample)
@@ -57,8 +56,7 @@ def with_silhouette(
             values, groups = Groups.split(values, len(keys))
             return [groups.in_place(score(values[rows]) for rows in groups.each())]
 
-    exprs = numbered([*inputs.exprs, labels, *keys.values()])
-    return attach(frame, exprs, compute, {"silhouette": pl.Float64()})
+    return attach(frame, [*inputs.columns, label, *keys], compute, {"silhouette": pl.Float64()})
 
 
 def _widths(
@@ -66,7 +64,7 @@ def _widths(
 ) -> pl.Series:
     *features, labels = values.get_columns()[: len(inputs.features) + 1]
     labels = labels.fill_nan(None) if labels.dtype.is_float() else labels
-    labelled = labels.is_not_null()
+    labelled = labels.is_not_null().to_numpy()
     if min(sample or values.height, labelled.sum()) > MOST_ROWS:
         raise ClusterError(
             f"An exact silhouette is limited to {MOST_ROWS:,} rows, as its time grows with their "
@@ -74,9 +72,9 @@ def _widths(
         )
     widths = np.full(values.height, np.nan)
     if labelled.any() or not values.height:
-        space = embed(pl.DataFrame(features).filter(labelled), inputs, options)
-        rows = labelled.arg_true().to_numpy()[space.rows]
-        codes = _codes(labels.gather(rows))
+        frame = pl.DataFrame(features)
+        space = embed(frame if labelled.all() else frame.filter(labelled), inputs, options)
+        rows, codes = np.flatnonzero(labelled)[space.rows], _codes(labels.drop_nulls())[space.rows]
         chosen, weights = by_label(space.positions(), codes, int(sample or len(rows)))
         found = silhouettes(
             space.take(chosen), weights, codes[None, chosen], options.settings.spherical
@@ -87,6 +85,5 @@ def _widths(
 
 def _codes(labels: pl.Series) -> Array:
     """Labels of any type as small whole numbers."""
-    if labels.dtype.is_integer() and labels.is_between(0, 2**16).all():
-        return labels.cast(pl.Int32).to_numpy()
-    return (labels.rank("dense") - 1).cast(pl.Int32).to_numpy()
+    codes = small_codes(labels)
+    return (labels.rank("dense") - 1).cast(pl.Int32).to_numpy() if codes is None else codes

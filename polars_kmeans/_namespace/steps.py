@@ -13,9 +13,9 @@ from polars_kmeans._engine.blocks import Array, Block
 from polars_kmeans._engine.lloyd import Solution, lloyd, too_few_rows
 from polars_kmeans._engine.seam import InMemory, together
 from polars_kmeans._engine.settings import Init, Settings
+from polars_kmeans._features.inputs import read
 from polars_kmeans._features.scaling import Scale
 from polars_kmeans._features.selection import Columns
-from polars_kmeans._namespace.attach import read
 from polars_kmeans._namespace.fit import Study
 from polars_kmeans._namespace.options import Options
 from polars_kmeans._sources.memory import MemoryTable
@@ -51,7 +51,7 @@ def trace(
         {"scale": scale, "init": init, "seed": seed, "algorithm": "lloyd", "n_init": 1}
     )
     inputs = options.inputs(frame, columns)
-    values = read(frame, inputs.exprs)
+    values = read(frame, inputs.columns)
     study = Study.of(MemoryTable(values, inputs), options)
     recipe = study.prepared.recipe
     block = recipe.block(inputs.features_of(values))

@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._engine.matching import best_matching
-from polars_kmeans._features.selection import column
+from polars_kmeans._features.selection import existing
 from polars_kmeans._results.groups import By, Coded, Group, as_categories, collect_groups, unclaimed
 from polars_kmeans._scores import agreement
 from polars_kmeans.errors import ClusterError
@@ -90,9 +90,8 @@ def confusion(
     frame: pl.LazyFrame, truth: str, *, label: str = "cluster", by: By = None
 ) -> Confusion:
     """Compare the labels with the classes in `truth`, over the rows that have both."""
-    groups = collect_groups(
-        frame, {truth: column(frame.collect_schema(), truth, "truth")}, label, by
-    )
+    existing(frame.collect_schema(), truth, "truth")
+    groups = collect_groups(frame, {truth: truth}, label, by)
     matches = [match for match in map(_Match.of, groups) if match.counts.size]
     if not matches:
         raise ClusterError(

@@ -1,6 +1,6 @@
 """Reading a labelled frame: its columns and cluster labels, in each group that was fitted alone."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeAlias, cast
@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_kmeans._features.inputs import numbered
+from polars_kmeans._features.inputs import read
 from polars_kmeans._features.selection import (
+    Column,
     Columns,
-    Selection,
     check_name,
-    column,
     describe,
+    existing,
     select,
 )
 from polars_kmeans._scores.agreement import Counts, contingency
@@ -24,6 +24,14 @@ from polars_kmeans.errors import ClusterError
 By: TypeAlias = str | Sequence[str] | None
 
 MAX_LEVELS = 1_000
+
+
+def small_codes(labels: pl.Series) -> NDArray[np.intp] | None:
+    """The labels as they are, if all are small whole numbers and so need no hashing."""
+    if not labels.dtype.is_integer() or labels.has_nulls() or labels.is_empty():
+        return None
+    small = cast(int, labels.min()) >= 0 and cast(int, labels.max()) <= 2**16
+    return labels.cast(pl.Int64).to_numpy() if small else None
 
 
 @dataclass(frozen=True)
@@ -42,12 +50,19 @@ class Coded:
         name, values = values.name, values.alias("level")
         if values.dtype == pl.Categorical:
             values = values.cast(pl.String)
-        levels = values.unique().drop_nulls().sort()
+        small = small_codes(values)
+        if small is None:
+            levels = values.unique().drop_nulls().sort()
+        else:
+            present = np.bincount(small) > 0
+            levels = pl.Series("level", np.flatnonzero(present), values.dtype)
         if len(levels) > MAX_LEVELS:
             raise ClusterError(
                 f"Column {name!r} has {len(levels):,} distinct values, and at most "
                 f"{MAX_LEVELS:,} can be told apart. Merge its rare values, or bin it."
             )
+        if small is not None:
+            return cls(levels, small if present.all() else (np.cumsum(present) - 1)[small])
         if levels.is_empty():
             return cls(levels, np.zeros(len(values), dtype=np.intp))
         positions = pl.int_range(len(levels), eager=True)
@@ -103,28 +118,23 @@ class Group:
 
 def read_groups(frame: pl.LazyFrame, columns: Columns, label: str | None, by: By) -> list[Group]:
     """Select the columns, by default the numeric ones, and collect them with their labels."""
-    label_column(frame.collect_schema(), label)  # the likelier mistake is reported first
-    selection = select(frame, columns, exclude=[*key_names(by), *([label] if label else [])])
-    return collect_groups(frame, by_name(selection), label, by)
-
-
-def by_name(selection: Selection) -> dict[str, pl.Expr]:
-    """Each selected column's expression."""
-    return dict(zip(selection.schema, selection.exprs, strict=True))
+    schema = frame.collect_schema()
+    label_column(schema, label)  # the likelier mistake is reported first
+    exclude = [*key_names(schema, by), *([label] if label else [])]
+    return collect_groups(frame, select(frame, columns, exclude=exclude).columns, label, by)
 
 
 def collect_groups(
-    frame: pl.LazyFrame, columns: dict[str, pl.Expr], label: str | None, by: By
+    frame: pl.LazyFrame, columns: Mapping[str, Column], label: str | None, by: By
 ) -> list[Group]:
     """Run the frame once, and split it into the groups that have a label, in order of key."""
     schema = frame.collect_schema()
-    keys = {name: column(schema, name, "by") for name in key_names(by)}
-    exprs = [label_column(schema, label), *keys.values(), *columns.values()]
-    table = frame.select(numbered(exprs)).collect()
+    keys = key_names(schema, by)
+    table = read(frame, [label_column(schema, label), *keys, *columns.values()])
     if table.is_empty():
         raise ClusterError("The frame has no rows. Check the filters that led to it.")
     parts = _partition(table, table.columns[1 : 1 + len(keys)])
-    groups = [_group(part, label, list(keys), list(columns)) for part in parts]
+    groups = [_group(part, label, keys, list(columns)) for part in parts]
     if labelled := [group for group in groups if len(group.labels.levels)]:
         return labelled
     raise ClusterError(f"Column {label!r} is all null, so there are no clusters. Fit them first.")
@@ -144,12 +154,10 @@ def as_categories(values: pl.Series, argument: str) -> pl.Series:
     )
 
 
-def key_names(by: By) -> list[str]:
-    """The columns that `by` names."""
+def key_names(schema: pl.Schema, by: By) -> list[str]:
+    """The columns that `by` names, each once."""
     names = [] if by is None else [*by] if isinstance(by, list | tuple) else [by]
-    for name in names:
-        check_name("by", name)
-    return cast(list[str], names)
+    return [*dict.fromkeys(existing(schema, name, "by") for name in cast(list[str], names))]
 
 
 def unclaimed(name: str, taken: Collection[str]) -> str:
@@ -157,7 +165,7 @@ def unclaimed(name: str, taken: Collection[str]) -> str:
     return unclaimed(name + "_", taken) if name in taken else name
 
 
-def label_column(schema: pl.Schema, label: str | None) -> pl.Expr:
+def label_column(schema: pl.Schema, label: str | None) -> Column:
     """The labels. Without any, all rows are one cluster."""
     if label is None:
         return pl.repeat(0, pl.len())
@@ -167,7 +175,7 @@ def label_column(schema: pl.Schema, label: str | None) -> pl.Expr:
             f"`label` is {label!r}, but there is no such column. Add one with `kmeans` or "
             f"`predict`, or name another. {describe(schema)}"
         )
-    return column(schema, label, "label")
+    return label
 
 
 def _partition(table: pl.DataFrame, keys: list[str]) -> list[pl.DataFrame]:

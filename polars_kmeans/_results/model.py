@@ -129,7 +129,7 @@ class KMeansModel:
         >>> pl.DataFrame({"x": [9, 3]}).filter(model.expr() == 1)["x"].to_list()
         [9]
         """
-        features = pl.struct(numbered(self.recipe.exprs))
+        features = pl.struct(numbered(self.recipe.columns))
         return features.map_batches(
             lambda rows: self._predict(rows.struct.unnest())[0], pl.Int32, is_elementwise=True
         ).alias("cluster")

@@ -1,6 +1,6 @@
 """What sets each cluster apart: its means and level shares against those of all rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from polars_kmeans._features.selection import Columns
 from polars_kmeans._results.groups import By, Coded, Group, read_groups
+from polars_kmeans._results.labels import with_nulls
 from polars_kmeans._results.variables import Variable, is_categorical, variables
 
 _NOTABLE = 0.4  # standard deviations from the overall mean
@@ -31,7 +32,14 @@ def profile(
 
 def group_profile(group: Group) -> pl.DataFrame:
     """The profile of one group, cluster by cluster."""
-    parts = [part for values in group.columns for part in _parts(values, group.labels)]
+    columns = [None if is_categorical(each.dtype) else variables([each]) for each in group.columns]
+    moments = iter(_moments([each for own in columns for each in own or ()], group.labels))
+    parts = []
+    for values, own in zip(group.columns, columns, strict=True):
+        if own is None:
+            parts += _level_shares(values, group.labels)
+        else:
+            parts += [_means(variable, group.labels, next(moments)) for variable in own]
     return pl.concat(parts).sort("cluster", maintain_order=True)
 
 
@@ -40,25 +48,31 @@ def sentences(table: pl.DataFrame) -> list[str]:
     return [_sentence(rows) for rows in table.partition_by("cluster")]
 
 
-def _parts(values: pl.Series, labels: Coded) -> Iterator[pl.DataFrame]:
-    if is_categorical(values.dtype):
-        yield from _level_shares(values, labels)
-    else:
-        yield from (_means(variable, labels) for variable in variables([values]))
+def _moments(numbers: list[Variable], labels: Coded) -> NDArray[np.float64]:
+    """The count, mean and variance of the finite values, by variable and cluster."""
+    found = np.zeros((3, len(numbers), len(labels.levels) + 1))
+    if numbers:
+        each = pl.exclude("code")
+        columns = {str(i): _finite(variable.values) for i, variable in enumerate(numbers)}
+        aggregates = {" n": each.count(), " mean": each.mean(), " var": each.var(ddof=0)}
+        table = (
+            pl.LazyFrame({"code": labels.codes, **columns})
+            .group_by("code")
+            .agg(expr.name.suffix(suffix) for suffix, expr in aggregates.items())
+            .collect()
+        )
+        values = table.drop("code").fill_null(0).to_numpy()
+        found[:, :, table["code"].to_numpy()] = values.T.reshape(3, len(numbers), -1)
+    return found[:, :, :-1].swapaxes(0, 1)
 
 
-def _means(variable: Variable, labels: Coded) -> pl.DataFrame:
-    k, value = len(labels.levels), pl.col("value")
-    moments = (
-        pl.LazyFrame({"code": labels.codes, "value": variable.values})
-        .filter(value.is_finite())
-        .group_by("code")
-        .agg(count=pl.len(), mean=value.mean(), variance=value.var(ddof=0))
-        .collect()
-    )
-    found = np.zeros((3, k + 1))
-    found[:, moments["code"].to_numpy()] = moments.drop("code").to_numpy().T
-    counts, means, variances = found[:, :k]
+def _finite(values: NDArray[np.floating]) -> pl.Series:
+    finite = np.isfinite(values)
+    return pl.Series(values) if finite.all() else with_nulls(values, np.flatnonzero(~finite))
+
+
+def _means(variable: Variable, labels: Coded, moments: NDArray[np.float64]) -> pl.DataFrame:
+    counts, means, variances = moments
     table, between, total = _contrast(labels, counts, means, variances, variable.text)
     return _described(table, variable.name, None, between, total)
 

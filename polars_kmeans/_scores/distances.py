@@ -26,7 +26,7 @@ def for_each_slab(
         return
     points = np.subtract(values, middle(values), dtype=float)  # near 0, products seldom cancel
     others = kernels.pairs.Others(points, np.einsum("ij,ij->i", points, points) / 2, weights)
-    size = min(_SLAB_WORK // (n * (width + 8)), _SLAB_SUMS // len(edges), max(n // 32, 192))
+    size = min(_SLAB_WORK // (n * (width + 8)), _SLAB_SUMS // len(edges), max(n // 32, 256))
     size = max(size // 32, 2) * 32
     if len(edges) <= _FEW_CELLS and n >= _WORTH_MIRRORING:
         use(slice(0, n), _by_symmetry(others, edges, size, title))

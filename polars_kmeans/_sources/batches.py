@@ -9,10 +9,10 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from polars_kmeans._engine import blocks, pool, progress
-from polars_kmeans._engine.blocks import Array, Block
+from polars_kmeans._engine import pool, progress
+from polars_kmeans._engine.blocks import Array, Block, most_rows
 from polars_kmeans._features.encoding import Encoding
-from polars_kmeans._features.inputs import Inputs, pick
+from polars_kmeans._features.inputs import Inputs, numbered, read
 from polars_kmeans._features.selection import literal
 from polars_kmeans.errors import ClusterError
 
@@ -51,7 +51,7 @@ class _Batches:
         for window in self._windows():
             merged = [merge(merged + pool.run(step, window))]
             progress.advance(self.title, done := done + sum(map(len, window)), self.n_rows)
-        return merged[0] if merged else step(self.query.clear().select(self.inputs.exprs).collect())
+        return merged[0] if merged else step(read(self.query.clear(), self.inputs.columns))
 
     def _windows(self) -> Iterator[list[pl.DataFrame]]:
         frames = self._frames()
@@ -60,7 +60,7 @@ class _Batches:
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         """Batches as Polars makes them, which saves a copy, unless they are very small or large."""
-        most = max(blocks.MOST_VALUES // self.width, blocks.FEWEST_ROWS)
+        most = most_rows(self.width)
         waiting: list[pl.DataFrame] = []
         n_waiting = 0
         for batch in self._batches():
@@ -72,12 +72,12 @@ class _Batches:
             yield pl.concat(waiting)
 
     def _batches(self) -> Iterator[pl.DataFrame]:
+        columns, names = self.inputs.columns, {*self.inputs.names}
         if self.inputs.selection.computed:
-            return self.query.select(self.inputs.exprs).collect_batches()
+            return self.query.select(numbered(columns)).collect_batches()
         # To rename or reorder is a step with its own queues, which would double Polars' memory.
-        names = {*self.inputs.names}
         kept = [literal(name) for name in self.query.collect_schema() if name in names]
-        return (pick(each, self.inputs.names) for each in self.query.select(kept).collect_batches())
+        return (read(each, columns) for each in self.query.select(kept).collect_batches())
 
 
 @dataclass

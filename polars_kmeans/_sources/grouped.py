@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -44,28 +43,24 @@ class Groups:
         return ", ".join(map(repr, self.keys.row(group)))
 
 
-@dataclass(frozen=True)
 class Layout:
     """Where the rows of groups go when each group begins a tile."""
 
-    groups: Groups
-
-    @cached_property
-    def slots(self) -> Array:
-        """Each row's place in the block."""
-        slots = np.empty(len(self.groups.rows), np.intp)
-        slots[self.groups.rows] = slots_of(self.groups.counts, kernels.vector.LANES)
-        return slots
+    def __init__(self, counts: Array, rows: Array | None = None) -> None:
+        """`rows` lists the frame's rows group after group, unless they stand in that order."""
+        lanes = kernels.vector.LANES
+        self.spans = spans_of(counts, lanes)
+        self.slots = slots_of(counts, lanes)  # each row's place in the block
+        if rows is not None:
+            self.slots[rows] = self.slots.copy()
+        sources = np.zeros(self.spans[-1, 1] * lanes, np.uint32)
+        sources[self.slots] = np.arange(len(self.slots), dtype=np.uint32)
+        self._sources, self._padding = pl.Series(sources), (sources == 0).reshape(-1, lanes)
+        self._padding.flat[self.slots[0]] = False
 
     def block(self, frame: pl.DataFrame, encode: Callable[[pl.DataFrame], Block]) -> Block:
         """A span for each group. The padding is copies of the first row, marked as missing."""
-        lanes = kernels.vector.LANES
-        spans = spans_of(self.groups.counts, lanes)
-        source = np.full(spans[-1, 1] * lanes, frame.height, np.uint32)
-        source[self.slots] = np.arange(frame.height, dtype=np.uint32)
-        padding = (source == frame.height).reshape(-1, lanes)
-        source[padding.ravel()] = 0
-        block = encode(frame[pl.Series(source)])
-        missing = padding if block.missing is None else padding | (block.missing > 0)
+        block, padding = encode(frame[self._sources]), self._padding
+        missing = padding.copy() if block.missing is None else padding | (block.missing > 0)
         weights = np.where(padding, 0.0, block.weights)
-        return replace(block, spans=spans, weights=weights, missing=missing.view(np.int8))
+        return replace(block, spans=self.spans, weights=weights, missing=missing.view(np.int8))

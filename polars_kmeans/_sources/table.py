@@ -42,7 +42,6 @@ class Prepared(NamedTuple):
 
 def prepare(table: Table, scale: Scale, metric: Metric, earlier: Recipe | None = None) -> Prepared:
     """Learn a recipe from the table, or reuse an earlier one, and apply it to the rows."""
-    selection = table.inputs.selection
     encoding = earlier.encoding if earlier else Encoding.learn(table.inputs, table.frames)
     raw = table.blocks(encoding)
     summary = raw.fold(partial(summarize, None if earlier else scale), merge_summaries)
@@ -53,9 +52,9 @@ def prepare(table: Table, scale: Scale, metric: Metric, earlier: Recipe | None =
         recipe = Recipe(encoding, earlier.scaling, earlier.scale, extremes, earlier.computed)
     else:
         scaling = learn_scaling(raw, summary, encoding, table.inputs, scale, metric)
-        exprs = zip(selection.schema, selection.exprs, strict=True)
-        computed = {name: expr for name, expr in exprs if name in selection.computed}
-        recipe = Recipe(encoding, scaling, scale or "none", extremes, computed)
+        recipe = Recipe(
+            encoding, scaling, scale or "none", extremes, table.inputs.selection.computed
+        )
     return Prepared(Through(raw, recipe.apply), recipe, summary, table.streaming)
 
 

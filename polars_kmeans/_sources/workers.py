@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_kmeans._engine.blocks import Block
 from polars_kmeans._features.encoding import Encoding
-from polars_kmeans._features.inputs import Inputs
+from polars_kmeans._features.inputs import Inputs, read
 from polars_kmeans._sources.memory import cut
 from polars_kmeans._sources.partitions import Partition
 from polars_kmeans.errors import ClusterError
@@ -85,7 +85,7 @@ def _fold(
 def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
     names = None if inputs.selection.computed else [*{*inputs.names}]
     try:
-        frame = partition(names).select(inputs.exprs).collect()
+        frame = read(partition(names), inputs.columns)
     except pl.exceptions.ColumnNotFoundError as error:
         raise ClusterError(f"A partition lacks a column that the first one has: {error}") from error
     return _Held([frame], int(frame.estimated_size()))
