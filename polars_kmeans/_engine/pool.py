@@ -72,8 +72,9 @@ def run(
         if stop is None:
             work(report)
             helpers = [helper for helper in helpers if not helper.cancel()]
-        while helpers and wait(helpers, timeout=0.1).not_done:
-            report()
+        else:
+            while wait(helpers, timeout=0.1).not_done:
+                report()
         for helper in helpers:
             helper.result()
     finally:

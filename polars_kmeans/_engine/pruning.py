@@ -53,7 +53,7 @@ def scratch_for(tiles: Array, k: int) -> "kernels.screening.Scratch":
     return kernels.screening.Scratch(
         tile=empty_tiles(lanes, width, np.float32)[0],
         estimates=empty_tiles(lanes, k + 1, np.float32)[0],
-        listed=np.minimum(np.arange(k + 4, dtype=np.uint32), k),
+        listed=np.arange(k + 1, dtype=np.uint32),
         flags=np.ones(k, bool),
         upcoming=ahead + np.arange(width, dtype=np.uint64) * tiles.strides[1],
         stride=width * lanes,

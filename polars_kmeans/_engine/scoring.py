@@ -6,7 +6,7 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._engine.blocks import Array, Columns, empty_tiles, no_extremes
 from polars_kmeans._engine.pruning import NOTHING, Centers, bounds_for, scratch_for
 
-_VALUES_AT_ONCE = 8192
+_VALUES_AT_ONCE = 2**14
 
 
 def score(

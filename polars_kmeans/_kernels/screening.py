@@ -80,7 +80,7 @@ def _estimate(
     tile, estimates, listed = scratch.tile, scratch.estimates, scratch.listed
     slopes, far = screen.slopes, reinterpret(zeros(tile) + np.inf)
     best = far, far
-    for group in range((count + 3) >> 2):
+    for group in range((count + 1) >> 2):
         i = 4 * group
         a, b, c, d = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
         to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
@@ -91,6 +91,13 @@ def _estimate(
             to_c, to_d = multiply_add(x, slopes[c, j], to_c), multiply_add(x, slopes[d, j], to_d)
         best = _rank(_rank(best, to_a, a, screen, estimates), to_b, b, screen, estimates)
         best = _rank(_rank(best, to_c, c, screen, estimates), to_d, d, screen, estimates)
+    if (count + 1) & 2:  # one or two are left
+        a, b = listed[count & -4], listed[(count & -4) + 1]
+        to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
+        for j in range(len(tile)):
+            x = load(tile, j, squares)
+            to_a, to_b = multiply_add(x, slopes[a, j], to_a), multiply_add(x, slopes[b, j], to_b)
+        best = _rank(_rank(best, to_a, a, screen, estimates), to_b, b, screen, estimates)
     return best
 
 
@@ -127,7 +134,7 @@ def assign(
             count, open_rows = shortlist(bounds, t, labels, listed, scratch.flags)
             if count == 0:
                 continue
-            listed[count] = listed[count + 1] = listed[count + 2] = k
+            listed[count] = k
         squares = _narrow(tiles, t, screen.origin, scratch)
         best, second = _estimate(squares, count, screen, scratch)
         margin = multiply_add(squares, screen.absolute, _UNDERFLOW)

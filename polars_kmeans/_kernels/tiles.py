@@ -34,7 +34,6 @@ def _fetch(tiles: Array, t: int, j: int, address: int, rest: int) -> Vector:
     if not address:
         return load(tiles, (t, j), zeros(tiles))
     prefetch(address, (t + RUN) * LANES, zeros(tiles))
-    ahead(tiles, t + RUN, j)
     if rest >= LANES:
         x = load_at(address, t * LANES, LANES, zeros(tiles))
     else:
@@ -65,10 +64,10 @@ def fill_run(
         for t in range(first, last):
             x = _fetch(tiles, t, j, addresses[j], n_rows - t * LANES)
             least, most = minimum(least, x), maximum(most, x)
-            poison = multiply_add(x, 0.0, poison)  # NaN, once it has met a NaN
+            poison += x  # NaN, once it has met a NaN
         store(low, j, least)
         store(high, j, most)
-    if len(missing) and bits(poison == 0) != (1 << LANES) - 1:
+    if len(missing) and bits(poison == poison) != (1 << LANES) - 1:
         for t in range(first, last):
             _set_aside(tiles, t, missing)
 

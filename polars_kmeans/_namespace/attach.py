@@ -35,11 +35,11 @@ def attach(
             lambda rows: compute(rows.struct.unnest())[0], dtype, is_elementwise=row_by_row
         )
         return frame.with_columns(only.alias(name))
-    fields = {f"{_RESULT}{position}": dtype for position, dtype in enumerate(outputs.values())}
+    fields: dict[str, pl.DataType] = {f"{_RESULT}{position}": dtype for position, dtype in enumerate(outputs.values())}
 
     def as_struct(rows: pl.Series) -> pl.Series:
-        columns = map(pl.Series.alias, compute(rows.struct.unnest()), fields)
-        return pl.DataFrame([*columns]).to_struct()
+        columns: list[pl.Series] = compute(rows.struct.unnest())
+        return pl.DataFrame([*map(pl.Series.alias, columns, fields)]).to_struct()
 
     # An expression that unnests would compute once for each field.
     result = rows.map_batches(as_struct, pl.Struct(fields), is_elementwise=row_by_row)

@@ -30,7 +30,7 @@ class Predictor:
         encoding, output = self.recipe.encoding, LabelColumns(frame.height, distance)
         direct = not distance and self._can_score(frame)
         # Without a block to hold, larger slices cost no memory and fewer calls.
-        slices = cut(frame, -(-encoding.width // 4) if direct else encoding.width)
+        slices = cut(frame, -(-encoding.width // 8) if direct else encoding.width)
         starts = [0, *accumulate(map(len, slices))]
         label = partial(self._directly if direct else self._by_block, output)
         extremes = np.array(pool.run(lambda i: label(starts[i], slices[i]), range(len(slices))))
