@@ -1,17 +1,23 @@
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
-from polars_kmeans._scores.agreement import accuracy, adjusted_rand, contingency, nmi
+import polars_kmeans as pk
+from polars_kmeans._scores.agreement import adjusted_rand, contingency, nmi
 
 
 def test_contingency_keeps_a_place_for_unused_codes():
     assert contingency([0, 0, 2], [1, 1, 0]).tolist() == [[0, 2], [0, 0], [1, 0]]
 
 
-def test_accuracy_is_under_the_optimal_matching():
-    assert accuracy(np.array([[5, 4], [4, 0]])) == 8 / 13
-    assert accuracy(np.array([[5, 4, 1], [4, 0, 6]])) == 11 / 20
+@pytest.mark.parametrize(
+    ("counts", "accuracy"), [([[5, 4], [4, 0]], 8 / 13), ([[5, 4, 1], [4, 0, 6]], 11 / 20)]
+)
+def test_accuracy_is_under_the_optimal_matching(counts, accuracy):
+    pairs = np.indices(np.shape(counts)).reshape(2, -1).repeat(np.ravel(counts), axis=1)
+    frame = pl.DataFrame({"truth": pairs[0], "cluster": pairs[1]})
+    assert pk.Cluster(frame).confusion("truth").accuracy == accuracy
 
 
 @pytest.mark.parametrize(

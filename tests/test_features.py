@@ -181,3 +181,13 @@ def test_unequal_spreads_warn_unless_meant(penguins):
 def test_a_row_number_warns(iris, verb):
     with pytest.warns(pk.ClusterWarning, match="'n' looks like a row number"):
         verb(iris.with_row_index("n").sample(fraction=1, shuffle=True, seed=0).cluster)
+
+
+@pytest.mark.parametrize("other", [pl.Float32, pl.Int64, pl.Int8, pl.UInt64])
+def test_a_row_is_encoded_alike_in_a_short_frame_and_a_long_one(other):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"a": rng.random(5000, np.float32), "b": rng.integers(100, size=5000)})
+    frame = frame.with_columns(pl.col("b").replace(7, None).cast(other))
+    model = frame.cluster.fit(k=4, scale="zscore")
+    whole = frame.cluster.predict(model, distance=True)
+    assert whole.head(300).equals(frame.head(300).cluster.predict(model, distance=True))

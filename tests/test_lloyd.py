@@ -29,6 +29,10 @@ def test_the_pass_equals_numpy(monkeypatch, screen_from, n, d, k, dtype):
         np.testing.assert_array_equal(state.labels.ravel()[:n], labels)
         terms = np.column_stack([values * weights[:, None], weights, weights > 0])
         np.testing.assert_allclose(state.totals, np.eye(k)[labels].T @ terms, atol=1e-9)
+        distances, wcss = block.measure(centers, state.labels)
+        expected = ((values.astype(float) - centers[labels]) ** 2).sum(axis=1)
+        np.testing.assert_allclose(distances.ravel()[:n], expected, rtol=1e-13)
+        np.testing.assert_allclose(wcss, np.bincount(labels, weights * expected, k), rtol=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -92,6 +92,44 @@ def test_groups_scale_as_if_alone(run, method):
     )
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+def test_over_equals_by_for_groups_of_any_size_and_with_no_values(method, engine):
+    rng = np.random.default_rng(3)
+    keys = rng.permutation(np.repeat(np.arange(300), rng.integers(1, 70, 300)))
+    g, x = pl.col("g"), pl.col("x")
+    frame = pl.DataFrame({"x": rng.normal(size=len(keys)), "g": keys}).with_columns(
+        x=pl.when(g == 5).then(np.nan).when((g != 6) & (x < 2)).then(x)
+    )
+    for part in (frame, frame.filter(g == 5), frame.filter(g == 6), frame.clear()):
+        scaled = part.lazy().with_columns(x.cluster.scale(method).over("g")).collect(engine=engine)
+        expected = frame.cluster.scale(method=method, by="g").filter(g.is_in(part["g"].to_list()))
+        assert_frame_equal(scaled, expected, check_exact=True)
+
+
+@pytest.mark.parametrize(("n", "width"), [(700, 900), (2**20 + 9, 2)])
+def test_wide_and_tall_frames_equal_numpy(n, width):
+    values = np.random.default_rng(4).normal(np.arange(width), 3, size=(n, width))
+    scaled = table(values).lazy().cluster.scale().collect()
+    np.testing.assert_allclose(scaled.to_numpy(), by_numpy(values, "zscore"), atol=1e-9)
+
+
+def test_a_row_number_is_noticed_in_any_column_of_a_long_frame():
+    frame = table(np.random.default_rng(5).normal(size=(100_000, 4)))
+    with pytest.warns(pk.ClusterWarning, match="'n' looks like a row number"):
+        frame.with_columns(n=pl.int_range(pl.len())).cluster.scale()
+
+
+def test_weighted_quartiles_of_a_long_table_are_those_of_repeated_rows():
+    rng = np.random.default_rng(6)
+    values = np.column_stack([rng.normal(size=50_000), rng.poisson(2, 50_000)])
+    copies = rng.integers(4, size=50_000)
+    model = table(values).with_columns(w=copies).cluster.fit(k=1, scale="robust", weights="w")
+    lower, median, upper = np.quantile(values.repeat(copies, axis=0), [0.25, 0.5, 0.75], axis=0)
+    np.testing.assert_allclose(model.recipe.scaling.shift[0], median, rtol=1e-14)
+    np.testing.assert_allclose(model.recipe.scaling.spread[0], upper - lower, rtol=1e-14)
+
+
 def test_types(run):
     frame = pl.DataFrame(
         {
@@ -135,6 +173,7 @@ def test_odd_names(run):
         (column("a"), "no numeric column"),
     ],
 )
-def test_bad_input(run, frame, message):
+@pytest.mark.parametrize("method", METHODS)
+def test_bad_input(run, frame, message, method):
     with pytest.raises(pk.ClusterError, match=message):
-        run(frame, "scale")
+        run(frame, "scale", method=method)

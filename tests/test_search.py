@@ -8,6 +8,7 @@ import pytest
 from samples import blobs, centers_of, column, labels_of, squared_distances, table
 
 from polars_kmeans._engine import sample
+from polars_kmeans._engine.blocks import Block
 from polars_kmeans._engine.seam import in_blocks
 from polars_kmeans._engine.settings import Settings
 
@@ -82,6 +83,19 @@ def test_a_small_far_group_survives_the_sample(apart):
     model = table(values).cluster.fit(k=4, scale="none")
     assert model.clusters["size"][-1] == 20
     assert model.sample_size < 10_000
+
+
+def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives():
+    values = blobs(100_000, 3, 5)
+    centers, appeal, typical = values[:7].copy(), 0.01, 2.0
+    odds = sample._Chances(np.full(8, appeal), typical, centers)
+    (drawn,) = sample._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
+
+    def chances(rows):
+        return np.minimum(appeal * (typical + squared_distances(rows, centers).min(axis=1)), 1)
+
+    np.testing.assert_allclose(drawn.weights, 1 / chances(drawn.values), rtol=1e-12)
+    assert len(drawn.weights) == pytest.approx(chances(values).sum(), rel=0.04)
 
 
 def test_the_sample_survives_heavy_duplicates():

@@ -191,7 +191,7 @@ class Block:
         if checksum is None:
             kernels.tiles.fill(self.tiles, *reading)
         else:
-            kernels.moments.fill_and_check(self.tiles, reading, self.weights, checksum)
+            kernels.checksum.fill_and_check(self.tiles, reading, self.weights, checksum)
         if missing.ravel()[: self.n_rows].any():
             self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
         return np.array([low.min(axis=1), high.max(axis=1)], float)

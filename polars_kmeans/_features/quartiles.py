@@ -120,7 +120,7 @@ def _condense(brackets: Array, block: Block) -> list[list[Weighted]]:
     for j, own in enumerate(brackets):
         for low, high in own:
             ends = np.zeros(4)
-            count = kernels.moments.sift(block.tiles, block.weights, j, low, high, ends, room)
+            count = kernels.quartiles.sift(block.tiles, block.weights, j, low, high, ends, room)
             kept.append(
                 _joined(
                     [

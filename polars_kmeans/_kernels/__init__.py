@@ -14,11 +14,13 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from . import (
         bounds,
+        checksum,
         keys,
         lloyd,
         moments,
         nearest,
         pairs,
+        quartiles,
         region,
         scoring,
         screening,
@@ -29,11 +31,13 @@ if TYPE_CHECKING:
 
 __all__ = [
     "bounds",
+    "checksum",
     "keys",
     "lloyd",
     "moments",
     "nearest",
     "pairs",
+    "quartiles",
     "region",
     "scoring",
     "screening",

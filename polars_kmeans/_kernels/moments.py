@@ -6,12 +6,10 @@ A pair is a value and its rounding error. The arithmetic serves vectors and NumP
 import numpy as np
 
 from .compiler import Array, inline, kernel, shared, step
-from .tiles import RUN, ahead, fill_run
+from .tiles import RUN, ahead
 from .vector import (
     LANES,
     Vector,
-    bits,
-    first_lane,
     load,
     minimum,
     multiply_add,
@@ -132,50 +130,3 @@ def power_sums(
                     store(lanes, (i, 0, j), value)
                     store(lanes, (i, 1, j), error)
         _fold_lanes(lanes, sums, s)
-
-
-@kernel
-def fill_and_check(
-    tiles: Array, columns: tuple[Array, int, Array, Array, Array], weights: Array, sums: Array
-) -> None:
-    """`fill`, and while a run is in the cache add up Σwx, Σwx², and Σwxy with the column before."""
-    zero = wide_zeros()
-    for first in range(0, len(tiles), RUN):
-        fill_run(tiles, first, *columns)
-        for j in range(tiles.shape[1]):
-            linear = square = mixed = zero
-            for t in range(first, min(first + RUN, len(tiles))):
-                x = load(tiles, (t, j), zero)
-                weighted = x * load(weights, t, zero)
-                linear, square = linear + weighted, multiply_add(weighted, x, square)
-                mixed = multiply_add(weighted, load(tiles, (t, max(j - 1, 0)), zero), mixed)
-            sums[0, j] += total(linear)
-            sums[1, j] += total(square)
-            sums[2, j] += total(mixed)
-
-
-@kernel
-def sift(
-    tiles: Array, weights: Array, j: int, low: float, high: float, ends: Array, inside: Array
-) -> int:
-    """List column `j`'s values between two ends with their weights, and return their count.
-
-    The other values are only weighed: those below `low`, at it, at `high` and above it.
-    """
-    zero = below = above = wide_zeros()
-    count = 0
-    for t in range(len(tiles)):
-        ahead(tiles, t + RUN, j)
-        x, weight = load(tiles, (t, j), zero), load(weights, t, zero)
-        below, above = below + where(x < low, weight, 0.0), above + where(x > high, weight, 0.0)
-        lanes = bits(low <= x) & bits(x <= high)
-        while lanes:
-            lane = first_lane(lanes)
-            lanes &= lanes - 1
-            if low < tiles[t, j, lane] < high:
-                inside[0, count], inside[1, count] = tiles[t, j, lane], weights[t, lane]
-                count += 1
-            else:
-                ends[1 + (tiles[t, j, lane] > low)] += weights[t, lane]
-    ends[0], ends[3] = total(below), total(above)
-    return count

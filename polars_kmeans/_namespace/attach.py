@@ -35,7 +35,9 @@ def attach(
             lambda rows: compute(rows.struct.unnest())[0], dtype, is_elementwise=row_by_row
         )
         return frame.with_columns(only.alias(name))
-    fields: dict[str, pl.DataType] = {f"{_RESULT}{position}": dtype for position, dtype in enumerate(outputs.values())}
+    fields: dict[str, pl.DataType] = {
+        f"{_RESULT}{position}": dtype for position, dtype in enumerate(outputs.values())
+    }
 
     def as_struct(rows: pl.Series) -> pl.Series:
         columns: list[pl.Series] = compute(rows.struct.unnest())

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from functools import cached_property
+from typing import Literal, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -31,7 +32,7 @@ class Criteria:
     """What to score, checked at the call."""
 
     k_max: int = 10
-    methods: Sequence[Method] = get_args(Method)
+    methods: Method | Sequence[Method] | None = None
     n_refs: int = 100
     gap_rule: Rule = "globalSEmax"
     gap_power: int = 2
@@ -44,21 +45,17 @@ class Criteria:
         check_choice("gap_reference", self.gap_reference, get_args(Box))
         if isinstance(self.gap_power, bool) or self.gap_power not in (1, 2):
             raise ClusterError(f"`gap_power` is {self.gap_power!r}. Use 1 or 2.")
-        if not self.methods:
+        if not self.wanted:
             raise ClusterError("`methods` is empty. Name at least one, or leave it out.")
-        for method in self.methods:
+        for method in self.wanted:
             check_choice("methods", method, get_args(Method))
 
-
-def methods_of(given: Method | Sequence[Method] | None) -> Sequence[Method]:
-    """The argument `methods` as a sequence."""
-    return (
-        get_args(Method)
-        if given is None
-        else [*given]
-        if isinstance(given, Iterable) and not isinstance(given, str)
-        else [given]
-    )
+    @cached_property
+    def wanted(self) -> Sequence[Method]:
+        if self.methods is None:
+            return get_args(Method)
+        several = isinstance(self.methods, Iterable) and not isinstance(self.methods, str)
+        return cast(list[Method], [*self.methods] if several else [self.methods])
 
 
 def fitted(study: Study, k: int | Literal["auto"]) -> KMeansModel:
@@ -72,10 +69,10 @@ def choose(study: Study, criteria: Criteria) -> KChoice:
     """The verb `choose_k`."""
     k_max = _trimmed(study, int(criteria.k_max))
     solutions = study.fitter.fit_range(k_max)
-    subsets = {m: study.subset(size) for m, size in SAMPLE_SIZES.items() if m in criteria.methods}
+    subsets = {m: study.subset(size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
     scores = _scores(study, solutions, subsets, criteria)
     picks: dict[str, int] = {
-        method: _pick(method, scores, criteria.gap_rule) for method in criteria.methods
+        method: _pick(method, scores, criteria.gap_rule) for method in criteria.wanted
     }
     k, reason = recommend(scores, picks, trimmed=k_max < criteria.k_max)
     empty = np.full(k_max, np.nan)
@@ -115,10 +112,10 @@ def _scores(
         scores["gap"], scores["gap_se"] = gap.measure(
             centers, int(criteria.n_refs), criteria.gap_reference, categories
         )
-    if "calinski_harabasz" in criteria.methods:
+    if "calinski_harabasz" in criteria.wanted:
         n_rows = solutions[0].sizes[0] / study.lightest
         scores["calinski_harabasz"] = indices.calinski_harabasz(scores["wcss"], n_rows)
-    if "davies_bouldin" in criteria.methods:
+    if "davies_bouldin" in criteria.wanted:
         scores["davies_bouldin"] = indices.davies_bouldin(study.prepared.rows, solutions)
     return scores
 

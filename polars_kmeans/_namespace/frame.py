@@ -20,7 +20,7 @@ from polars_kmeans._namespace.kmeans import with_clusters, with_predictions
 from polars_kmeans._namespace.options import FitOptions, K, Options
 from polars_kmeans._namespace.plot import Plot
 from polars_kmeans._namespace.report import report
-from polars_kmeans._namespace.robustness import sensitivity_of, stability_of
+from polars_kmeans._namespace.robustness import RESAMPLES, sensitivity_of, stability_of
 from polars_kmeans._namespace.scale import with_scaled
 from polars_kmeans._namespace.silhouette import with_silhouette
 from polars_kmeans._results.confusion import Confusion, confusion
@@ -220,8 +220,7 @@ class Cluster(Generic[Frame]):
         3
         """
         checked = Options.of(options)
-        wanted = choose.methods_of(methods)
-        criteria = choose.Criteria(k_max, wanted, n_refs, gap_rule, gap_power, gap_reference)
+        criteria = choose.Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference)
         with progress.shown(checked.progress):
             study = Study.of(table_of(self._frame, columns, checked, streaming), checked)
             return choose.choose(study, criteria)
@@ -285,7 +284,7 @@ class Cluster(Generic[Frame]):
         self,
         *columns: IntoColumns,
         k: K = None,
-        n_resamples: int = 100,
+        n_resamples: int = RESAMPLES,
         **options: Unpack[FitOptions],
     ) -> pl.DataFrame:
         """How well each `cluster` comes back in bootstrap resamples, as a mean `jaccard` index.

@@ -1,27 +1,32 @@
-"""The analysis behind a report: run each verb once, and gather its tables, charts and code."""
-
-from __future__ import annotations
+"""The analysis behind a report: prepare the table once, and gather its tables, charts and code."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal, cast
+from dataclasses import fields
+from typing import Any, Literal, cast
 
 import polars as pl
 
+from polars_kmeans._engine import progress
 from polars_kmeans._features.selection import Columns, existing
+from polars_kmeans._namespace.choose import Criteria, choose, fitted
+from polars_kmeans._namespace.fit import Study, table_of
+from polars_kmeans._namespace.kmeans import with_predictions
 from polars_kmeans._namespace.options import FitOptions, Options
 from polars_kmeans._namespace.report_code import reproduction, written
+from polars_kmeans._namespace.robustness import RESAMPLES, sensitivity_of, stability_of
+from polars_kmeans._results.choice import KChoice
 from polars_kmeans._results.confusion import confusion
 from polars_kmeans._results.groups import Group, collect_groups, unclaimed
+from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._results.profile import group_profile
 from polars_kmeans._results.report import Report
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, ClusterWarning, check_count
 
-if TYPE_CHECKING:
-    from polars_kmeans._results.choice import KChoice
-
-_CHOICE_OPTIONS = ("k_max", "methods", "n_refs", "gap_rule", "gap_power", "gap_reference")
+_CHOICE_OPTIONS = [option.name for option in fields(Criteria)]
+_OTHER_OPTIONS = [*_CHOICE_OPTIONS, "n_resamples"]
 _LARGEST_COMPARED_K = 20
 
 
@@ -34,32 +39,29 @@ def report(
     **options: Any,
 ) -> Report:
     """Run the whole analysis. `options` are those of `fit`, `choose_k` and `stability`."""
-    from polars_kmeans._namespace.frame import Cluster
     from polars_kmeans._results.report_charts import report_charts
 
     if k == "auto" and not isinstance(init := options.get("init", ""), str):
         k = Options(init=init).checked_k(None)
-    _check(frame.collect_schema(), k, truth, options)
+    _check(frame.collect_schema(), truth, options)
     given = options if k == "auto" else {"k": k, **options}
-    choosing = {name: value for name, value in options.items() if name in _CHOICE_OPTIONS}
-    resampling = {name: value for name, value in options.items() if name == "n_resamples"}
-    fitting = {name: options[name] for name in options if name not in choosing | resampling}
-    Options.of(cast(FitOptions, fitting))  # refuses an unknown option before any work
+    fitting = {name: options[name] for name in options if name not in _OTHER_OPTIONS}
+    checked = Options.of(cast(FitOptions, fitting))
+    checked_k = checked.checked_k(k)
+    criteria = _criteria(checked_k, checked, options)
 
     data = frame.collect()
     # The known classes must not slip into the default selection.
-    verbs = Cluster(data if columns or truth is None else data[:, _others(data, truth)])
-    with _noting_warnings() as noted:
-        choice = _choice(verbs, columns, k, choosing | fitting)
-        count = choice.k if choice and k == "auto" else int(k)
-        if choice and count <= choice.table.height:
-            model = choice.model(count)
-        else:
-            model = verbs.fit(*columns, k=count, **fitting)
-        stability = verbs.stability(*columns, k=count, **resampling, **fitting)
-        sensitivity = verbs.sensitivity(*columns, k=count, **fitting)
+    candidates = data if columns or truth is None else data[:, _others(data, truth)]
+    with _noting_warnings() as noted, progress.shown(checked.progress):
+        table = cast(MemoryTable, table_of(candidates, columns, checked))
+        study = Study.of(table, checked)
+        choice = choose(study, criteria) if criteria else None
+        model = _model(study, choice, checked_k)
+        stability = stability_of(study, model, int(options.get("n_resamples", RESAMPLES)))
+        sensitivity = sensitivity_of(table, study, model)
         label = unclaimed("cluster", data.columns)
-        labelled = Cluster(data).predict(model, name=label).lazy()
+        labelled = with_predictions(data, model, label, False).lazy()
 
     features = model.recipe.inputs(labelled).selection.columns
     (group,) = collect_groups(labelled, features, label, None)
@@ -80,10 +82,9 @@ def report(
     )
 
 
-def _check(schema: pl.Schema, k: object, truth: str | None, options: dict[str, Any]) -> None:
+def _check(schema: pl.Schema, truth: str | None, options: dict[str, Any]) -> None:
     """Refuse now what would otherwise fail after the long part."""
-    if k != "auto":
-        check_count("k", k)
+    check_count("n_resamples", options.get("n_resamples", RESAMPLES))
     if truth is not None:
         existing(schema, truth, "truth")
     if "by" in options:
@@ -99,7 +100,7 @@ def _others(data: pl.DataFrame, name: str) -> list[int]:
 
 @contextmanager
 def _noting_warnings() -> Iterator[list[str]]:
-    """Every verb would repeat the same warnings: list them, and issue each one once."""
+    """List the warnings for the page, and issue each once though several fits give it."""
     noted: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ClusterWarning)
@@ -110,14 +111,20 @@ def _noting_warnings() -> Iterator[list[str]]:
         warnings.warn(message, category, stacklevel=2)
 
 
-def _choice(verbs: Any, columns: Columns, k: int | str, options: dict[str, Any]) -> KChoice | None:
-    """The evidence on k. A given k is compared with its neighbours too, unless it is large."""
-    if not isinstance(k, str):
-        if k > _LARGEST_COMPARED_K or not isinstance(options.get("init", ""), str):
-            return None
-        options = {"k_max": max(10, k + 2), **options}
-    choice: KChoice = verbs.choose_k(*columns, **options)
-    return choice
+def _criteria(k: int | str, checked: Options, options: dict[str, Any]) -> Criteria | None:
+    """The evidence to gather. A given k is compared with its neighbours too, unless it is large."""
+    given = {name: options[name] for name in _CHOICE_OPTIONS if name in options}
+    if isinstance(k, str):
+        return Criteria(**given)
+    compared = k <= _LARGEST_COMPARED_K and isinstance(checked.init, str)
+    return Criteria(**{"k_max": max(10, k + 2), **given}) if compared else None
+
+
+def _model(study: Study, choice: KChoice | None, k: int | Literal["auto"]) -> KMeansModel:
+    """The very fit that was scored, if there is one."""
+    if choice and (k == "auto" or k <= choice.table.height):
+        return choice.model(None if k == "auto" else k)
+    return fitted(study, k)
 
 
 def _roles(schema: pl.Schema, group: Group, truth: str | None, weights: str | None) -> pl.DataFrame:

@@ -19,6 +19,7 @@ from polars_kmeans._scores.subset import by_label
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
+RESAMPLES = 100
 STABILITY_ROWS, SENSITIVITY_ROWS = 5_000, 30_000
 
 

@@ -1,26 +1,23 @@
-"""Scale a frame's columns, each over its own values."""
+"""The verb `scale`, for frames and for expressions."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial, reduce
 from typing import get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._engine import pool
-from polars_kmeans._engine.blocks import Array, most_rows
-from polars_kmeans._engine.seam import InMemory, concatenate
+from polars_kmeans._engine.seam import concatenate
 from polars_kmeans._features import advice
-from polars_kmeans._features.encoding import Encoding, precision_of
+from polars_kmeans._features.encoding import Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.inputs import Inputs, Missing
-from polars_kmeans._features.scaling import Method, Scaling
+from polars_kmeans._features.scaling import Method
 from polars_kmeans._features.selection import Columns, describe
-from polars_kmeans._features.summary import Summary, merge_summaries, summarize
 from polars_kmeans._features.text import check_text
 from polars_kmeans._namespace.attach import Frame, attach, without_nulls
 from polars_kmeans._results.groups import By, key_names
 from polars_kmeans._results.labels import with_nulls
+from polars_kmeans._results.scaled import scale_columns, scaled_dtype
 from polars_kmeans._sources.grouped import Groups, Layout
 from polars_kmeans._sources.table import check_usable
 from polars_kmeans.errors import ClusterError, check_choice
@@ -55,13 +52,6 @@ def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing:
     return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
 
 
-def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
-    """Float32 stays, and all else becomes Float64."""
-    if isinstance(dtype, pl.Array):
-        return pl.Array(scaled_dtype(dtype.inner), dtype.size)  # type: ignore[arg-type]
-    return pl.Float32() if dtype == pl.Float32 else pl.Float64()
-
-
 def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
     """Scale each list by itself. `.over()` makes one of each group, and so needs one call."""
     alone = len(lists) == 1
@@ -69,11 +59,11 @@ def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
     feature = Feature.of(lists.name, values.dtype)
     if feature.kind not in ("number", "array"):
         raise ClusterError(f"Column {lists.name!r} is {values.dtype}. Use `df.cluster.scale`.")
-    if values.null_count() == len(values):  # as `by=` does with such a group
+    if values.is_empty():
         return lists
     counts = None if alone else lists.list.len().to_numpy().astype(np.intp)
     layout = None if counts is None else Layout(counts)
-    (scaled,), _ = _scale_some([feature], [values.alias("0")], method, layout)
+    (scaled,), _ = scale_columns([feature], [values.alias("0")], method, layout)
     if counts is None:
         return pl.Series([scaled])
     import pyarrow
@@ -96,33 +86,12 @@ def _scale(
     count = max(_VALUES_AT_ONCE // max(values.height, 1), 1)
     shares = [slice(first, first + count) for first in range(0, len(features), count)]
     results = pool.run(
-        lambda own: _scale_some(features[own], [*columns[own], *weights], method, layout), shares
+        lambda own: scale_columns(features[own], [*columns[own], *weights], method, layout), shares
     )
     for own, (_, summary) in zip(shares, results, strict=True):
+        check_usable(summary, Encoding(features[own], "float64"))
         advice.about_row_numbers(inputs.selection, summary, own.start)
     return [*concatenate([scaled for scaled, _ in results]), *flags]
-
-
-def _scale_some(
-    features: Sequence[Feature], columns: list[pl.Series], method: Method, layout: Layout | None
-) -> tuple[list[pl.Series], Summary]:
-    """Scale the features' columns, which weights may follow."""
-    frame, columns = pl.DataFrame(columns), columns[: len(features)]
-    encoding = Encoding(tuple(features), precision_of(series.dtype for series in columns))
-    encode = partial(encoding.block, missing=None)
-    if layout:
-        blocks = [layout.block(frame, encode)]
-    else:
-        blocks = pool.run(encode, [*frame.iter_slices(most_rows(encoding.width))] or [frame])
-    rows = InMemory(blocks)
-    summary = rows.fold(partial(summarize, method), merge_summaries)
-    summary = summary._replace(n_rows=frame.height, n_weightless=0)
-    check_usable(summary, encoding)
-    scaling = Scaling.learn(rows, summary, encoding, method, "euclidean")
-    parts = pool.run(lambda block: scaling.apply(block).columns(), blocks)
-    parts = [parts[0].take(layout.slots, axis=1)] if layout else parts
-    chunks = zip(*(_split(part, encoding) for part in parts), strict=True)
-    return [*map(_like, columns, chunks)], summary
 
 
 def _check(values: pl.DataFrame, inputs: Inputs) -> None:
@@ -136,22 +105,3 @@ def _check(values: pl.DataFrame, inputs: Inputs) -> None:
 def _complete(values: pl.DataFrame, inputs: Inputs) -> pl.Series:
     complete = ~np.any([*map(Feature.is_missing, inputs.features, values)], axis=0)
     return with_nulls(complete, np.flatnonzero(~complete)).alias("complete")
-
-
-def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
-    """A column for each feature. To slice one Series takes a tenth of the time to make another."""
-    joined, length = pl.Series(lines.ravel()), lines.shape[1]
-    for feature, own in zip(encoding.features, encoding.slices, strict=True):
-        if feature.kind == "array":
-            yield pl.Series(np.ascontiguousarray(lines[own].T))
-        else:
-            yield joined.slice(own.start * length, length)
-
-
-def _like(original: pl.Series, chunks: Sequence[pl.Series]) -> pl.Series:
-    """Scaled values in the precision of their column, with its nulls."""
-    scaled, dtype = reduce(pl.Series.append, chunks), scaled_dtype(original.dtype)
-    scaled = scaled if scaled.dtype == dtype else scaled.cast(dtype)
-    if not original.has_nulls():
-        return scaled
-    return scaled.zip_with(original.is_not_null(), pl.Series([None], dtype=dtype))

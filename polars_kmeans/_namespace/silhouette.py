@@ -13,7 +13,8 @@ from polars_kmeans._features.selection import Columns, existing
 from polars_kmeans._namespace.attach import Frame, attach, check_outputs
 from polars_kmeans._namespace.options import Options
 from polars_kmeans._namespace.space import embed
-from polars_kmeans._results.groups import By, key_names, small_codes
+from polars_kmeans._results.codes import small_codes
+from polars_kmeans._results.groups import By, key_names
 from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._scores.silhouette import silhouettes
 from polars_kmeans._scores.subset import by_label

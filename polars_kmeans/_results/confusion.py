@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from polars_kmeans._engine.matching import best_matching
 from polars_kmeans._features.selection import existing
-from polars_kmeans._results.groups import By, Coded, Group, as_categories, collect_groups, unclaimed
+from polars_kmeans._results.codes import Coded, as_categories
+from polars_kmeans._results.groups import By, Group, collect_groups, unclaimed
 from polars_kmeans._scores import agreement
 from polars_kmeans.errors import ClusterError
 

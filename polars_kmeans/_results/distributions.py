@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._engine import pool
-from polars_kmeans._results.groups import Coded, as_categories
+from polars_kmeans._results.codes import Coded, as_categories
 from polars_kmeans._results.variables import Variable
 from polars_kmeans.errors import ClusterError
 

@@ -8,7 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._features.selection import Columns
-from polars_kmeans._results.groups import By, Coded, Group, read_groups
+from polars_kmeans._results.codes import Coded
+from polars_kmeans._results.groups import By, Group, read_groups
 from polars_kmeans._results.labels import with_nulls
 from polars_kmeans._results.variables import Variable, is_categorical, variables
 

@@ -3,8 +3,6 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from polars_kmeans._engine.matching import best_matching
-
 Counts = NDArray[np.int64]
 
 
@@ -14,11 +12,6 @@ def contingency(a: ArrayLike, b: ArrayLike) -> Counts:
     height, width = down.max(initial=-1) + 1, across.max(initial=-1) + 1
     counts = np.bincount(down * width + across, minlength=height * width)
     return counts.reshape(height, width).astype(np.int64, copy=False)
-
-
-def accuracy(counts: Counts) -> float:
-    """The share of rows that agree under the best one-to-one matching of the codes."""
-    return float(counts[best_matching(-counts)].sum() / counts.sum())
 
 
 def adjusted_rand(counts: Counts) -> float:

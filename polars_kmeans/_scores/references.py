@@ -68,9 +68,8 @@ def _bounding_box(centered: Array, weights: Array, box: Box) -> tuple[Array | No
     axes = None
     if box == "pca" and centered.shape[1] > 1:
         axes = np.linalg.svd(centered * np.sqrt(weights)[:, None], full_matrices=False)[2]
-        axes *= np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)[
-            :, None
-        ]  # fix the signs
+        signs = np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)
+        axes *= signs[:, None]  # which the decomposition leaves to chance
         centered = centered @ axes.T
     return axes, centered.min(axis=0), centered.max(axis=0)
 
