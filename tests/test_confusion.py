@@ -90,3 +90,10 @@ def test_too_many_cells_to_draw_are_declared():
 def test_errors(data, message):
     with pytest.raises(pk.ClusterError, match=message):
         pl.DataFrame(data).cluster.confusion("truth")
+
+
+@pytest.mark.parametrize("dtype", [pl.Duration, pl.Binary])
+def test_labels_that_have_no_text_are_refused(dtype):
+    frame = pl.DataFrame({"cluster": pl.Series([0, 1]).cast(dtype), "truth": ["a", "b"]})
+    with pytest.raises(pk.ClusterError, match="not categories"):
+        frame.cluster.confusion("truth")

@@ -47,7 +47,7 @@ def attach(
     result = rows.map_batches(as_struct, pl.Struct(fields), is_elementwise=row_by_row)
     unnested = frame.with_columns(result.alias(_RESULT)).unnest(_RESULT)
     renamed = unnested.with_columns(map(pl.Expr.alias, map(pl.col, fields), outputs))
-    return renamed.drop(pl.selectors.starts_with(_RESULT))
+    return renamed.drop(*fields)
 
 
 def check_outputs(name: str, outputs: Collection[str], protected: Collection[str]) -> None:

@@ -79,7 +79,7 @@ def as_categories(values: pl.Series, argument: str) -> pl.Series:
         known = values.alias("").fill_nan(None)
         if (known.is_finite() & (known == known.round())).all():
             return known.cast(pl.Int64).alias(values.name)
-    elif not values.dtype.is_nested() and values.dtype != pl.Object:
+    elif not values.dtype.is_nested() and values.dtype not in (pl.Object, pl.Duration, pl.Binary):
         return values
     raise ClusterError(
         f"`{argument}` is {values.name!r}, which holds {values.dtype} values and not categories. "
