@@ -5,15 +5,18 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from samples import blobs, column, labels_of, table
 
 import polars_kmeans as pk
-from polars_kmeans._engine import progress
+from polars_kmeans._engine import pool, progress
+from polars_kmeans._results import scaled
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 
@@ -115,3 +118,31 @@ def test_progress(monkeypatch, capsys, wanted, terminal, patience, shown):
     monkeypatch.setattr(progress, "_PATIENCE_SECONDS", patience)
     column(1, 2, 9).cluster.fit(k=2, progress=wanted)
     assert bool(capsys.readouterr().err) == shown
+
+
+def test_no_task_calls_polars(monkeypatch, tiny_blocks):
+    """Inside a query every thread of Polars may be waiting for our tasks, so that would hang."""
+    called = set()
+
+    def watch(frame, *_):
+        if frame.f_globals.get("__name__", "").startswith("polars."):
+            called.add(frame.f_code.co_name)
+
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.normal(size=200), "n": rng.integers(9, size=200)}).with_columns(
+        day=pl.col("n").cast(pl.Date),
+        kind=pl.col("n").cast(str) + "a",
+        gaps=pl.col("n").replace(3, None),
+    )
+    monkeypatch.setattr(scaled, "_VALUES_AT_ONCE", 1)
+    pool._pool.cache_clear()
+    threading.setprofile(watch)
+    try:
+        for columns in (["x", "n"], frame.columns):
+            model = frame.cluster.fit(columns, k=3, scale="robust", streaming=True)
+            frame.cluster.kmeans(columns, k=3, scale="zscore").cluster.silhouette(model=model)
+            frame.cluster.predict(model).cluster.scale(columns).cluster.scale(columns, by="cluster")
+    finally:
+        threading.setprofile(None)
+        pool._pool.cache_clear()
+    assert called == {"thread_pool_size"}

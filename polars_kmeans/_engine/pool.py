@@ -1,15 +1,19 @@
 """One thread pool for all kernels.
 
 Polars calls us from several of its own threads at once, which Numba's own parallel layers do not
-survive. So kernels are serial, release the GIL, and share this pool. A task may run short
-tasks of its own, since it does all those that no other thread has begun.
+survive. So kernels are serial, release the GIL, and share this pool.
+
+A task must not call Polars: within a query, all of its threads may be waiting for that very task.
 """
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from functools import cache
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
@@ -21,10 +25,12 @@ from polars_kmeans._engine.blocks import Array
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_in_task = ContextVar("in_task", default=False)
+
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(pl.thread_pool_size(), "polars_kmeans")
+    return ThreadPoolExecutor(pl.thread_pool_size(), "polars_kmeans", _in_task.set, (True,))
 
 
 if hasattr(os, "register_at_fork"):
@@ -33,7 +39,7 @@ if hasattr(os, "register_at_fork"):
 
 def _notice_interrupt() -> None:
     """Python raises Ctrl-C on the main thread only. Inside a query, any call to Polars does."""
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is not threading.main_thread() and not _in_task.get():
         pl.Series([0]).sum()
 
 
@@ -46,8 +52,8 @@ def run(
 ) -> list[Result]:
     """Do a task for each item, on all cores, and return the results in order.
 
-    Short tasks also run on this thread. Long ones watch a `stop` flag, and this thread stays free
-    to raise it on Ctrl-C. With a `title`, the progress bar counts the items.
+    Short tasks also run on this thread, and so may nest. Long ones watch a `stop` flag, and this
+    thread stays free to raise it on Ctrl-C. With a `title`, the progress bar counts the items.
     """
     if len(items) == 1 and stop is None:
         return [task(items[0])]
@@ -80,3 +86,18 @@ def run(
     finally:
         halt[0] = True
     return [results[index] for index in range(len(items))]
+
+
+def feed(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `run`, for items that this thread makes as the cores need them. It may call Polars."""
+    items = iter(items)
+    first = [*islice(items, 2)]
+    if len(first) < 2:
+        yield from map(task, first)
+        return
+    running: deque[Future[Result]] = deque()
+    for item in chain(first, items):
+        running.append(_pool().submit(task, item))
+        if len(running) > pl.thread_pool_size():
+            yield running.popleft().result()
+    yield from map(Future.result, running)

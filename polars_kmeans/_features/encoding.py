@@ -1,10 +1,10 @@
 """From a frame to a block of unscaled numbers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import repeat
-from typing import Any, Literal, Self
+from itertools import accumulate, repeat
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,21 @@ _PLAIN: dict[Precision, frozenset[object]] = {
     "float32": frozenset([pl.Float32]),
     "float64": frozenset([pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8]),
 }
+
+
+class Numbers(NamedTuple):
+    """A frame as NumPy, on which any thread may work."""
+
+    matrices: list[Array]  # side by side they give a block's columns; NaN is a missing value
+    weights: Array | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.matrices[0])
+
+    def take(self, rows: Array) -> "Numbers":
+        weights = None if self.weights is None else self.weights.take(rows)
+        return Numbers([matrix.take(rows, axis=0) for matrix in self.matrices], weights)
 
 
 @dataclass(frozen=True)
@@ -60,49 +75,37 @@ class Encoding:
     @cached_property
     def slices(self) -> list[slice]:
         """Each feature's columns in a block."""
-        ends = np.cumsum([feature.width for feature in self.features]).tolist()
+        ends = [*accumulate(feature.width for feature in self.features)]
         return [*map(slice, [0, *ends], ends)]
 
-    def encode(self, frame: pl.DataFrame) -> Iterator[Array]:
-        """A matrix for each feature."""
-        precision = pl.Float32 if self.precision == "float32" else pl.Float64
-        return map(Feature.encode, self.features, frame.get_columns(), repeat(precision))
+    def numbers(self, frame: pl.DataFrame, missing: Missing = "keep") -> Numbers:
+        """The first step to a block, and the only one that needs Polars."""
+        if missing == "raise":
+            self.refuse_missing(frame)
+        weighted = frame.width > len(self.features)
+        weights = frame.to_series(len(self.features)).cast(float).to_numpy() if weighted else None
+        if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
+            return Numbers([frame.to_numpy()[:, : self.width]], weights)
+        precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
+        return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
-    def block(
-        self, frame: pl.DataFrame, missing: Missing | None = "keep", checksum: Array | None = None
-    ) -> Block:
-        """Rows with a missing value get weight 0 or, if `missing` is None, keep their NaN.
+    def block(self, numbers: Numbers, screen: bool = True, checksum: Array | None = None) -> Block:
+        """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays.
 
         A block that serves one pass alone adds to a `checksum`, by which passes are compared.
         """
-        tiles = empty_tiles(frame.height, self.width, self.precision)
-        spans, weights = np.array([[0, len(tiles)]]), unit_weights(frame.height, tiles.shape[2])
-        block = Block(tiles, weights, spans, frame.height, lasting=checksum is None)
-        columns = self._place(frame, tiles)
-        if frame.width > len(self.features):
-            _weigh(block, frame.to_series(len(self.features)))
-        block.extremes = block.fill(columns, missing is not None, checksum)
+        tiles = empty_tiles(numbers.n_rows, self.width, self.precision)
+        spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
+        block = Block(tiles, weights, spans, numbers.n_rows, lasting=checksum is None)
+        if numbers.weights is not None:
+            _weigh(block, numbers.weights)
+        block.extremes = block.fill(_place_wide(numbers.matrices, tiles), screen, checksum)
         self.check_finite(*block.extremes)
-        if missing == "raise" and block.missing is not None:
-            self.refuse_missing(frame)
         return block
-
-    def _place(self, frame: pl.DataFrame, tiles: Array) -> dict[int, Array]:
-        """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
-        if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
-            place(frame.to_numpy()[:, : self.width], tiles, np.nan)
-            return {}
-        columns = {}
-        for own, values in zip(self.slices, self.encode(frame), strict=True):
-            if values.shape[1] == 1:
-                columns[own.start] = values
-            else:
-                place(values, tiles[:, own], np.nan)
-        return columns
 
     @cached_property
     def _plain(self) -> frozenset[object]:
-        """The types of column that Polars turns into a matrix just as `encode` would."""
+        """The types of column that Polars joins in one matrix just as the features would."""
         numbers = all(feature.kind == "number" for feature in self.features)
         return _PLAIN[self.precision] if numbers else frozenset()
 
@@ -142,8 +145,19 @@ def all_missing(name: str) -> ClusterError:
     return ClusterError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
 
 
-def _weigh(block: Block, values: pl.Series) -> None:
-    weights = values.cast(pl.Float64).to_numpy()
+def _place_wide(matrices: list[Array], tiles: Array) -> dict[int, Array]:
+    """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
+    columns, first = {}, 0
+    for matrix in matrices:
+        if (width := matrix.shape[1]) == 1:
+            columns[first] = matrix
+        else:
+            place(matrix, tiles[:, first : first + width], np.nan)
+        first += width
+    return columns
+
+
+def _weigh(block: Block, weights: Array) -> None:
     if len(bad := weights[(weights < 0) | (weights > LARGEST)]):
         raise ClusterError(
             f"`weights` holds {bad[0]:g}, but a weight must be from 0 to {LARGEST:g}. "

@@ -108,7 +108,8 @@ class Feature:
             return matrix.reshape(-1, self.size)
         if dtype.is_temporal():
             return _seconds(values)[:, None]
-        return (values if dtype == precision else values.cast(precision)).to_numpy()[:, None]
+        ready = dtype == precision or (dtype in (pl.Int64, pl.Int32) and not values.has_nulls())
+        return (values if ready else values.cast(precision)).to_numpy()[:, None]
 
     def is_missing(self, values: pl.Series) -> Array:
         """Which values are null or NaN."""

@@ -63,7 +63,7 @@ class Recipe:
 
     def block(self, frame: pl.DataFrame) -> Block:
         """Prepare a frame that holds the features by position."""
-        return self.apply(self.encoding.block(frame))
+        return self.apply(self.encoding.block(self.encoding.numbers(frame)))
 
     def apply(self, block: Block) -> Block:
         """Scale a block that the encoding made."""

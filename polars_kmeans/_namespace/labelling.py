@@ -1,7 +1,6 @@
 """The label columns of a new fit, on a whole frame or on each of its groups."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
 from typing import Literal
 
@@ -70,7 +69,7 @@ class Labelling:
         """One block with a span for each group, scaled within the groups."""
         options, encoding = self.options, Encoding.learn(self.inputs, lambda: InMemory([values]))
         layout = Layout(groups.counts, groups.rows)
-        block = layout.block(values, partial(encoding.block, missing=options.missing))
+        block = layout.block(encoding.numbers(values, options.missing), encoding.block)
         summary = summarize(options.scale, block)._replace(n_rows=values.height)
         check_usable(summary, encoding)
         rows = InMemory([block])

@@ -5,8 +5,6 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._engine import pool
-from polars_kmeans._engine.seam import concatenate
 from polars_kmeans._features import advice
 from polars_kmeans._features.encoding import Encoding
 from polars_kmeans._features.feature import Feature
@@ -23,7 +21,6 @@ from polars_kmeans._sources.table import check_usable
 from polars_kmeans.errors import ClusterError, check_choice
 
 _COMPLETE = "\0complete"
-_VALUES_AT_ONCE = 2**18
 
 
 def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
@@ -63,7 +60,7 @@ def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
         return lists
     counts = None if alone else lists.list.len().to_numpy().astype(np.intp)
     layout = None if counts is None else Layout(counts)
-    (scaled,), _ = scale_columns([feature], [values.alias("0")], method, layout)
+    (scaled,) = next(scale_columns([feature], [values.alias("0")], method, layout)).columns
     if counts is None:
         return pl.Series([scaled])
     import pyarrow
@@ -82,16 +79,12 @@ def _scale(
     flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
     # As a weight, the flag keeps rows that will be dropped out of the statistics.
     weights = [flag.fill_null(False) for flag in flags]
-    # Columns are independent, so a task takes a few short ones or a long one.
-    count = max(_VALUES_AT_ONCE // max(values.height, 1), 1)
-    shares = [slice(first, first + count) for first in range(0, len(features), count)]
-    results = pool.run(
-        lambda own: scale_columns(features[own], [*columns[own], *weights], method, layout), shares
-    )
-    for own, (_, summary) in zip(shares, results, strict=True):
-        check_usable(summary, Encoding(features[own], "float64"))
-        advice.about_row_numbers(inputs.selection, summary, own.start)
-    return [*concatenate([scaled for scaled, _ in results]), *flags]
+    scaled: list[pl.Series] = []
+    for some in scale_columns(features, columns, method, layout, weights):
+        check_usable(some.summary, some.encoding)
+        advice.about_row_numbers(inputs.selection, some.summary, len(scaled))
+        scaled += some.columns
+    return [*scaled, *flags]
 
 
 def _check(values: pl.DataFrame, inputs: Inputs) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._engine import pool
+from polars_kmeans._features.encoding import Numbers
 from polars_kmeans._results.components import Components
 from polars_kmeans._results.groups import Group
 from polars_kmeans._results.model import KMeansModel
@@ -124,15 +125,17 @@ def _keeps_units(model: KMeansModel) -> bool:
 
 def _embedded(group: Group, model: KMeansModel) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
     """The usable rows in the fitted space, one dimension a row, and which rows those are."""
+    encoding = model.recipe.encoding
     named = {values.name: values for values in group.columns}
     features = pl.DataFrame({str(i): named[name] for i, name in enumerate(model.features)})
 
-    def embed(part: pl.DataFrame) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
-        block = model.recipe.block(part)
+    def embed(numbers: Numbers) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
+        block = model.recipe.apply(encoding.block(numbers))
         columns, usable = block.columns(), block.usable()
         return columns if block.missing is None else columns[:, usable], usable
 
-    columns, usable = zip(*pool.run(embed, cut(features, len(model.recipe.names))), strict=True)
+    parts = map(encoding.numbers, cut(features, encoding.width))
+    columns, usable = zip(*pool.feed(embed, parts), strict=True)
     return np.hstack(columns), np.concatenate(usable)
 
 

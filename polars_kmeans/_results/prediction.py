@@ -12,6 +12,7 @@ from polars_kmeans._engine.blocks import Array, Columns
 from polars_kmeans._engine.pruning import Centers, nearest
 from polars_kmeans._engine.scoring import score
 from polars_kmeans._features import advice
+from polars_kmeans._features.encoding import Numbers
 from polars_kmeans._features.recipe import Recipe
 from polars_kmeans._results.labels import LabelColumns
 from polars_kmeans._sources.memory import cut
@@ -31,9 +32,9 @@ class Predictor:
         direct = not distance and self._can_score(frame)
         # Without a block to hold, larger slices cost no memory and fewer calls.
         slices = cut(frame, -(-encoding.width // 8) if direct else encoding.width)
-        starts = [0, *accumulate(map(len, slices))]
+        parts = zip([0, *accumulate(map(len, slices))], map(encoding.numbers, slices), strict=False)
         label = partial(self._directly if direct else self._by_block, output)
-        extremes = np.array(pool.run(lambda i: label(starts[i], slices[i]), range(len(slices))))
+        extremes = np.array([*pool.feed(lambda part: label(*part), parts)])
         batch = np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
         advice.about_range(encoding, self.recipe.extremes, batch, frame.height)
         return output.series()
@@ -43,25 +44,18 @@ class Predictor:
         large = frame.height * encoding.width >= DIRECT_FROM
         return large and euclidean and encoding.width == frame.width and bool(self.centers.screen)
 
-    def _by_block(self, output: LabelColumns, start: int, frame: pl.DataFrame) -> Array:
-        block = self.recipe.block(frame)
+    def _by_block(self, output: LabelColumns, start: int, rows: Numbers) -> Array:
+        block = self.recipe.apply(self.recipe.encoding.block(rows))
         output.fill(start, block, self.centers.values, nearest(block, self.centers), self.numbers)
         return block.extremes
 
-    def _directly(self, output: LabelColumns, start: int, frame: pl.DataFrame) -> Array:
-        encoding, scaling, rows = (
-            self.recipe.encoding,
-            self.recipe.scaling,
-            slice(start, start + frame.height),
-        )
-        columns = Columns(
-            dict(enumerate(encoding.encode(frame))),
-            frame.height,
-            encoding.width,
-            encoding.precision,
-        )
+    def _directly(self, output: LabelColumns, start: int, rows: Numbers) -> Array:
+        encoding, scaling = self.recipe.encoding, self.recipe.scaling
+        single = dict(enumerate(column for matrix in rows.matrices for column in matrix.T))
+        columns = Columns(single, rows.n_rows, encoding.width, encoding.precision)
+        labels = output.labels[start : start + rows.n_rows]
         missing, extremes = score(
-            columns, scaling.shift, scaling.spread, self.centers, self.numbers, output.labels[rows]
+            columns, scaling.shift, scaling.spread, self.centers, self.numbers, labels
         )
         output.missing.append(start + missing)
         encoding.check_finite(*extremes)

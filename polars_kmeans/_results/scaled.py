@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,11 +10,13 @@ import polars as pl
 from polars_kmeans._engine import pool
 from polars_kmeans._engine.blocks import Array, most_rows
 from polars_kmeans._engine.seam import InMemory
-from polars_kmeans._features.encoding import Encoding, precision_of
+from polars_kmeans._features.encoding import Encoding, Numbers, precision_of
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.scaling import Method, Scaling
 from polars_kmeans._features.summary import Summary, merge_summaries, summarize
 from polars_kmeans._sources.grouped import Layout
+
+_VALUES_AT_ONCE = 2**18
 
 
 def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
@@ -23,24 +26,55 @@ def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
     return pl.Float32() if dtype == pl.Float32 else pl.Float64()
 
 
+class Scaled(NamedTuple):
+    """Some of the columns, and what was found in them."""
+
+    columns: list[pl.Series]
+    encoding: Encoding
+    summary: Summary
+
+
 def scale_columns(
-    features: Sequence[Feature], columns: list[pl.Series], method: Method, layout: Layout | None
-) -> tuple[list[pl.Series], Summary]:
-    """Scale the features' columns, which weights may follow."""
-    frame, columns = pl.DataFrame(columns), columns[: len(features)]
+    features: Sequence[Feature],
+    columns: Sequence[pl.Series],
+    method: Method,
+    layout: Layout | None = None,
+    weights: Sequence[pl.Series] = (),
+) -> Iterator[Scaled]:
+    """Columns are independent, so a task takes a few short ones or a long one."""
+    count = max(_VALUES_AT_ONCE // max(len(columns[0]), 1), 1)
+    shares = [slice(first, first + count) for first in range(0, len(features), count)]
+    tasks = (_read(features[own], columns[own], weights, whole=bool(layout)) for own in shares)
+    results = pool.feed(lambda task: _scale(*task, method, layout), tasks)
+    for own, (encoding, parts, summary) in zip(shares, results, strict=True):
+        chunks = zip(*(_split(part, encoding) for part in parts), strict=True)
+        yield Scaled([*map(_like, columns[own], chunks)], encoding, summary)
+
+
+def _read(
+    features: Sequence[Feature],
+    columns: Sequence[pl.Series],
+    weights: Sequence[pl.Series],
+    whole: bool,
+) -> tuple[Encoding, list[Numbers]]:
     encoding = Encoding(tuple(features), precision_of(series.dtype for series in columns))
-    encode = partial(encoding.block, missing=None)
-    if layout:
-        blocks = [layout.block(frame, encode)]
-    else:
-        blocks = pool.run(encode, [*frame.iter_slices(most_rows(encoding.width))] or [frame])
+    frame, size = pl.DataFrame([*columns, *weights]), most_rows(encoding.width)
+    slices = [frame] if whole or frame.height <= size else frame.iter_slices(size)
+    return encoding, [*map(encoding.numbers, slices)]
+
+
+def _scale(
+    encoding: Encoding, parts: list[Numbers], method: Method, layout: Layout | None
+) -> tuple[Encoding, list[Array], Summary]:
+    """Consecutive stretches of scaled rows, each with a line for each column."""
+    encode = partial(encoding.block, screen=False)
+    blocks = [layout.block(parts[0], encode)] if layout else pool.run(encode, parts)
     rows = InMemory(blocks)
     summary = rows.fold(partial(summarize, method), merge_summaries)
     scaling = Scaling.learn(rows, summary, encoding, method, "euclidean")
-    parts = pool.run(lambda block: scaling.apply(block).columns(), blocks)
-    parts = [parts[0].take(layout.slots, axis=1)] if layout else parts
-    chunks = zip(*(_split(part, encoding) for part in parts), strict=True)
-    return [*map(_like, columns, chunks)], summary._replace(n_rows=frame.height, n_weightless=0)
+    lines = pool.run(lambda block: scaling.apply(block).columns(), blocks)
+    summary = summary._replace(n_rows=sum(part.n_rows for part in parts), n_weightless=0)
+    return encoding, [lines[0].take(layout.slots, axis=1)] if layout else lines, summary
 
 
 def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:

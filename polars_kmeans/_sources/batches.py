@@ -11,13 +11,14 @@ import polars as pl
 
 from polars_kmeans._engine import pool, progress
 from polars_kmeans._engine.blocks import Array, Block, most_rows
-from polars_kmeans._features.encoding import Encoding
+from polars_kmeans._features.encoding import Encoding, Numbers
 from polars_kmeans._features.inputs import Inputs, numbered, read
 from polars_kmeans._features.selection import literal
 from polars_kmeans.errors import ClusterError
 
 Result = TypeVar("Result")
 
+_WINDOW = 4  # batches whose results are held at once
 # How far a sum may stray between passes, relative to its terms, by rounding upstream.
 _ROUNDING = {"float32": 1e-6, "float64": 1e-11}
 
@@ -40,23 +41,20 @@ class _Batches:
     query: pl.LazyFrame
     inputs: Inputs
     width: int
-    title: str = "Reading"
-    n_rows: int | None = None
 
     def fold(
         self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        merged: list[Result] = []
-        done = 0
-        for window in self._windows():
-            merged = [merge(merged + pool.run(step, window))]
-            progress.advance(self.title, done := done + sum(map(len, window)), self.n_rows)
-        return merged[0] if merged else step(read(self.query.clear(), self.inputs.columns))
+        return _merged(merge, map(step, self.read("Reading")))
 
-    def _windows(self) -> Iterator[list[pl.DataFrame]]:
-        frames = self._frames()
-        while window := list(islice(frames, pl.thread_pool_size())):
-            yield window
+    def read(self, title: str, n_rows: int | None = None) -> Iterator[pl.DataFrame]:
+        """The frames, of which there is at least one, with a progress bar."""
+        done = 0
+        for frame in self._frames():
+            yield frame
+            progress.advance(title, done := done + frame.height, n_rows)
+        if not done:
+            yield read(self.query.clear(), self.inputs.columns)
 
     def _frames(self) -> Iterator[pl.DataFrame]:
         """Batches as Polars makes them, which saves a copy, unless they are very small or large."""
@@ -96,18 +94,21 @@ class _Blocks:
         if self.first is not None:
             inputs, n_rows = inputs.without_text(), int(self.first[-1, 0])
         self.n_passes += 1
-        title = f"Pass {self.n_passes}"
-        batches = _Batches(self.table.query, inputs, self.encoding.width, title, n_rows)
+        batches = _Batches(self.table.query, inputs, self.encoding.width)
+        frames = map(inputs.checked, batches.read(f"Pass {self.n_passes}", n_rows))
+        numbers = (self.encoding.numbers(frame, inputs.missing) for frame in frames)
         result: Result
-        checksum, result = batches.fold(partial(self._step, step), partial(_merge, merge))
+        checksum, result = _merged(
+            partial(_merge, merge), pool.feed(partial(self._step, step), numbers)
+        )
         if self.first is None:
             self.first = checksum
         self._check_unchanged(self.first, checksum)
         return result
 
-    def _step(self, step: Callable[[Block], Result], frame: pl.DataFrame) -> tuple[Array, Result]:
-        inputs, checksum = self.table.inputs, np.zeros((5, self.encoding.width))
-        block = self.encoding.block(inputs.checked(frame), inputs.missing, checksum)
+    def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
+        checksum = np.zeros((5, self.encoding.width))
+        block = self.encoding.block(numbers, checksum=checksum)
         checksum[3], checksum[4] = block.weights.sum(), block.n_rows
         return checksum, step(block)
 
@@ -124,6 +125,13 @@ class _Blocks:
                 f"{self.n_passes} read {now[-1, 0]:,.0f} with other sums. A streaming fit reads it "
                 "several times, so sink it to a file first, or seed any sampling in the query."
             )
+
+
+def _merged(merge: Callable[[list[Result]], Result], results: Iterator[Result]) -> Result:
+    merged: list[Result] = []
+    while window := [*islice(results, _WINDOW)]:
+        merged = [merge(merged + window)]
+    return merged[0]
 
 
 def _merge(

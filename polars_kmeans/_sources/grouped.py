@@ -9,6 +9,7 @@ import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._engine.blocks import Array, Block, slots_of, spans_of
+from polars_kmeans._features.encoding import Numbers
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,14 @@ class Layout:
         self.slots = slots_of(counts, lanes)  # each row's place in the block
         if rows is not None:
             self.slots[rows] = self.slots.copy()
-        sources = np.zeros(self.spans[-1, 1] * lanes, np.uint32)
-        sources[self.slots] = np.arange(len(self.slots), dtype=np.uint32)
-        self._sources, self._padding = pl.Series(sources), (sources == 0).reshape(-1, lanes)
+        sources = np.zeros(self.spans[-1, 1] * lanes, np.intp)
+        sources[self.slots] = np.arange(len(self.slots))
+        self._sources, self._padding = sources, (sources == 0).reshape(-1, lanes)
         self._padding.flat[self.slots[0]] = False
 
-    def block(self, frame: pl.DataFrame, encode: Callable[[pl.DataFrame], Block]) -> Block:
+    def block(self, numbers: Numbers, encode: Callable[[Numbers], Block]) -> Block:
         """A span for each group. The padding is copies of the first row, marked as missing."""
-        block, padding = encode(frame[self._sources]), self._padding
+        block, padding = encode(numbers.take(self._sources)), self._padding
         missing = padding.copy() if block.missing is None else padding | (block.missing > 0)
         weights = np.where(padding, 0.0, block.weights)
         return replace(block, spans=self.spans, weights=weights, missing=missing.view(np.int8))

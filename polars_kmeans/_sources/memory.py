@@ -1,7 +1,6 @@
 """A table in memory: its blocks are made once and kept."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import polars as pl
 
@@ -29,4 +28,5 @@ class MemoryTable:
 
     def blocks(self, encoding: Encoding) -> InMemory[Block]:
         slices = cut(self.inputs.checked(self.frame), encoding.width)
-        return InMemory(pool.run(partial(encoding.block, missing=self.inputs.missing), slices))
+        numbers = (encoding.numbers(part, self.inputs.missing) for part in slices)
+        return InMemory([*pool.feed(encoding.block, numbers)])

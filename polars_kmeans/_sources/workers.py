@@ -93,5 +93,6 @@ def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
 
 def _blocks(partition: Partition, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
     frame = inputs.checked(_frames(partition, inputs).parts[0])
-    blocks = [encoding.block(part, inputs.missing) for part in cut(frame, encoding.width)]
+    parts = cut(frame, encoding.width)
+    blocks = [encoding.block(encoding.numbers(part, inputs.missing)) for part in parts]
     return _Held(blocks, sum(block.tiles.nbytes for block in blocks))
