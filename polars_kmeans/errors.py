@@ -2,7 +2,12 @@
 
 import warnings
 from collections.abc import Collection
+from inspect import currentframe
+from itertools import takewhile
 from numbers import Integral
+from traceback import walk_stack
+
+_PASSED_OVER = "polars_kmeans", "polars", "contextlib"
 
 
 class ClusterError(ValueError):
@@ -13,9 +18,11 @@ class ClusterWarning(UserWarning):
     """The call went through, but its result may not be what was meant."""
 
 
-def warn(message: str) -> None:
-    """Issue a `ClusterWarning`."""
-    warnings.warn(message, ClusterWarning, stacklevel=2)
+def warn(message: str, category: type[Warning] = ClusterWarning) -> None:
+    """Issue a warning at the line that called this package."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
+    inside = takewhile(lambda name: name.partition(".")[0] in _PASSED_OVER, modules)
+    warnings.warn(message, category, stacklevel=1 + len([*inside]))
 
 
 def check_choice(

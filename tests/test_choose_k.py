@@ -208,3 +208,14 @@ def test_small_integer_types_do_not_overflow():
     assert_frame_equal(
         *(frame.cluster.choose_k(scale="none", **o).table for o in (narrow, options))
     )
+
+
+def test_on_long_tails_the_answer_does_not_follow_k_max():
+    values = np.random.default_rng(0).lognormal(size=(1500, 12)) * np.random.default_rng(
+        1
+    ).lognormal(sigma=0.3, size=(1500, 1))
+    choices = [table(values).cluster.choose_k(scale="zscore", k_max=most) for most in (12, 16)]
+    assert [
+        choice.picks["gap"] >= most - 1 for choice, most in zip(choices, (12, 16), strict=True)
+    ] == [True, True]
+    assert choices[0].k == choices[1].k == choices[0].picks["silhouette"]

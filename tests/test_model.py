@@ -220,3 +220,17 @@ def test_a_model_refuses_a_feature_that_looks_at_other_rows(feature):
 def test_given_numbers_are_kept_or_refused():
     with pytest.raises(pk.ClusterError, match=r"\[1, 2\].*from 0 to 1"):
         column(0, 11).cluster.fit(init=column(0, 11).with_columns(cluster=pl.Series([2, 1])))
+
+
+@pytest.mark.parametrize("n", [1000, 200_000])
+def test_a_refit_keeps_its_segments_unless_others_are_far_better(n):
+    def corners(width, height):
+        places = np.array([[0, 0], [width, 0], [0, height], [width, height]]).repeat(n // 4, axis=0)
+        return table(places + np.random.default_rng(0).normal(scale=0.5, size=places.shape))
+
+    model = corners(11, 10).cluster.fit(k=2, scale="none")
+    for height, same in ((10.5, True), (30, False)):
+        later = corners(10, height)
+        refitted = later.cluster.fit(init=model)
+        halves = later.select(refitted.expr())["cluster"] == later.select(model.expr())["cluster"]
+        assert halves.mean() == (1 if same else 0.5)

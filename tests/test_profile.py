@@ -95,3 +95,8 @@ def test_sentences():
 def test_a_missing_label_column():
     with pytest.raises(pk.ClusterError, match=r"`label` is 'segment'.*'plan'"):
         SMALL.cluster.profile(label="segment")
+
+
+def test_a_year_has_no_thousands_separator():
+    frame = pl.DataFrame({"born": [1960, 1980], "paid": [1000, 2000], "cluster": [0, 1]})
+    assert frame.cluster.profile()["text"].to_list() == ["1960", "1,000", "1980", "2,000"]

@@ -84,3 +84,15 @@ def test_a_missing_export_package(monkeypatch, tmp_path):
 def test_bad_arguments(options):
     with pytest.raises(pk.ClusterError, match=next(iter(options))):
         PAIRS.cluster.report("a", "b", **options)
+
+
+def test_clusters_of_logarithms_are_described_in_the_columns_own_units(penguins):
+    logs = pl.col("bill_length_mm", "body_mass_g").log()
+    report = penguins.cluster.report(logs, k=2, scale="zscore", n_refs=5, n_resamples=2)
+    overall = report.profile.filter(column="body_mass_g")["overall"]
+    assert overall.to_list() == pytest.approx([penguins["body_mass_g"].mean()] * 2)
+    with pytest.raises(NameError, match="columns"):  # rather than fit the plain columns
+        exec(report.code, {"df": penguins})
+    again = {"df": penguins, "columns": logs}
+    exec(report.code, again)
+    assert again["model"].wcss == report.model.wcss

@@ -7,6 +7,7 @@ import numpy as np
 from polars_kmeans._engine import effort, progress
 from polars_kmeans._engine.blocks import Array
 from polars_kmeans._engine.lloyd import Solution, best_of, lloyd
+from polars_kmeans._engine.refit import faithful
 from polars_kmeans._engine.sample import Sample, draw
 from polars_kmeans._engine.seam import Passes, Rows, together
 from polars_kmeans._engine.search import SAMPLE_TOL, Start, search
@@ -60,7 +61,10 @@ class Fitter:
     def _starts(self, k: int, given: Array | None) -> list[Start]:
         if given is not None and self.settings.algorithm == "lloyd":
             return [Start(given)]
-        return search(self.sample(k), k, given, self.settings)
+        starts = search(self.sample(k), k, given, self.settings)
+        if given is not None and self.settings.refit:
+            return [faithful(self.sample(k), given, starts[0], self.settings)]
+        return starts
 
     def _polish(self, contests: list[list[Start]], keep_labels: bool = False) -> list[Solution]:
         runs = [self._finish(start, keep_labels) for starts in contests for start in starts]

@@ -19,6 +19,7 @@ class Settings:
     tol: float | None = None
     seed: int = 0
     spherical: bool = False  # rows have length 1, and so must centres
+    refit: bool = False  # the given centres are clusters whose meaning should last
 
     def salt(self, purpose: str) -> np.uint64:
         """A seed for one use of randomness, unrelated to those for other uses and other seeds."""

@@ -74,7 +74,7 @@ class Study:
     def model(self, solution: Solution, given: Array | None = None) -> KMeansModel:
         if given is None:
             numbers = numbering.by_size(solution.centers, solution.sizes)
-        elif self.options.algorithm != "auto":  # each centre descends from a given one
+        elif self.options.algorithm != "auto" or self.options.earlier:  # already in their order
             numbers = np.arange(len(given), dtype=np.int32)
         else:
             numbers = numbering.by_match(solution.centers, given)

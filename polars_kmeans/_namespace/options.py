@@ -17,6 +17,11 @@ from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None
 
+_ELSEWHERE = {
+    "streaming": "Use `fit(streaming=True)` or `choose_k(streaming=True)`, and then `predict`.",
+    "model": "Use `predict(model)` to label rows by a model, or `init=model` to refit it.",
+}
+
 
 class FitOptions(TypedDict, total=False):
     """Keywords that every fitting verb takes. `Cluster.fit` describes them."""
@@ -61,7 +66,10 @@ class Options:
     def of(cls, given: FitOptions) -> Self:
         known = [option.name for option in fields(cls)]
         for name in given.keys() - set(known):
-            raise ClusterError(f"There is no option `{name}`. A fit takes: {', '.join(known)}.")
+            raise ClusterError(
+                f"There is no option `{name}` here. "
+                + _ELSEWHERE.get(name, f"A fit takes: {', '.join(known)}.")
+            )
         if isinstance(model := given.get("init"), KMeansModel):
             for name, own in (("scale", model.scale), ("metric", model.metric)):
                 if given.get(name) not in (None, own):
@@ -106,6 +114,7 @@ class Options:
             None if self.tol is None else float(self.tol),
             int(self.seed),
             spherical=self.metric != "euclidean",
+            refit=self.earlier is not None and self.algorithm == "auto",
         )
 
     @property

@@ -23,7 +23,7 @@ from polars_kmeans._results.model import KMeansModel
 from polars_kmeans._results.profile import group_profile
 from polars_kmeans._results.report import Report
 from polars_kmeans._sources.memory import MemoryTable
-from polars_kmeans.errors import ClusterError, ClusterWarning, check_count
+from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn
 
 _CHOICE_OPTIONS = [option.name for option in fields(Criteria)]
 _OTHER_OPTIONS = [*_CHOICE_OPTIONS, "n_resamples"]
@@ -65,7 +65,11 @@ def report(
 
     features = model.recipe.inputs(labelled).selection.columns
     (group,) = collect_groups(labelled, features, label, None)
-    profile = group_profile(group)
+    described = group
+    if model.recipe.computed:  # a logarithm that has its source's name would pass for the source
+        own = {name: name if name in data.columns else each for name, each in features.items()}
+        (described,) = collect_groups(labelled, own, label, None)
+    profile = group_profile(described)
     compared = None if truth is None else confusion(labelled, truth, label=label)
     return Report(
         model=model,
@@ -74,10 +78,10 @@ def report(
         stability=stability,
         sensitivity=sensitivity,
         confusion=compared,
-        columns=_roles(data.schema, group, truth, options.get("weights")),
+        columns=_roles(data.schema, group, model, truth, options.get("weights")),
         settings={name: written(name, value) for name, value in given.items()},
         warnings=tuple(noted),
-        charts=report_charts(group, model, profile, choice, compared),
+        charts=report_charts(group, described, model, profile, choice, compared),
         code=reproduction(model, fitting, given, truth),
     )
 
@@ -106,9 +110,8 @@ def _noting_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", ClusterWarning)
         yield noted
     for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
-        if category is ClusterWarning:
-            noted.append(message)
-        warnings.warn(message, category, stacklevel=2)
+        noted += [message] * (category is ClusterWarning)
+        warn(message, category)
 
 
 def _criteria(k: int | str, checked: Options, options: dict[str, Any]) -> Criteria | None:
@@ -127,12 +130,15 @@ def _model(study: Study, choice: KChoice | None, k: int | Literal["auto"]) -> KM
     return fitted(study, k)
 
 
-def _roles(schema: pl.Schema, group: Group, truth: str | None, weights: str | None) -> pl.DataFrame:
+def _roles(
+    schema: pl.Schema, group: Group, model: KMeansModel, truth: str | None, weights: str | None
+) -> pl.DataFrame:
     """What became of each column, the features first."""
     others = {truth: "known classes", weights: "weights"}
-    rows: dict[str, tuple[pl.DataType, str, int | None]] = {
-        values.name: (values.dtype, "clustered on", _missing(values)) for values in group.columns
-    }
+    rows: dict[str, tuple[pl.DataType, str, int | None]] = {}
+    for values in group.columns:
+        role = "clustered on" + ", through an expression" * (values.name in model.recipe.computed)
+        rows[values.name] = values.dtype, role, _missing(values)
     for name, dtype in schema.items():
         rows.setdefault(name, (dtype, others.get(name, "not used"), None))
     table = [(name, str(dtype.base_type()), *rest) for name, (dtype, *rest) in rows.items()]

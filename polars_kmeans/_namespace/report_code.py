@@ -25,11 +25,9 @@ def reproduction(
         "import polars_kmeans",
         "",
         f"# df is the table that was analysed. Polars was version {pl.__version__}.",
-        *(
-            f"# First add to it the column {str(expr)!r}."
-            for expr in model.recipe.computed.values()
-        ),
-        f"columns = {list(model.features)!r}",
+        "# columns holds the names and expressions that the report was given."
+        if model.recipe.computed
+        else f"columns = {list(model.features)!r}",
         f"model = df.cluster.fit(columns{_arguments({'k': model.k, **fitting})})",
         "labelled = df.cluster.predict(model)",
         f"report = df.cluster.report(columns{_arguments(whole)})",

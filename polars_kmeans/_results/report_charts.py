@@ -26,7 +26,8 @@ _LABEL = "cluster"
 
 
 def report_charts(
-    group: Group,
+    fitted: Group,
+    described: Group,
     model: KMeansModel,
     profile: pl.DataFrame,
     choice: KChoice | None,
@@ -35,9 +36,11 @@ def report_charts(
     """The charts of each section of the page."""
     scatters = [views.scatter, views.scatter3d][: len(model.recipe.names) - 1]
     return {
-        "overview": [view(group, label=_LABEL, model=model) for view in scatters],
+        "overview": [view(fitted, label=_LABEL, model=model) for view in scatters],
         "profile": [views.profile_map(profile, label=_LABEL)],
-        "distributions": [_distribution(group, values) for values in _most_telling(group, profile)],
+        "distributions": [
+            _distribution(described, values) for values in _most_telling(described, profile)
+        ],
         "choice": [choice.plot(method) for method in usual_methods(choice.table)] if choice else [],
         "confusion": [confusion.plot()] if confusion else [],
     }

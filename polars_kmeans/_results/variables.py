@@ -89,4 +89,5 @@ def _rounded(value: float, spread: float) -> str:
     if spread < 1e-5 or abs(value) >= 1e15:
         return f"{value:,.4g}"
     decimals = max(0, 1 - int(np.floor(np.log10(spread))))
-    return f"{value:z,.{decimals}f}"
+    like_a_year = 1500 < value < 2200 and spread < 60
+    return f"{value:z{'' if like_a_year else ','}.{decimals}f}"

@@ -21,6 +21,8 @@ def recommend(scores: dict[str, Array], picks: dict[str, int], trimmed: bool) ->
     k, clauses, rising = _by_gap(scores, picks) if "gap" in picks else _without_gap(picks, k_max)
     if k > 1:
         clauses += _on_strength(k, scores, picks)
+    elif picks.get("elbow", 1) > 1:
+        clauses.append(f"to segment the rows anyway, try the elbow's k={picks['elbow']}")
     if trimmed:
         clauses.append(f"the range stops at {k_max}, as the data has only {k_max} distinct rows")
     elif rising:
@@ -56,8 +58,13 @@ def _by_gap(scores: dict[str, Array], picks: dict[str, int]) -> tuple[int, list[
         if scores["silhouette"][level - 1] > scores["silhouette"][k - 1]:
             found = f"the gap statistic has no clear peak, but first levels off at k={level}"
             return level, [found], excess[level - 1] < 0.8 * excess[-1]
+    rising = not peaked and k >= len(gap) - 1
+    # On long tails the gap creeps up without end, so its pick would be whatever k_max is.
+    if widest and widest < k and rising and gap[k - 1] - gap[k - 2] < _MATERIAL_GAP:
+        found = f"the gap statistic only creeps up, and separation is best at k={widest}"
+        return widest, [found], scores["silhouette"][k - 1] >= _WEAK_SILHOUETTE
     verb = "peaks at" if peaked and k == peak + 1 else "picks"
-    return k, [f"the gap statistic {verb} k={k}"], not peaked and k >= len(gap) - 1
+    return k, [f"the gap statistic {verb} k={k}"], rising
 
 
 def _without_gap(picks: dict[str, int], k_max: int) -> tuple[int, list[str], bool]:
