@@ -2,6 +2,7 @@
 
 The Parquet files hold Float64 blobs, in parts of 1M rows with Polars' default compression. A bare
 scan reads the same batches and does nothing with them. Memory is the peak of a fresh process.
+The query of Polars alone adds a column from a comparison where `predict` adds the cluster.
 Dask has two workers of one thread each, and both contenders start from the files.
 """
 
@@ -63,20 +64,24 @@ def stream_fit(folder: str, millions: int) -> dict[str, float]:
     pl.LazyFrame.collect_batches = lambda *args, **options: (
         scans.append(options) or batches(*args, **options)
     )
-    seconds, model = once(partial(pk.Cluster(query).fit, k=K, scale="none", streaming=True))
-    peak = memory("VmHWM")
+    fit = partial(pk.Cluster(query).fit, k=K, scale="none", streaming=True)
+    model, peak, made = fit(), memory("VmHWM"), [*scans]
     model.save(f"{folder}/model.json")
-    bare = np.mean(
-        [once(lambda: sum(map(len, batches(query, **scans[0])))).seconds for _ in range(3)]
-    )
-    return {"seconds": seconds, "peak": peak, "scans": len(scans), "bare": bare, "wcss": model.wcss}
+
+    def bare() -> list[int]:
+        return [sum(map(len, batches(query, **options))) for options in made]
+
+    times = {name: timed.seconds for name, timed in race({"fit": fit, "bare": bare}, 2, 99).items()}
+    return {**times, "peak": peak, "scans": len(made), "wcss": model.wcss}
 
 
-def stream_predict(folder: str, millions: int) -> dict[str, float]:
-    model = pk.KMeansModel.load(f"{folder}/model.json")
-    pk.Cluster(pl.scan_parquet(_files(folder, millions))).predict(model).sink_parquet(
-        f"{folder}/out"
-    )
+def stream_predict(folder: str, millions: int, plain: bool = False) -> dict[str, float]:
+    query = pl.scan_parquet(_files(folder, millions))
+    if plain:
+        query = query.with_columns(cluster=(pl.col("x0") > 0).cast(pl.Int32))
+    else:
+        query = pk.Cluster(query).predict(pk.KMeansModel.load(f"{folder}/model.json"))
+    query.sink_parquet(f"{folder}/out")
     Path(folder, "out").unlink()
     return {"peak": memory("VmHWM")}
 
@@ -123,12 +128,17 @@ def _streaming(folder: str) -> Iterator[Row]:
     )
     yield _peak("fit", *fits)
     yield _peak("predict", *predictions)
+    plain = _peak(
+        "query of Polars alone",
+        *(in_new_process(stream_predict, folder, n, True) for n in (10, 100)),
+    )
+    yield plain._replace(ours="", peer=plain.ours, target="", met=None)
     fitted = fits[1]
-    ratio = fitted["seconds"] / (fitted["scans"] * fitted["bare"])
-    bare = f"{duration(fitted['scans'] * fitted['bare'])} ({fitted['scans']} bare scans)"
+    ratio = fitted["fit"] / fitted["bare"]
+    bare = f"{duration(fitted['bare'])} ({fitted['scans']} bare scans)"
     yield Row(
         "Streaming fit, 100M×8",
-        duration(fitted["seconds"]),
+        duration(fitted["fit"]),
         bare,
         f"{ratio:.2f}× the time",
         "5 scans, 1.5×",

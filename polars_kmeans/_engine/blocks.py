@@ -118,6 +118,7 @@ class Block:
     n_rows: int
     missing: Array | None = None  # flags rows with a missing value, and the padding
     extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
+    even: bool = False  # whether it is one table whose rows all have weight 1
     scaled: bool = False
     lasting: bool = True  # whether the next pass will see this very object again
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
@@ -194,6 +195,7 @@ class Block:
             kernels.checksum.fill_and_check(self.tiles, reading, self.weights, checksum)
         if missing.ravel()[: self.n_rows].any():
             self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
+            self.even = False
         return np.array([low.min(axis=1), high.max(axis=1)], float)
 
     def label(self, centers: Array, ks: Array | None = None) -> tuple[Array, Array]:

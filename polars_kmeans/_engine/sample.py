@@ -45,6 +45,7 @@ class Sample:
 
 def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Sample:
     """About `size` distinct rows, or all if there are not many more, fit to find k clusters."""
+    repetitive = False
     if n_rows > size:
         salt = settings.salt(f"sample {size}")
         survey = rows.fold(partial(_survey, salt, max(1024, 4 * k)), _merge_surveys)
@@ -52,6 +53,8 @@ def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Samp
             chances = _chances(survey, size, k, settings)
             drawn = joined(rows.fold(partial(_draw, salt, chances), _merge_points))
             return Sample(distinct(drawn, ROUNDING), False, survey.n_distinct)
+        repetitive = n_rows > 1.5 * survey.n_distinct
+    if repetitive:  # all rows at once might not fit in memory
         every = joined(rows.fold(lambda block: [distinct(points_of(block))], _merge_points))
     else:
         every = rows.fold(points_of, joined)

@@ -35,9 +35,12 @@ class Numbers(NamedTuple):
     def n_rows(self) -> int:
         return len(self.matrices[0])
 
-    def take(self, rows: Array) -> "Numbers":
-        weights = None if self.weights is None else self.weights.take(rows)
-        return Numbers([matrix.take(rows, axis=0) for matrix in self.matrices], weights)
+    def take(self, rows: Array | slice) -> "Numbers":
+        def part(array: Array) -> Array:
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        weights = None if self.weights is None else part(self.weights)
+        return Numbers([*map(part, self.matrices)], weights)
 
 
 @dataclass(frozen=True)
@@ -89,14 +92,21 @@ class Encoding:
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
-    def block(self, numbers: Numbers, screen: bool = True, checksum: Array | None = None) -> Block:
+    def block(
+        self,
+        numbers: Numbers,
+        screen: bool = True,
+        checksum: Array | None = None,
+        tiles: Array | None = None,
+    ) -> Block:
         """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays.
 
         A block that serves one pass alone adds to a `checksum`, by which passes are compared.
         """
-        tiles = empty_tiles(numbers.n_rows, self.width, self.precision)
+        tiles = empty_tiles(numbers.n_rows, self.width, self.precision) if tiles is None else tiles
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
-        block = Block(tiles, weights, spans, numbers.n_rows, lasting=checksum is None)
+        block = Block(tiles, weights, spans, numbers.n_rows)
+        block.even, block.lasting = numbers.weights is None, checksum is None
         if numbers.weights is not None:
             _weigh(block, numbers.weights)
         block.extremes = block.fill(_place_wide(numbers.matrices, tiles), screen, checksum)

@@ -14,23 +14,23 @@ class Moments(NamedTuple):
     low: Array
     high: Array
     lightest: Array  # the least weight
-    plain: Array  # Σw, Σwx and Σwx², which depend on the order in their last bits
-    sums: Array  # the pairs Σw, Σw(x - low) and Σw(x - low)², if they were asked for
+    plain: Array  # if asked for: Σw, Σwx and Σwx², which depend on the order in their last bits
+    sums: Array  # if asked for: the pairs Σw, Σw(x - low) and Σw(x - low)²
 
     @classmethod
-    def of(cls, block: Block, exact: bool) -> Self:
-        table, shape = (
-            (block.tiles, block.weights, block.spans),
-            (len(block.spans), block.tiles.shape[1]),
-        )
-        found = np.empty((6, *shape))
-        kernels.moments.outline(*table, empty_tiles(shape[1] * block.lanes, 6, float), found)
+    def of(cls, block: Block, *, plain: bool = False, exact: bool = False) -> Self:
+        table = block.tiles, block.weights, block.spans
+        n_spans, width = len(block.spans), block.tiles.shape[1]
+        found, sums = np.ones((6, n_spans, width)), np.empty(0)
+        if block.even and not plain:  # its extremes were found as it was filled
+            found[:2, 0] = block.extremes * [[1], [-1]]
+        else:
+            kernels.moments.outline(*table, empty_tiles(width * block.lanes, 6, float), found)
         low, negated_high, lightest = found[:3]
-        sums = np.empty(0)
         if exact:
-            lanes, sums = np.zeros((3, 2, shape[1], block.lanes)), np.empty((3, 2, *shape))
+            lanes, sums = np.zeros((3, 2, width, block.lanes)), np.empty((3, 2, n_spans, width))
             kernels.moments.power_sums(*table, _finite(low), lanes, sums)
-        return cls(low, -negated_high, lightest, found[3:], sums)
+        return cls(low, -negated_high, lightest, found[3:] if plain else np.empty(0), sums)
 
     @classmethod
     def merge(cls, parts: list[Self]) -> Self:

@@ -24,10 +24,10 @@ def summarize(scale: str | None, block: Block) -> Summary:
     weights = block.weights.ravel()[: block.n_rows]
     rows = np.arange(0, block.n_rows, block.n_rows // 512 + 1)
     glimpse = _thinned(block.take(rows[weights[rows] > 0]))
-    n_weightless = int(np.count_nonzero(block.usable() & (weights == 0)))
+    n_weightless = 0 if block.even else int(np.count_nonzero(block.usable() & (weights == 0)))
     seen = block.extremes[0] < np.inf
     return Summary(
-        Moments.of(block, exact=scale == "zscore"),
+        Moments.of(block, plain=scale is None, exact=scale == "zscore"),
         glimpse,
         seen,
         block.n_rows,

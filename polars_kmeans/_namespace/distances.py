@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_kmeans._engine import progress
-from polars_kmeans._features.inputs import numbered
+from polars_kmeans._features.inputs import numbered, read
 from polars_kmeans._features.scaling import Metric, Scale, check_metric
 from polars_kmeans._features.selection import Columns
 from polars_kmeans._namespace.options import Options
@@ -19,12 +19,15 @@ MOST_ROWS = 20_000
 
 
 def distances_of(
-    frame: pl.LazyFrame, columns: Columns, scale: Scale, metric: Metric
+    frame: pl.DataFrame | pl.LazyFrame, columns: Columns, scale: Scale, metric: Metric
 ) -> pl.DataFrame:
     """The verb `distances`."""
     options = Options.of_space(scale, metric, None)
-    inputs = options.inputs(frame, columns)
-    values = frame.select(numbered(inputs.columns)).head(MOST_ROWS + 1).collect()
+    inputs = options.inputs(frame.lazy(), columns)
+    if isinstance(frame, pl.LazyFrame):  # a long table need not be read to be refused
+        values = frame.select(numbered(inputs.columns)).head(MOST_ROWS + 1).collect()
+    else:
+        values = read(frame, inputs.columns)
     if values.height > MOST_ROWS:
         raise ClusterError(
             f"`distances` is limited to {MOST_ROWS:,} rows, which make 200 million pairs, and the "
@@ -68,7 +71,7 @@ def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "euclidean") -> float:
             f"`a` and `b` must be flat vectors of finite numbers, not {a!r} and {b!r}."
         )
     check_metric(metric, pair.shape[1])
-    found = distances_of(pl.LazyFrame({"vector": pair}), ("vector",), "none", metric)["distance"]
+    found = distances_of(pl.DataFrame({"vector": pair}), ("vector",), "none", metric)["distance"]
     if found.is_empty():
         raise ClusterError(f"`a` or `b` has no direction, so the {metric} distance is undefined.")
     return float(found.item())

@@ -278,7 +278,7 @@ class Cluster(Generic[Frame]):
         >>> pl.DataFrame({"x": [7, 2], "y": [3, -9]}).cluster.distances(scale="none").rows()
         [(0, 1, 13.0)]
         """
-        return distances_of(self._frame.lazy(), columns, scale, metric)
+        return distances_of(self._frame, columns, scale, metric)
 
     def stability(
         self,

@@ -1,14 +1,14 @@
 """Scaled columns, each over its own values."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._engine import pool
-from polars_kmeans._engine.blocks import Array, most_rows
+from polars_kmeans._engine.blocks import Array, Block, empty_tiles, most_rows
 from polars_kmeans._engine.seam import InMemory
 from polars_kmeans._features.encoding import Encoding, Numbers, precision_of
 from polars_kmeans._features.feature import Feature
@@ -44,37 +44,46 @@ def scale_columns(
     """Columns are independent, so a task takes a few short ones or a long one."""
     count = max(_VALUES_AT_ONCE // max(len(columns[0]), 1), 1)
     shares = [slice(first, first + count) for first in range(0, len(features), count)]
-    tasks = (_read(features[own], columns[own], weights, whole=bool(layout)) for own in shares)
+    tasks = (_read(features[own], columns[own], weights) for own in shares)
     results = pool.feed(lambda task: _scale(*task, method, layout), tasks)
-    for own, (encoding, parts, summary) in zip(shares, results, strict=True):
-        chunks = zip(*(_split(part, encoding) for part in parts), strict=True)
-        yield Scaled([*map(_like, columns[own], chunks)], encoding, summary)
+    for own, (encoding, lines, summary) in zip(shares, results, strict=True):
+        yield Scaled([*map(_like, columns[own], _split(lines, encoding))], encoding, summary)
 
 
 def _read(
-    features: Sequence[Feature],
-    columns: Sequence[pl.Series],
-    weights: Sequence[pl.Series],
-    whole: bool,
-) -> tuple[Encoding, list[Numbers]]:
+    features: Sequence[Feature], columns: Sequence[pl.Series], weights: Sequence[pl.Series]
+) -> tuple[Encoding, Numbers]:
     encoding = Encoding(tuple(features), precision_of(series.dtype for series in columns))
-    frame, size = pl.DataFrame([*columns, *weights]), most_rows(encoding.width)
-    slices = [frame] if whole or frame.height <= size else frame.iter_slices(size)
-    return encoding, [*map(encoding.numbers, slices)]
+    return encoding, encoding.numbers(pl.DataFrame([*columns, *weights]))
 
 
 def _scale(
-    encoding: Encoding, parts: list[Numbers], method: Method, layout: Layout | None
-) -> tuple[Encoding, list[Array], Summary]:
-    """Consecutive stretches of scaled rows, each with a line for each column."""
-    encode = partial(encoding.block, screen=False)
-    blocks = [layout.block(parts[0], encode)] if layout else pool.run(encode, parts)
+    encoding: Encoding, numbers: Numbers, method: Method, layout: Layout | None
+) -> tuple[Encoding, Array, Summary]:
+    """The scaled rows, with a line for each column."""
+    if layout:
+        blocks = [layout.block(numbers, partial(encoding.block, screen=False))]
+        tiles = blocks[0].tiles
+    else:
+        tiles = empty_tiles(numbers.n_rows, encoding.width, encoding.precision)
+        blocks = _blocks_within(tiles, encoding, numbers)
     rows = InMemory(blocks)
     summary = rows.fold(partial(summarize, method), merge_summaries)
-    scaling = Scaling.learn(rows, summary, encoding, method, "euclidean")
-    lines = pool.run(lambda block: scaling.apply(block).columns(), blocks)
-    summary = summary._replace(n_rows=sum(part.n_rows for part in parts), n_weightless=0)
-    return encoding, [lines[0].take(layout.slots, axis=1)] if layout else lines, summary
+    pool.run(Scaling.learn(rows, summary, encoding, method, "euclidean").apply, blocks)
+    lines = tiles.swapaxes(0, 1).reshape(encoding.width, -1)
+    lines = lines.take(layout.slots, axis=1) if layout else lines[:, : numbers.n_rows]
+    return encoding, lines, summary._replace(n_rows=numbers.n_rows, n_weightless=0)
+
+
+def _blocks_within(tiles: Array, encoding: Encoding, numbers: Numbers) -> list[Block]:
+    """Blocks that share one array. For a single column, that is then the result itself."""
+    count, lanes = -(-most_rows(encoding.width) // tiles.shape[2]), tiles.shape[2]
+
+    def block(first: int) -> Block:
+        rows = numbers.take(slice(first * lanes, (first + count) * lanes))
+        return encoding.block(rows, screen=False, tiles=tiles[first : first + count])
+
+    return pool.run(block, range(0, max(len(tiles), 1), count))
 
 
 def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
@@ -87,9 +96,9 @@ def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
             yield joined.slice(own.start * length, length)
 
 
-def _like(original: pl.Series, chunks: Sequence[pl.Series]) -> pl.Series:
+def _like(original: pl.Series, scaled: pl.Series) -> pl.Series:
     """Scaled values in the precision of their column, with its nulls."""
-    scaled, dtype = reduce(pl.Series.append, chunks), scaled_dtype(original.dtype)
+    dtype = scaled_dtype(original.dtype)
     scaled = scaled if scaled.dtype == dtype else scaled.cast(dtype)
     if not original.has_nulls():
         return scaled

@@ -1,7 +1,7 @@
 """A table in memory whose groups are the spans of one block."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -64,4 +64,6 @@ class Layout:
         block, padding = encode(numbers.take(self._sources)), self._padding
         missing = padding.copy() if block.missing is None else padding | (block.missing > 0)
         weights = np.where(padding, 0.0, block.weights)
-        return replace(block, spans=self.spans, weights=weights, missing=missing.view(np.int8))
+        return Block(
+            block.tiles, weights, self.spans, block.n_rows, missing.view(np.int8), block.extremes
+        )

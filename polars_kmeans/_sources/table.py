@@ -44,7 +44,7 @@ def prepare(table: Table, scale: Scale, metric: Metric, earlier: Recipe | None =
     """Learn a recipe from the table, or reuse an earlier one, and apply it to the rows."""
     encoding = earlier.encoding if earlier else Encoding.learn(table.inputs, table.frames)
     raw = table.blocks(encoding)
-    summary = raw.fold(partial(summarize, None if earlier else scale), merge_summaries)
+    summary = raw.fold(partial(summarize, "none" if earlier else scale), merge_summaries)
     check_usable(summary, encoding)
     extremes = np.concatenate([summary.moments.low, summary.moments.high])
     if earlier:
@@ -75,7 +75,7 @@ def check_usable(summary: Summary, encoding: Encoding) -> None:
         raise ClusterError("The frame has no rows. Check the filters and joins that made it.")
     for j in np.flatnonzero(~summary.seen):
         raise all_missing(encoding.owners[j].name)
-    if not summary.moments.plain[0].any():
+    if not np.isfinite(summary.moments.low).any():
         raise ClusterError(
             "Every weight is 0. Give some rows a positive weight."
             if summary.n_weightless
