@@ -100,3 +100,9 @@ def test_a_missing_label_column():
 def test_a_year_has_no_thousands_separator():
     frame = pl.DataFrame({"born": [1960, 1980], "paid": [1000, 2000], "cluster": [0, 1]})
     assert frame.cluster.profile()["text"].to_list() == ["1960", "1,000", "1980", "2,000"]
+
+
+def test_an_infinity_is_left_out_and_left_in_place():
+    frame = pl.DataFrame({"x": [1.0, float("inf"), 3.0], "cluster": [0, 0, 1]})
+    assert frame.cluster.profile()["mean"].to_list() == [1, 3]
+    assert frame["x"].to_list() == [1, float("inf"), 3]

@@ -96,3 +96,9 @@ def test_clusters_of_logarithms_are_described_in_the_columns_own_units(penguins)
     again = {"df": penguins, "columns": logs}
     exec(report.code, again)
     assert again["model"].wcss == report.model.wcss
+
+
+def test_a_feature_computed_from_a_list_is_described_as_computed():
+    frame = pl.DataFrame({"items": [[1] * n for n in (1, 2, 3, 11, 12)]})
+    report = frame.cluster.report(pl.col("items").list.len(), k=2, n_refs=5, n_resamples=2)
+    assert report.profile["mean"].to_list() == [2, 11.5]

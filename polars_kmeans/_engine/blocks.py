@@ -183,7 +183,7 @@ class Block:
     ) -> Array:
         """Copy in these columns, and return each column's least and greatest value.
 
-        To `screen` is to set aside the rows that hold a NaN.
+        To `screen` is to set aside the rows that hold a NaN. A `checksum` is added to on the way.
         """
         held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
         low, high = no_extremes(self.tiles)

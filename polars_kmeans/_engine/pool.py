@@ -89,7 +89,7 @@ def run(
 
 
 def feed(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """As `run`, for items that this thread makes as the cores need them. It may call Polars."""
+    """As `run`, for items that this thread makes, with Polars if need be, as cores come free."""
     items = iter(items)
     first = [*islice(items, 2)]
     if len(first) < 2:

@@ -1,7 +1,7 @@
 """Exact weighted quartiles, equal to NumPy's on a table with each row repeated by its weight.
 
-A long table is never held or sorted whole. One pass brackets each quartile from a
-few rows, and a second keeps the values inside the brackets and only the weight of the others.
+A long table is never held or sorted whole. One pass brackets each quartile from a few rows, and a
+second keeps the values inside the brackets and only the weight of the others.
 """
 
 from collections.abc import Iterable
@@ -121,12 +121,6 @@ def _condense(brackets: Array, block: Block) -> list[list[Weighted]]:
         for low, high in own:
             ends = np.zeros(4)
             count = kernels.quartiles.sift(block.tiles, block.weights, j, low, high, ends, room)
-            kept.append(
-                _joined(
-                    [
-                        (np.array([-np.inf, low, high, np.inf]), ends),
-                        (room[0, :count], room[1, :count]),
-                    ]
-                )
-            )
+            values, weights = room[:, :count]
+            kept.append((np.append(values, [-np.inf, low, high, np.inf]), np.append(weights, ends)))
     return [kept]

@@ -67,7 +67,8 @@ def report(
     (group,) = collect_groups(labelled, features, label, None)
     described = group
     if model.recipe.computed:  # a logarithm that has its source's name would pass for the source
-        own = {name: name if name in data.columns else each for name, each in features.items()}
+        numeric = {name for name, dtype in data.schema.items() if dtype.is_numeric()}
+        own = {name: name if name in numeric else each for name, each in features.items()}
         (described,) = collect_groups(labelled, own, label, None)
     profile = group_profile(described)
     compared = None if truth is None else confusion(labelled, truth, label=label)

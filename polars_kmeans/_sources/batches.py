@@ -45,9 +45,9 @@ class _Batches:
     def fold(
         self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        return _merged(merge, map(step, self.read("Reading")))
+        return _merged(merge, map(step, self.counted("Reading")))
 
-    def read(self, title: str, n_rows: int | None = None) -> Iterator[pl.DataFrame]:
+    def counted(self, title: str, n_rows: int | None = None) -> Iterator[pl.DataFrame]:
         """The frames, of which there is at least one, with a progress bar."""
         done = 0
         for frame in self._frames():
@@ -95,7 +95,7 @@ class _Blocks:
             inputs, n_rows = inputs.without_text(), int(self.first[-1, 0])
         self.n_passes += 1
         batches = _Batches(self.table.query, inputs, self.encoding.width)
-        frames = map(inputs.checked, batches.read(f"Pass {self.n_passes}", n_rows))
+        frames = map(inputs.checked, batches.counted(f"Pass {self.n_passes}", n_rows))
         numbers = (self.encoding.numbers(frame, inputs.missing) for frame in frames)
         result: Result
         checksum, result = _merged(
