@@ -45,7 +45,7 @@ def _bars(bands: pl.DataFrame, palette: Palette) -> alt.Chart:
     rank = pl.int_range(pl.len()).over("cluster") / (pl.len().over("cluster") - 1)
     steps = (
         closed.drop("widths")
-        .explode("width")
+        .explode("width", empty_as_null=False)
         .select(
             "cluster",
             "mean",
