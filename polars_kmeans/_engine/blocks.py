@@ -52,6 +52,11 @@ def place(values: Array, tiles: Array, padding: float) -> None:
         tiles[full, :, rest:] = padding
 
 
+def columns_of(tiles: Array, n_rows: int) -> Array:
+    """The rows in tiles as a matrix, transposed."""
+    return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :n_rows]
+
+
 def lay_out(per_row: Array, tiles: Array) -> Array:
     """Weights in the shape `[t, lane]`, with 0 for the padding."""
     laid = np.zeros((len(tiles), tiles.shape[2]))
@@ -166,10 +171,6 @@ class Block:
         """All rows as a matrix."""
         rows = np.ascontiguousarray(self.tiles.swapaxes(1, 2))
         return rows.reshape(-1, self.tiles.shape[1])[: self.n_rows]
-
-    def columns(self) -> Array:
-        """All rows as a matrix, transposed."""
-        return self.tiles.swapaxes(0, 1).reshape(self.tiles.shape[1], -1)[:, : self.n_rows]
 
     def usable(self) -> Array:
         """Which rows have no missing value."""

@@ -4,7 +4,7 @@ A pass does one step on every part of a table and merges the results in order. M
 and Dask differ only in how they supply the parts.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -41,10 +41,18 @@ class InMemory(Generic[Part]):
     def fold(
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        merged: list[Result] = []
-        for first in range(0, len(self.parts), _WINDOW):
-            merged = [merge(merged + pool.run(step, self.parts[first : first + _WINDOW]))]
-        return merged[0]
+        windows = (self.parts[i : i + _WINDOW] for i in range(0, len(self.parts), _WINDOW))
+        return merge_in_turn(merge, (pool.run(step, window) for window in windows))
+
+
+def merge_in_turn(
+    merge: Callable[[list[Result]], Result], windows: Iterable[list[Result]]
+) -> Result:
+    """Merge results a window at a time, so that only so many are held."""
+    merged: list[Result] = []
+    for window in windows:
+        merged = [merge(merged + window)]
+    return merged[0]
 
 
 @dataclass(frozen=True)

@@ -57,13 +57,6 @@ class Inputs:
     missing: Missing = "keep"
 
     @classmethod
-    def of(
-        cls, selection: Selection, weights: str | None = None, missing: Missing = "keep"
-    ) -> Self:
-        features = tuple(Feature.of(name, dtype) for name, dtype in selection.schema.items())
-        return cls(selection, features, weights, missing)
-
-    @classmethod
     def select(
         cls,
         frame: pl.LazyFrame,
@@ -75,7 +68,9 @@ class Inputs:
         """Resolve and check what can be known without reading a row."""
         check_weights(frame, weights)
         exclude = {*keys} if weights is None else {*keys, weights}
-        return cls.of(select(frame, columns, exclude=exclude), weights, missing)
+        selection = select(frame, columns, exclude=exclude)
+        features = tuple(Feature.of(name, dtype) for name, dtype in selection.schema.items())
+        return cls(selection, features, weights, missing)
 
     @property
     def names(self) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._engine.blocks import Array, Block
-from polars_kmeans._features.encoding import Encoding
+from polars_kmeans._features.encoding import Encoding, Numbers
 from polars_kmeans._features.inputs import Inputs, Missing, check_weights, read
 from polars_kmeans._features.scaling import Scaling
 from polars_kmeans._features.selection import Column, Selection, describe
@@ -61,9 +61,9 @@ class Recipe:
             feature.check(found[feature.name])
         return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
 
-    def block(self, frame: pl.DataFrame) -> Block:
-        """Prepare a frame that holds the features by position."""
-        return self.apply(self.encoding.block(self.encoding.numbers(frame)))
+    def block(self, numbers: Numbers) -> Block:
+        """Rows in the fitted space."""
+        return self.apply(self.encoding.block(numbers))
 
     def apply(self, block: Block) -> Block:
         """Scale a block that the encoding made."""
@@ -73,7 +73,7 @@ class Recipe:
 
     def embed(self, frame: pl.DataFrame) -> Embedded:
         """The rows of a frame as points."""
-        block = self.block(read(frame, self.inputs(frame.lazy()).columns))
+        block = self.block(self.encoding.numbers(read(frame, self.inputs(frame.lazy()).columns)))
         return Embedded(block.values()[block.usable()].astype(np.float64), block.usable())
 
     def restore(self, points: Array) -> list[pl.Series]:

@@ -5,6 +5,7 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
+from polars_kmeans._engine.blocks import Array
 from polars_kmeans._features import advice
 from polars_kmeans._features.encoding import Encoding
 from polars_kmeans._features.feature import Feature
@@ -51,22 +52,25 @@ def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing:
 
 def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
     """Scale each list by itself. `.over()` makes one of each group, and so needs one call."""
-    alone = len(lists) == 1
-    values = lists[0] if alone else lists.explode(empty_as_null=False)
-    feature = Feature.of(lists.name, values.dtype)
-    if feature.kind not in ("number", "array"):
-        raise ClusterError(f"Column {lists.name!r} is {values.dtype}. Use `df.cluster.scale`.")
-    if values.is_empty():
-        return lists
-    counts = None if alone else lists.list.len().to_numpy().astype(np.intp)
-    layout = None if counts is None else Layout(counts)
-    (scaled,) = next(scale_columns([feature], [values.alias("0")], method, layout)).columns
-    if counts is None:
-        return pl.Series([scaled])
+    if len(lists) == 1:
+        return pl.Series([_scale_values(lists[0].alias(lists.name), method, None)])
     import pyarrow
 
+    counts = lists.list.len().to_numpy().astype(np.intp)
+    scaled = _scale_values(lists.explode(empty_as_null=False), method, counts)
     offsets = np.concatenate([[0], np.cumsum(counts)])
     return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, scaled.to_arrow()))
+
+
+def _scale_values(values: pl.Series, method: Method, counts: Array | None) -> pl.Series:
+    """One column, whole or in consecutive groups with `counts` rows."""
+    feature = Feature.of(values.name, values.dtype)
+    if feature.kind not in ("number", "array"):
+        raise ClusterError(f"Column {values.name!r} is {values.dtype}. Use `df.cluster.scale`.")
+    if values.is_empty():
+        return values
+    layout = None if counts is None else Layout(counts)
+    return next(scale_columns([feature], [values.alias("0")], method, layout)).columns[0]
 
 
 def _scale(

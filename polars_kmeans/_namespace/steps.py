@@ -54,7 +54,7 @@ def trace(
     values = read(frame, inputs.columns)
     study = Study.of(MemoryTable(values, inputs), options)
     recipe = study.prepared.recipe
-    block = recipe.block(inputs.features_of(values))
+    block = recipe.block(recipe.encoding.numbers(inputs.features_of(values)))
     steps = [*islice(_steps(block, _start(study, k), options.settings), _MOST_STEPS)]
     last = steps[-1][1]
     numbers = numbering.by_size(last.centers, last.sizes)

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._engine import pool
+from polars_kmeans._engine.blocks import columns_of
 from polars_kmeans._features.encoding import Numbers
 from polars_kmeans._results.components import Components
 from polars_kmeans._results.groups import Group
@@ -130,8 +131,8 @@ def _embedded(group: Group, model: KMeansModel) -> tuple[NDArray[np.floating], N
     features = pl.DataFrame({str(i): named[name] for i, name in enumerate(model.features)})
 
     def embed(numbers: Numbers) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
-        block = model.recipe.apply(encoding.block(numbers))
-        columns, usable = block.columns(), block.usable()
+        block = model.recipe.block(numbers)
+        columns, usable = columns_of(block.tiles, block.n_rows), block.usable()
         return columns if block.missing is None else columns[:, usable], usable
 
     parts = map(encoding.numbers, cut(features, encoding.width))

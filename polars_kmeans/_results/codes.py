@@ -30,19 +30,11 @@ class Coded:
         name, values = values.name, values.alias("level")
         if values.dtype == pl.Categorical:
             values = values.cast(pl.String)
-        small = small_codes(values)
-        if small is None:
-            levels = values.unique().drop_nulls().sort()
-        else:
+        if (small := small_codes(values)) is not None:
             present = np.bincount(small) > 0
-            levels = pl.Series("level", np.flatnonzero(present), values.dtype)
-        if len(levels) > MAX_LEVELS:
-            raise ClusterError(
-                f"Column {name!r} has {len(levels):,} distinct values, and at most "
-                f"{MAX_LEVELS:,} can be told apart. Merge its rare values, or bin it."
-            )
-        if small is not None:
+            levels = _limited(pl.Series("level", np.flatnonzero(present), values.dtype), name)
             return cls(levels, small if present.all() else (np.cumsum(present) - 1)[small])
+        levels = _limited(values.unique().drop_nulls().sort(), name)
         if levels.is_empty():
             return cls(levels, np.zeros(len(values), dtype=np.intp))
         positions = pl.int_range(len(levels), eager=True)
@@ -63,6 +55,15 @@ class Coded:
     def decode(self, codes: NDArray[np.intp]) -> pl.Series:
         """The values that these codes stand for."""
         return self.levels.extend_constant(None, 1).gather(codes)
+
+
+def _limited(levels: pl.Series, name: str) -> pl.Series:
+    if len(levels) > MAX_LEVELS:
+        raise ClusterError(
+            f"Column {name!r} has {len(levels):,} distinct values, and at most "
+            f"{MAX_LEVELS:,} can be told apart. Merge its rare values, or bin it."
+        )
+    return levels
 
 
 def small_codes(labels: pl.Series) -> NDArray[np.intp] | None:

@@ -45,7 +45,7 @@ class Predictor:
         return large and euclidean and encoding.width == frame.width and bool(self.centers.screen)
 
     def _by_block(self, output: LabelColumns, start: int, rows: Numbers) -> Array:
-        block = self.recipe.apply(self.recipe.encoding.block(rows))
+        block = self.recipe.block(rows)
         output.fill(start, block, self.centers.values, nearest(block, self.centers), self.numbers)
         return block.extremes
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._engine import pool
-from polars_kmeans._engine.blocks import Array, Block, empty_tiles, most_rows
+from polars_kmeans._engine.blocks import Array, Block, columns_of, empty_tiles, most_rows
 from polars_kmeans._engine.seam import InMemory
 from polars_kmeans._features.encoding import Encoding, Numbers, precision_of
 from polars_kmeans._features.feature import Feature
@@ -70,8 +70,8 @@ def _scale(
     rows = InMemory(blocks)
     summary = rows.fold(partial(summarize, method), merge_summaries)
     pool.run(Scaling.learn(rows, summary, encoding, method, "euclidean").apply, blocks)
-    lines = tiles.swapaxes(0, 1).reshape(encoding.width, -1)
-    lines = lines.take(layout.slots, axis=1) if layout else lines[:, : numbers.n_rows]
+    lines = columns_of(tiles, sum(block.n_rows for block in blocks))
+    lines = lines.take(layout.slots, axis=1) if layout else lines
     return encoding, lines, summary._replace(n_rows=numbers.n_rows, n_weightless=0)
 
 

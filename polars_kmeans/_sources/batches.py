@@ -11,6 +11,7 @@ import polars as pl
 
 from polars_kmeans._engine import pool, progress
 from polars_kmeans._engine.blocks import Array, Block, most_rows
+from polars_kmeans._engine.seam import merge_in_turn
 from polars_kmeans._features.encoding import Encoding, Numbers
 from polars_kmeans._features.inputs import Inputs, numbered, read
 from polars_kmeans._features.selection import literal
@@ -128,10 +129,7 @@ class _Blocks:
 
 
 def _merged(merge: Callable[[list[Result]], Result], results: Iterator[Result]) -> Result:
-    merged: list[Result] = []
-    while window := [*islice(results, _WINDOW)]:
-        merged = [merge(merged + window)]
-    return merged[0]
+    return merge_in_turn(merge, iter(lambda: [*islice(results, _WINDOW)], []))
 
 
 def _merge(
