@@ -1,11 +1,16 @@
-"""The README, the manual and the examples run as written."""
+"""The README, the manual and the examples run as written, and print what they show.
 
+With UPDATE_DOCS=1 in the environment, the pages are given the output of today instead.
+"""
+
+import os
 import re
 import runpy
 import shutil
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import polars_kmeans as pk
@@ -20,10 +25,23 @@ PRINTS = {
     "iris": "WCSS: 138.888",
     "penguins": "silhouette 3, gap 3",
 }
+SNIPPET = re.compile(
+    r"^```python\n(?P<code>.*?)^```\n(?:\n*```text\n(?P<output>.*?)^```)?", re.DOTALL | re.MULTILINE
+)
 
 
-def snippets(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def with_output(text, names, capsys):
+    """Run a page's Python blocks, and put what each prints in the text block right after it."""
+
+    def run(snippet):
+        exec(snippet["code"], names)
+        lines = capsys.readouterr().out.rstrip().splitlines()
+        if snippet["output"] is None:
+            return snippet[0]
+        head = text[snippet.start() : snippet.start("output")]
+        return head + "".join(f"{line.rstrip()}\n" for line in lines) + "```"
+
+    return SNIPPET.sub(run, text)
 
 
 @pytest.fixture(autouse=True)
@@ -32,11 +50,25 @@ def _in_a_folder_with_the_data(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [*filter(snippets, PAGES)], ids=lambda page: page.name)
-def test_snippets_run(page, client):
-    names = {"client": client}
-    exec("\n".join(snippets(page)), names)
-    assert "pl" in names
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if b"```python" in page.read_bytes()],
+    ids=lambda page: page.name,
+)
+def test_snippets_print_what_the_page_shows(page, request, capsys):
+    text = page.read_text("utf-8")
+    names = {"client": request.getfixturevalue("client")} if "client=client" in text else {}
+    with pl.Config():  # which undoes a page's settings
+        today = with_output(text, names, capsys)
+    if os.environ.get("UPDATE_DOCS") == "1":
+        page.write_text(today, "utf-8")
+    assert page.read_text("utf-8") == today
+
+
+def test_only_a_text_block_right_after_code_is_its_output(capsys):
+    page = "```python\nx = 2\n```\n\nSo:\n\n```text\n1\n```\n\n"
+    page += "```python\nprint(x)\n```\n\n```text\n{}\n```\n"
+    assert with_output(page.format("stale"), {}, capsys) == page.format(2)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
