@@ -5,14 +5,14 @@ Importing this package gives DataFrame, LazyFrame and Expr a `.cluster` namespac
 
 import polars as pl
 
-from polars_kmeans._namespace.distances import distance
-from polars_kmeans._namespace.distributed import fit_distributed
-from polars_kmeans._namespace.expr import ClusterExpr
-from polars_kmeans._namespace.frame import Cluster
-from polars_kmeans._results.choice import KChoice
-from polars_kmeans._results.confusion import Confusion
-from polars_kmeans._results.model import KMeansModel
-from polars_kmeans._results.report import Report
+from polars_kmeans._api.distributed import fit_distributed
+from polars_kmeans._api.expr import ClusterExpr
+from polars_kmeans._api.frame import Cluster
+from polars_kmeans._evaluate.choice import KChoice
+from polars_kmeans._evaluate.confusion import Confusion
+from polars_kmeans._evaluate.distances import distance
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._report.report import Report
 from polars_kmeans.errors import ClusterError, ClusterWarning
 
 __all__ = [

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import polars_kmeans as pk
-from polars_kmeans._engine import blocks
+from polars_kmeans._data import blocks
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ import pytest
 from samples import blobs, column, labels_of, table
 
 import polars_kmeans as pk
-from polars_kmeans._engine import pool, progress
-from polars_kmeans._results import scaled
+from polars_kmeans._data import pool, progress
+from polars_kmeans._prepare import scaled
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 
@@ -90,8 +90,8 @@ def test_an_edit_to_a_callee_is_never_served_stale_nor_needs_a_writable_package(
     (package / "_kernels/__pycache__").touch()  # unlike permissions, this stops root too
     options = {"cwd": tmp_path, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
     code = """
-from polars_kmeans._engine.blocks import Block
-from polars_kmeans._scores.gap import dispersions
+from polars_kmeans._data.blocks import Block
+from polars_kmeans._evaluate.gap import dispersions
 print(dispersions(Block.of(np.array([[0.0], [2]]), np.ones(2)), [np.ones((1, 1))], 1)[0])
 """
     assert python(code, **options) == "0.5"

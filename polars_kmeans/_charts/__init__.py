@@ -1,1 +1,1 @@
-"""Plain tables in, Altair charts out."""
+"""One file a chart: summarise the rows, then draw the summary."""

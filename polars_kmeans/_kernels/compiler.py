@@ -5,8 +5,10 @@ loops once for each level above them. Here a step stays unoptimised until a kern
 which halves the first run's wait.
 """
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -27,8 +29,6 @@ signed: Callable[[Any], int] = cast(Any, np.intp)
 
 # Without Numba's runtime nothing is allocated, and no array is reference-counted.
 _FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "no_rewrites": True}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_FINGERPRINT = sha256(_SOURCES).hexdigest()[:12]
 
 
 class _AsWritten(JITCodeLibrary):  # type: ignore[misc]
@@ -70,10 +70,18 @@ class _StepCompiler(Compiler):  # type: ignore[misc]
         return result
 
 
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of a kernel module's source, and of all the others that it imports."""
+    source = Path(__file__).with_name(f"{module}.py").read_text("utf-8")
+    imported = map(_fingerprint, re.findall(r"^from \.(\w+) import", source, re.MULTILINE))
+    return sha256("".join([source, *imported]).encode()).hexdigest()[:12]
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk."""
     # Numba's cache misses edits to callees in other files, so name the entry after all of them.
-    function.__qualname__ += f"_{_FINGERPRINT}"
+    function.__qualname__ += f"_{_fingerprint(function.__module__.rpartition('.')[2])}"
     compiled = njit(nogil=True, forceinline=False, pipeline_class=_KernelCompiler, **_FLAGS)(
         function
     )

@@ -50,6 +50,14 @@ def tally_all(tiles: Array, weights: Array, t: int, new: Vector, totals: Array) 
     add_at(totals, new, d + 1, where(weight > 0, 1.0, wide_zeros()))
 
 
+@kernel
+def add_up(tiles: Array, weights: Array, spans: Array, labels: Array, totals: Array) -> None:
+    """`tally` every row, in `totals[s]` for the tiles of span `s`."""
+    for s in range(len(spans)):
+        for t in range(spans[s, 0], spans[s, 1]):
+            tally_all(tiles, weights, t, load(labels, t, zeros(labels)), totals[s])
+
+
 @inline
 def relabel(
     tiles: Array, weights: Array, t: int, new: Vector, labels: Array, totals: Array

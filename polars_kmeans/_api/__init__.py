@@ -1,0 +1,1 @@
+"""The verbs that users call: signatures and docstrings."""

@@ -1,0 +1,239 @@
+"""The charts of `df.cluster.plot`.
+
+Each method imports its view when called, because that loads Altair.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_kmeans._charts import inputs as plot_inputs
+from polars_kmeans._charts.trace import trace
+from polars_kmeans._evaluate.labelled import By, read_groups
+
+if TYPE_CHECKING:
+    from polars_kmeans._charts.layout import Chart
+    from polars_kmeans._methods.settings import Init
+    from polars_kmeans._model.model import KMeansModel
+    from polars_kmeans._prepare.scale import Metric, Scale
+    from polars_kmeans._prepare.select import IntoColumns
+
+
+class Plot:
+    """Charts of a clustered frame, as Altair objects to compose, theme and save.
+
+    Large tables are summarised first, and a chart that shows a sample says so.
+    """
+
+    def __init__(self, frame: pl.LazyFrame) -> None:
+        self._frame = frame
+
+    def scatter(
+        self,
+        *columns: IntoColumns,
+        label: str | None = "cluster",
+        by: By = None,
+        model: KMeansModel | None = None,
+        centers: bool = True,
+        ellipses: bool = True,
+    ) -> Chart:
+        """Draw the rows as points, in a colour and shape for each cluster.
+
+        Parameters
+        ----------
+        *columns
+            Two columns are the axes. More are z-scored and shown by their first two principal
+            components. By default the model's features, or else every numeric column.
+        label
+            The column to colour by: clusters, or any other categories. `None` for no colours.
+        by
+            The columns that the labels were fitted by. Each group gets its own chart.
+        model
+            Mark this model's centres, and take principal components in its fitted space.
+            A frame that has no `cluster` column is labelled with it.
+        centers
+            Mark each cluster's centre.
+        ellipses
+            Shade the ellipse that would hold 95% of each cluster, were it normal.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 1, 8, 9], "b": [1, 0, 9, 8], "cluster": [0, 0, 1, 1]})
+        >>> df.cluster.plot.scatter("a", "b").properties(title="Two pairs")
+        alt.LayerChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        groups = plot_inputs.placed(self._frame, columns, label, by, model)
+        return views.each(
+            groups, views.scatter, label=label, model=model, centers=centers, ellipses=ellipses
+        )
+
+    def scatter3d(
+        self,
+        *columns: IntoColumns,
+        label: str | None = "cluster",
+        by: By = None,
+        model: KMeansModel | None = None,
+        centers: bool = True,
+    ) -> Chart:
+        """Draw the rows as points in a cube that turns when dragged.
+
+        Parameters
+        ----------
+        *columns
+            Three columns are the axes, the last one upright. More are shown by their first
+            three principal components.
+        label, by, model, centers
+            As for `scatter`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 1, 9], "b": [1, 0, 9], "c": [2, 3, 7]})
+        >>> df.cluster.plot.scatter3d("a", "b", "c", label=None)
+        alt.LayerChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        groups = plot_inputs.placed(self._frame, columns, label, by, model)
+        return views.each(groups, views.scatter3d, label=label, model=model, centers=centers)
+
+    def box(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+        """Draw the clusters' box plots side by side, in a panel for each column.
+
+        Whiskers reach the last value within 1.5 interquartile ranges of the box. Values beyond
+        them are drawn as points.
+
+        Parameters
+        ----------
+        *columns
+            Numeric or temporal columns, clustered on or not. By default every numeric column.
+        label
+            The column of cluster labels.
+        by
+            The columns that the labels were fitted by. Each group gets its own chart.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 1, 8, 9], "cluster": [0, 0, 1, 1]})
+        >>> df.cluster.plot.box("a")
+        alt.ConcatChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        return views.each(read_groups(self._frame, columns, label, by), views.box, label=label)
+
+    def bar(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+        """Draw the share of each cluster's rows at each level, in a panel for each column.
+
+        Parameters
+        ----------
+        *columns
+            Categorical or whole-number columns; beyond twelve levels, the rarest are merged.
+            By default every Boolean, String, Categorical and Enum column.
+        label, by
+            As for `box`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"plan": ["free", "free", "paid"], "cluster": [0, 1, 1]})
+        >>> df.cluster.plot.bar("plan")
+        alt.ConcatChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        groups = plot_inputs.categorical(self._frame, columns, label, by)
+        return views.each(groups, views.bar, label=label)
+
+    def profile(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+        """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
+
+        Parameters
+        ----------
+        *columns
+            Any columns; a categorical one gets a row for each level. Those that differ most
+            between the clusters come first. By default every numeric column.
+        label, by
+            As for `box`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 1, 9], "paid": [False, False, True], "cluster": [0, 0, 1]})
+        >>> df.cluster.plot.profile("a", "paid")
+        alt.LayerChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        return views.each(read_groups(self._frame, columns, label, by), views.profile, label=label)
+
+    def silhouette(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        model: KMeansModel | None = None,
+        sample: int | None = 10_000,
+    ) -> Chart:
+        """Draw each row's silhouette width, from the widest down within each cluster.
+
+        Parameters
+        ----------
+        *columns
+            The columns that were clustered on. With neither these nor a model, the frame's
+            `silhouette` column is drawn.
+        label, by
+            As for `box`.
+        scale, metric, model
+            The space to measure in, as for `df.cluster.silhouette`.
+        sample
+            About how many rows to score, or `None` for all.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 2, 10, 12], "cluster": [0, 0, 1, 1]})
+        >>> df.cluster.plot.silhouette("a").title.subtitle
+        ['The dashed line is the mean, 0.80.']
+        """
+        from polars_kmeans._charts import views
+
+        groups = plot_inputs.scored(
+            self._frame, columns, label, by, scale=scale, metric=metric, model=model, sample=sample
+        )
+        return views.each(groups, views.silhouette, label=label)
+
+    def steps(
+        self,
+        *columns: IntoColumns,
+        k: int,
+        scale: Scale = None,
+        init: Init = "random",
+        seed: int = 0,
+    ) -> Chart:
+        """Draw Lloyd's algorithm with a slider through its assign and update steps.
+
+        This is one run from one start, so it may end above the WCSS that `kmeans` finds.
+
+        Parameters
+        ----------
+        *columns
+            The two numeric columns to cluster and draw.
+        k
+            The number of clusters.
+        scale, init, seed
+            As for `df.cluster.fit`. The axes stay in the data's units.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"a": [0, 1, 8, 9], "b": [1, 0, 9, 8]})
+        >>> df.cluster.plot.steps("a", "b", k=2)
+        alt.VConcatChart(...)
+        """
+        from polars_kmeans._charts import views
+
+        rows, note = plot_inputs.traceable(self._frame, columns)
+        run = trace(rows.lazy(), (rows.columns,), k=k, scale=scale, init=init, seed=seed)
+        return views.steps(run, note)

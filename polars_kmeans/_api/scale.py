@@ -1,0 +1,104 @@
+"""The verb `scale`, for frames and for expressions."""
+
+from typing import get_args
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.attach import Frame, attach, without_nulls
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.groups import Groups, Layout
+from polars_kmeans._evaluate.labelled import By, key_names
+from polars_kmeans._model.labels import with_nulls
+from polars_kmeans._prepare import advice
+from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans._prepare.prepare import check_usable
+from polars_kmeans._prepare.scale import Method
+from polars_kmeans._prepare.scaled import scale_columns, scaled_dtype
+from polars_kmeans._prepare.select import Columns, describe
+from polars_kmeans._prepare.text import check_text
+from polars_kmeans.errors import ClusterError, check_choice
+
+_COMPLETE = "\0complete"
+
+
+def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
+    """The verb `scale`."""
+    check_choice("method", method, get_args(Method))
+    check_choice("missing", missing, get_args(Missing))
+    keys: list[str] = key_names(frame.collect_schema(), by)
+    inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
+    schema = inputs.selection.schema
+    outputs = {f.name: scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
+    if not outputs:
+        raise ClusterError(
+            f"There is nothing to scale, as Booleans and text stay as they are. {describe(schema)} "
+            "If numbers were read as text, read the file with `null_values` or "
+            "`decimal_comma`, or cast them."
+        )
+    if missing == "drop":
+        outputs[_COMPLETE] = pl.Boolean()
+
+    def compute(values: pl.DataFrame) -> list[pl.Series]:
+        values, groups = Groups.split(values, len(keys)) if keys else (values, None)
+        layout = Layout(groups.counts, groups.rows) if groups and values.height else None
+        return _scale(inputs.checked(values), inputs, method, layout)
+
+    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs)
+    return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
+
+
+def scale_lists(lists: pl.Series, method: Method) -> pl.Series:
+    """Scale each list by itself. `.over()` makes one of each group, and so needs one call."""
+    if len(lists) == 1:
+        return pl.Series([_scale_values(lists[0].alias(lists.name), method, None)])
+    import pyarrow
+
+    counts = lists.list.len().to_numpy().astype(np.intp)
+    scaled = _scale_values(lists.explode(empty_as_null=False), method, counts)
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, scaled.to_arrow()))
+
+
+def _scale_values(values: pl.Series, method: Method, counts: Array | None) -> pl.Series:
+    """One column, whole or in consecutive groups with `counts` rows."""
+    feature = Feature.of(values.name, values.dtype)
+    if feature.kind not in ("number", "array"):
+        raise ClusterError(f"Column {values.name!r} is {values.dtype}. Use `df.cluster.scale`.")
+    if values.is_empty():
+        return values
+    layout = None if counts is None else Layout(counts)
+    return next(scale_columns([feature], [values.alias("0")], method, layout)).columns[0]
+
+
+def _scale(
+    values: pl.DataFrame, inputs: Inputs, method: Method, layout: Layout | None
+) -> list[pl.Series]:
+    """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
+    _check(values, inputs)
+    pairs = zip(inputs.features, values.get_columns(), strict=True)
+    features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
+    flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
+    # As a weight, the flag keeps rows that will be dropped out of the statistics.
+    weights = [flag.fill_null(False) for flag in flags]
+    scaled: list[pl.Series] = []
+    for some in scale_columns(features, columns, method, layout, weights):
+        check_usable(some.summary, some.encoding)
+        advice.about_row_numbers(inputs.selection, some.summary, len(scaled))
+        scaled += some.columns
+    return [*scaled, *flags]
+
+
+def _check(values: pl.DataFrame, inputs: Inputs) -> None:
+    if inputs.missing == "raise":
+        Encoding(inputs.features, "float64").refuse_missing(values)
+    for feature, series in zip(inputs.features, values, strict=True):
+        if series.dtype == pl.String:
+            check_text(series, feature.name, named=True)
+
+
+def _complete(values: pl.DataFrame, inputs: Inputs) -> pl.Series:
+    complete = ~np.any([*map(Feature.is_missing, inputs.features, values)], axis=0)
+    return with_nulls(complete, np.flatnonzero(~complete)).alias("complete")

@@ -1,0 +1,226 @@
+"""Blocks: rows laid out in tiles for the kernels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from polars_kmeans import _kernels as kernels
+
+Array = NDArray[Any]
+
+MOST_VALUES, FEWEST_ROWS = 2**20, 8192
+_WORTH_A_THREAD = 2**15
+
+
+def most_rows(width: int) -> int:
+    """The size of a full block."""
+    return max(MOST_VALUES // width, FEWEST_ROWS)
+
+
+def block_rows(n_rows: int, width: int) -> int:
+    """Rows per block. It ignores the thread count, so that sums are always made in one order."""
+    n_values = n_rows * width
+    for_size = -(-n_rows // most_rows(width))
+    for_threads = min(n_values // (8 * _WORTH_A_THREAD), 8) + (n_values >= _WORTH_A_THREAD)
+    count = max(for_size, min(for_threads, 8))
+    if count > 1 or for_threads:
+        count += count % 2
+    return max(-(-n_rows // max(count, 1)), 1)
+
+
+def empty_tiles(n_rows: int, width: int, dtype: DTypeLike) -> Array:
+    """Room for so many rows, on a cache line's edge so that no vector straddles two."""
+    lanes = kernels.vector.LANES
+    shape = (-(-n_rows // lanes), width, lanes)
+    size = shape[0] * width * lanes * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def place(values: Array, tiles: Array, padding: float) -> None:
+    """Copy a matrix into as many columns of tiles, and pad the last tile."""
+    lanes = tiles.shape[2]
+    full, rest = divmod(len(values), lanes)
+    tiles[:full] = values[: full * lanes].reshape(full, lanes, values.shape[1]).swapaxes(1, 2)
+    if rest:
+        tiles[full, :, :rest] = values[full * lanes :].T
+        tiles[full, :, rest:] = padding
+
+
+def columns_of(tiles: Array, n_rows: int) -> Array:
+    """The rows in tiles as a matrix, transposed."""
+    return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :n_rows]
+
+
+def lay_out(per_row: Array, tiles: Array) -> Array:
+    """Weights in the shape `[t, lane]`, with 0 for the padding."""
+    laid = np.zeros((len(tiles), tiles.shape[2]))
+    laid.ravel()[: len(per_row)] = per_row
+    return laid
+
+
+def unit_weights(n_rows: int, lanes: int) -> Array:
+    """A weight of 1 for each row. Blocks share this array, so it is never written to."""
+    return (_kept_ones if n_rows <= MOST_VALUES else _ones)(n_rows, lanes)
+
+
+def _ones(n_rows: int, lanes: int) -> Array:
+    ones = np.ones((-(-n_rows // lanes), lanes))
+    ones.ravel()[n_rows:] = 0
+    return ones
+
+
+_kept_ones = lru_cache(maxsize=4)(_ones)
+
+
+def spans_of(counts: Array, lanes: int) -> Array:
+    """The first tile, and the one after the last, for groups that each begin a tile."""
+    ends = np.cumsum(lengths := -(-counts // lanes))
+    return np.column_stack([ends - lengths, ends])
+
+
+def slots_of(counts: Array, lanes: int) -> Array:
+    """Where each row lands when consecutive groups of rows each begin a tile."""
+    leaps = spans_of(counts, lanes)[:, 0] * lanes - (np.cumsum(counts) - counts)
+    slots: Array = np.arange(counts.sum()) + np.repeat(leaps, counts)
+    return slots
+
+
+def no_extremes(tiles: Array) -> tuple[Array, Array]:
+    """The least and greatest value of each column and lane, before any is seen."""
+    low = np.full(tiles.shape[1:], np.inf, tiles.dtype)
+    return low, -low
+
+
+class Columns:
+    """Some of a table's columns, kept alive for a kernel that reads them by address.
+
+    As arguments, each number of columns would be a signature to compile.
+    """
+
+    def __init__(
+        self, columns: Mapping[int, Array], n_rows: int, width: int, dtype: DTypeLike
+    ) -> None:
+        self._held = [
+            np.ascontiguousarray(each, dtype).reshape(n_rows) for each in columns.values()
+        ]
+        self.addresses = np.zeros(width, np.uint64)
+        self.addresses[[*columns]] = [each.ctypes.data for each in self._held]
+
+
+@dataclass(eq=False)
+class Block:
+    """Some rows. Each span of tiles is a separate table; most blocks have one span."""
+
+    tiles: Array
+    weights: Array
+    spans: Array
+    n_rows: int
+    missing: Array | None = None  # flags rows with a missing value, and the padding
+    extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
+    even: bool = False  # whether it is one table whose rows all have weight 1
+    scaled: bool = False
+    lasting: bool = True  # whether the next pass will see this very object again
+    notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
+        """A block of finite values: one table, or consecutive tables with `counts` rows."""
+        lanes = kernels.vector.LANES
+        if counts is None or len(counts) == 1:
+            spans = spans_of(np.array([len(values)]), lanes)
+        else:
+            spans, slots = spans_of(counts, lanes), slots_of(counts, lanes)
+            source, spread = np.zeros(spans[-1, 1] * lanes, np.intp), np.zeros(spans[-1, 1] * lanes)
+            source[slots], spread[slots] = np.arange(len(values)), weights
+            values, weights = values.take(source, axis=0), spread
+        tiles = empty_tiles(len(values), values.shape[1], values.dtype)
+        place(values, tiles, 0.0)
+        return cls(tiles, lay_out(weights, tiles), spans, len(values))
+
+    @property
+    def lanes(self) -> int:
+        return int(self.tiles.shape[2])
+
+    def cut(self, first: int, last: int) -> "Block":
+        """Some of the tiles, as a block that shares this one's memory."""
+        weights = self.weights[first:last]
+        return Block(self.tiles[first:last], weights, np.array([[0, len(weights)]]), weights.size)
+
+    def counts(self, spans: Array) -> Array:
+        """How many rows of each span have a weight."""
+        running = np.concatenate([[0], np.cumsum(np.count_nonzero(self.weights, axis=1))])
+        return np.diff(running[spans]).ravel()
+
+    def by_tile(self, by_span: Array) -> Array:
+        """A value for each span, repeated for each of its tiles."""
+        return by_span.repeat(self.spans[:, 1] - self.spans[:, 0], axis=0)
+
+    def among_all(self, labels: Array, k: int) -> Array:
+        """Labels within each span as positions in one list of all the spans' clusters."""
+        if len(self.spans) == 1:
+            return labels
+        offsets: Array = self.by_tile(np.arange(len(self.spans), dtype=np.int32) * k)[:, None]
+        return labels + offsets
+
+    def per_row(self, dtype: DTypeLike) -> Array:
+        """Room for a value for each row."""
+        return np.empty(self.weights.shape, dtype)
+
+    def take(self, rows: Array) -> Array:
+        """These rows as a matrix."""
+        if len(rows) > self.n_rows // 4:
+            return self.values().take(rows, axis=0)
+        return self.tiles[rows // self.lanes, :, rows % self.lanes]
+
+    def values(self) -> Array:
+        """All rows as a matrix."""
+        rows = np.ascontiguousarray(self.tiles.swapaxes(1, 2))
+        return rows.reshape(-1, self.tiles.shape[1])[: self.n_rows]
+
+    def usable(self) -> Array:
+        """Which rows have no missing value."""
+        if self.missing is None:
+            return np.ones(self.n_rows, bool)
+        usable: Array = self.missing.ravel()[: self.n_rows] == 0
+        return usable
+
+    def fill(
+        self, columns: Mapping[int, Array], screen: bool = True, checksum: Array | None = None
+    ) -> Array:
+        """Copy in these columns, and return each column's least and greatest value.
+
+        To `screen` is to set aside the rows that hold a NaN. A `checksum` is added to on the way.
+        """
+        held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
+        low, high = no_extremes(self.tiles)
+        missing = np.zeros(self.weights.shape, np.int8) if self.missing is None else self.missing
+        reading = held.addresses, self.n_rows, missing[: len(missing) * screen], low, high
+        if checksum is None:
+            kernels.tiles.fill(self.tiles, *reading)
+        else:
+            kernels.checksum.fill_and_check(self.tiles, reading, self.weights, checksum)
+        if missing.ravel()[: self.n_rows].any():
+            self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
+            self.even = False
+        return np.array([low.min(axis=1), high.max(axis=1)], float)
+
+    def label(self, centers: Array, ks: Array | None = None) -> tuple[Array, Array]:
+        """Each row's nearest centre and squared distance. `centers[s, :ks[s]]` serve span `s`."""
+        centers = centers.reshape(len(self.spans), *centers.shape[-2:])
+        ks = np.full(len(centers), centers.shape[1]) if ks is None else ks
+        labels, distances = self.per_row(np.int32), self.per_row(self.tiles.dtype)
+        kernels.nearest.label(self.tiles, self.spans, centers, ks, labels, distances)
+        return labels, distances
+
+    def measure(self, centers: Array, labels: Array) -> tuple[Array, Array]:
+        """Each row's squared distance to its own centre, and each cluster's WCSS, in Float64."""
+        distances, wcss = self.per_row(float), np.empty(centers.shape[:-1])
+        listed, labels = centers.reshape(wcss.size, -1), self.among_all(labels, wcss.shape[-1])
+        kernels.nearest.measure(self.tiles, self.weights, listed, labels, distances, wcss.ravel())
+        return distances, wcss

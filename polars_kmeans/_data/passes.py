@@ -1,0 +1,116 @@
+"""The seam between the engine and wherever rows live.
+
+A pass does one step on every part of a table and merges the results in order. Memory, streaming
+and Dask differ only in how they supply the parts.
+"""
+
+from collections.abc import Callable, Generator, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any, Generic, Protocol, TypeVar
+
+from polars_kmeans._data import pool, progress
+from polars_kmeans._data.blocks import Array, Block, block_rows
+
+Part = TypeVar("Part", covariant=True)
+Inner = TypeVar("Inner")
+Result = TypeVar("Result")
+
+_WINDOW = 32  # parts whose results are held at once
+
+
+class Source(Protocol[Part]):
+    """A table in parts, of which there is always at least one."""
+
+    def fold(
+        self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        """Make a pass. `merge` may be given its own earlier results among the steps'."""
+
+
+Rows = Source[Block]
+
+
+@dataclass(frozen=True)
+class InMemory(Generic[Part]):
+    """Parts in a list, visited on all cores."""
+
+    parts: Sequence[Part]
+
+    def fold(
+        self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        windows = (self.parts[i : i + _WINDOW] for i in range(0, len(self.parts), _WINDOW))
+        return merge_in_turn(merge, (pool.run(step, window) for window in windows))
+
+
+def merge_in_turn(
+    merge: Callable[[list[Result]], Result], windows: Iterable[list[Result]]
+) -> Result:
+    """Merge results a window at a time, so that only so many are held."""
+    merged: list[Result] = []
+    for window in windows:
+        merged = [merge(merged + window)]
+    return merged[0]
+
+
+@dataclass(frozen=True)
+class Through(Generic[Inner, Part]):
+    """Another source's parts, each prepared on its way to the step."""
+
+    source: Source[Inner]
+    prepare: Callable[[Inner], Part]
+
+    def fold(
+        self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        return self.source.fold(partial(_chain, self.prepare, step), merge)
+
+
+def _chain(prepare: Callable[[Any], Any], step: Callable[[Any], Result], part: Any) -> Result:
+    return step(prepare(part))
+
+
+def in_blocks(values: Array, weights: Array) -> InMemory[Block]:
+    """A matrix as a source."""
+    size = block_rows(*values.shape)
+    cuts = range(0, len(values), size)
+    return InMemory([Block.of(values[i : i + size], weights[i : i + size]) for i in cuts])
+
+
+def concatenate(lists: list[list[Result]]) -> list[Result]:
+    """The `merge` for steps that return lists."""
+    return [item for items in lists for item in items]
+
+
+Pass = tuple[Callable[[Block], Any], Callable[[list[Any]], Any]]
+Passes = Generator[Pass, Any, Result]
+
+
+def together(rows: Rows, methods: Sequence[Passes[Result]]) -> list[Result]:
+    """Run methods that yield the passes they need, so that one reading serves them all."""
+    results: dict[int, Result] = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(methods)))
+    for number in count(1):
+        wanted: dict[int, Pass] = {}
+        for index, answer in answers.items():
+            try:
+                wanted[index] = methods[index].send(answer)
+            except StopIteration as done:
+                results[index] = done.value
+        if not wanted:
+            break
+        progress.advance("Passes", number)
+        steps, merges = zip(*wanted.values(), strict=True)
+        merged = rows.fold(partial(_each_step, steps), partial(_each_merge, merges))
+        answers = dict(zip(wanted, merged, strict=True))
+    return [results[index] for index in range(len(methods))]
+
+
+def _each_step(steps: Sequence[Callable[[Block], Any]], block: Block) -> list[Any]:
+    return [step(block) for step in steps]
+
+
+def _each_merge(merges: Sequence[Callable[[Any], Any]], parts: list[list[Any]]) -> list[Any]:
+    return [merge([part[i] for part in parts]) for i, merge in enumerate(merges)]

@@ -1,1 +1,0 @@
-"""k-means on blocks of numbers."""

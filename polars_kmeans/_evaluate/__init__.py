@@ -1,0 +1,1 @@
+"""Measures and descriptions of a clustering."""

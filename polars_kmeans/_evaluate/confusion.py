@@ -1,0 +1,171 @@
+"""Clusters against known classes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from polars_kmeans._evaluate import agreement
+from polars_kmeans._evaluate.codes import Coded, as_categories
+from polars_kmeans._evaluate.labelled import By, Group, collect_groups, unclaimed
+from polars_kmeans._methods.matching import best_matching
+from polars_kmeans._prepare.select import existing
+from polars_kmeans.errors import ClusterError
+
+if TYPE_CHECKING:
+    from polars_kmeans._charts.layout import Chart
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Confusion:
+    """How far the clusters agree with known classes.
+
+    With `by`, each group is matched on its own, the tables start with its keys, and the scores
+    are means over the groups, weighted by their rows.
+
+    Attributes
+    ----------
+    table
+        A row for each class and a column of counts for each cluster. The clusters come in the
+        order of the classes they are matched to, so that the agreement lies on the diagonal.
+    recall
+        For each class: its matched `cluster` (null if none is left for it), its `size`, the
+        number of its rows `matched` to that cluster, and their share, `recall`.
+    accuracy
+        The share of rows that agree under the best one-to-one matching.
+    adjusted_rand
+        Agreement on which pairs of rows belong together: 1 if complete, about 0 by chance.
+    nmi
+        Normalised mutual information, from 0 to 1.
+    n_rows, n_missing
+        The rows compared, and the rows of the same groups left out for a null class or label.
+    truth, label
+        The names of the two columns.
+    """
+
+    table: pl.DataFrame
+    recall: pl.DataFrame
+    accuracy: float
+    adjusted_rand: float
+    nmi: float
+    n_rows: int
+    n_missing: int
+    truth: str
+    label: str
+    _cells: dict[str, pl.DataFrame] = field(default_factory=dict)
+
+    def plot(self) -> Chart:
+        """The table as a heat map, shaded by each cell's share of its class."""
+        from polars_kmeans._charts.heatmap import confusion_chart
+        from polars_kmeans._charts.layout import by_group
+
+        notes = [self._scores()] if len(self._cells) == 1 else []
+        return by_group(
+            self._cells,
+            lambda cells: confusion_chart(cells, truth=self.truth, label=self.label, notes=notes),
+        )
+
+    def __repr__(self) -> str:
+        return f"{self._summary()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._summary())}</p>{self.table._repr_html_()}"
+
+    def _summary(self) -> str:
+        left_out = f" ({self.n_missing:,} left out)" if self.n_missing else ""
+        return (
+            f"{self.truth} against {self.label}, {self.n_rows:,} rows{left_out}. {self._scores()}"
+        )
+
+    def _scores(self) -> str:
+        indices = f"adjusted Rand {self.adjusted_rand:.3f}, NMI {self.nmi:.3f}"
+        return f"Accuracy {self.accuracy:.1%}, {indices}"
+
+
+def confusion(
+    frame: pl.LazyFrame, truth: str, *, label: str = "cluster", by: By = None
+) -> Confusion:
+    """Compare the labels with the classes in `truth`, over the rows that have both."""
+    existing(frame.collect_schema(), truth, "truth")
+    groups = collect_groups(frame, {truth: truth}, label, by)
+    matches = [match for match in map(_Match.of, groups) if match.counts.size]
+    if not matches:
+        raise ClusterError(
+            f"No row has both a {truth!r} and a {label!r}. Name a `truth` column with values."
+        )
+    sizes = [int(match.counts.sum()) for match in matches]
+    scores = [
+        float(np.dot([score(match.counts) for match in matches], np.divide(sizes, sum(sizes))))
+        for score in (agreement.adjusted_rand, agreement.nmi)
+    ]
+    recall = pl.concat(match.recall(truth) for match in matches)
+    return Confusion(
+        table=pl.concat((match.table(truth) for match in matches), how="diagonal"),
+        recall=recall,
+        accuracy=int(recall["matched"].sum()) / sum(sizes),
+        adjusted_rand=scores[0],
+        nmi=scores[1],
+        n_rows=sum(sizes),
+        n_missing=sum(len(group.labels.codes) for group in groups) - sum(sizes),
+        truth=truth,
+        label=label,
+        _cells={match.group.name: match.cells() for match in matches},
+    )
+
+
+@dataclass(frozen=True)
+class _Match:
+    """One group's counts. Its first clusters are matched to the classes at `rows`, in turn."""
+
+    group: Group
+    classes: pl.Series
+    clusters: pl.Series
+    counts: agreement.Counts
+    rows: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, group: Group) -> _Match:
+        classes = Coded.of(as_categories(group.columns[0], "truth"))
+        counts = classes.against(group.labels)[:-1, :-1]
+        seen = np.flatnonzero(counts.any(axis=1))
+        rows, matched = best_matching(-counts[seen])
+        order = np.concatenate([matched, np.setdiff1d(np.arange(counts.shape[1]), matched)])
+        return cls(
+            group, classes.decode(seen), group.labels.decode(order), counts[seen][:, order], rows
+        )
+
+    def table(self, truth: str) -> pl.DataFrame:
+        counts = pl.DataFrame(self.counts, self.clusters.cast(pl.String).to_list(), orient="row")
+        return self._with_classes(counts, truth)
+
+    def recall(self, truth: str) -> pl.DataFrame:
+        partner = np.full(len(self.classes), len(self.clusters))
+        partner[self.rows] = np.arange(len(self.rows))
+        matched = np.pad(self.counts, [(0, 0), (0, 1)])[np.arange(len(partner)), partner]
+        clusters, sizes = (
+            self.clusters.extend_constant(None, 1).gather(partner),
+            self.counts.sum(axis=1),
+        )
+        table = {"cluster": clusters, "size": sizes, "matched": matched, "recall": matched / sizes}
+        return self._with_classes(pl.DataFrame(table), truth)
+
+    def cells(self) -> pl.DataFrame:
+        row, across = np.indices(self.counts.shape).reshape(2, -1)
+        shares = self.counts / self.counts.sum(axis=1, keepdims=True)
+        return pl.DataFrame(
+            {
+                "cluster": self.clusters.gather(across),
+                "row": self.classes.gather(row),
+                "rows": self.counts.ravel(),
+                "share": shares.ravel().round(4),
+            }
+        )
+
+    def _with_classes(self, table: pl.DataFrame, truth: str) -> pl.DataFrame:
+        classes = self.classes.alias(unclaimed(truth, table.columns))
+        return self.group.keyed(pl.DataFrame([classes, *table]))

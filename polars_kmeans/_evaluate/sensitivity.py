@@ -1,0 +1,69 @@
+"""Whether the clusters survive other rows, and other choices."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast, get_args
+
+import polars as pl
+
+from polars_kmeans._api.labelling import Labelling
+from polars_kmeans._data import progress
+from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._evaluate import agreement
+from polars_kmeans._evaluate.stability import jaccards
+from polars_kmeans._evaluate.subset import by_label
+from polars_kmeans._fit import Study
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.scale import Method, Metric, Scale
+from polars_kmeans._prepare.space import Space
+from polars_kmeans.errors import ClusterError
+
+RESAMPLES = 100
+STABILITY_ROWS, SENSITIVITY_ROWS = 5_000, 30_000
+
+
+def stability_of(study: Study, model: KMeansModel, n_resamples: int) -> pl.DataFrame:
+    """The verb `stability`."""
+    subset = study.subset(STABILITY_ROWS)
+    found = jaccards(subset, model.fitted_centers.copy(), n_resamples, study.options.settings)
+    table = model.clusters.select("cluster", jaccard=pl.Series(found, nan_to_null=True))
+    return table.with_columns(sample_size=STABILITY_ROWS) if subset.sampled else table
+
+
+def sensitivity_of(table: MemoryTable, study: Study, model: KMeansModel) -> pl.DataFrame:
+    """The verb `sensitivity`."""
+    frame, inputs, options = table.frame, table.inputs.advised(), study.options
+    base = model._predict(inputs.features_of(frame))[0]
+    if sampled := base.count() > SENSITIVITY_ROWS:
+        space = Space.of(study.prepared)
+        chosen, _ = by_label(space.positions(), base.drop_nulls().to_numpy(), SENSITIVITY_ROWS)
+        frame, base = frame[space.rows[chosen]], base[space.rows[chosen]]
+    variants, rows = _variants(model, options), []
+    for done, (change, setting, k, changed) in enumerate(variants):
+        progress.advance("Variants", done, len(variants))
+        with suppress(ClusterError):  # too few features or distinct rows for this variant
+            (labels,) = Labelling(inputs, k, changed).whole(frame)
+            rows.append((change, setting, k, _adjusted_rand(base, labels)))
+    schema = {"change": pl.String, "setting": pl.String, "k": pl.Int32, "adjusted_rand": pl.Float64}
+    found = pl.DataFrame(rows, schema=schema, orient="row")
+    return found.with_columns(sample_size=frame.height) if sampled else found
+
+
+def _variants(model: KMeansModel, options: Options) -> list[tuple[str, str, int, Options]]:
+    scale = cast(Scale, model.scale)
+    base = replace(options, scale=scale, init=options.settings.init, missing="keep")
+    scales: list[Any] = [other for other in ("none", *get_args(Method)) if other != scale]
+    metrics = [other for other in get_args(Metric) if other != model.metric]
+    return [
+        *(("scale", other, model.k, replace(base, scale=other)) for other in scales),
+        *(("metric", other, model.k, replace(base, metric=other)) for other in metrics),
+        *(("k", str(k), k, base) for k in (model.k - 1, model.k + 1) if k > 1),
+    ]
+
+
+def _adjusted_rand(a: pl.Series, b: pl.Series) -> float:
+    both = a.is_not_null() & b.is_not_null()
+    return agreement.adjusted_rand(
+        agreement.contingency(a.filter(both).to_numpy(), b.filter(both).to_numpy())
+    )

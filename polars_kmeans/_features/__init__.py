@@ -1,1 +1,0 @@
-"""From a frame's columns to numbers: selection, encoding and scaling."""

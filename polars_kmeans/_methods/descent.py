@@ -1,0 +1,79 @@
+"""The steps of one run of Lloyd's algorithm, as passes over the rows."""
+
+from collections.abc import Callable
+from functools import partial
+from uuid import uuid4
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import Passes
+from polars_kmeans._methods.assignment import Steps, Tally, add_tallies, keep_farthest
+from polars_kmeans._methods.pruning import Centers
+from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solution import too_few_rows
+
+
+class Descent:
+    """Centres on their way down."""
+
+    def __init__(self, start: Array, settings: Settings, wcss: float) -> None:
+        self.centers, self.wcss, self._settings, self._run = start, wcss, settings, uuid4().hex
+        self._ahead = start  # the centres to assign by
+        self._streak = 0  # of updates that went the same way
+        self._energy: float | None = None  # the WCSS is this constant less what centres explain
+
+    def assign(self, measure: bool) -> Passes[Array]:
+        """The clusters' totals. To `measure` is to keep `wcss` up to date, if none was given."""
+        measured = measure and not self.wcss and self._energy is None
+        self._ahead, tally = yield from self._pass(
+            self._ahead, partial(Steps.assign, measured=measured)
+        )
+        if measured:
+            self._energy = float(tally.wcss.sum()) + _explained(self._ahead, tally.totals)
+        if self._energy is not None:
+            self.wcss = max(self._energy - _explained(self._ahead, tally.totals), 0.0)
+        return tally.totals
+
+    def update(self, totals: Array) -> float:
+        """Move the centres, and return what that takes off the WCSS."""
+        previous, self.centers = self.centers, self._ahead.copy()
+        gain = kernels.lloyd.update(self.centers, totals, self._settings.spherical)
+        self._ahead = self.centers if self._settings.method.textbook else self._look_ahead(previous)
+        return gain
+
+    def finish(self, keep_labels: bool) -> Passes[Tally]:
+        """Label the rows by the final centres."""
+        step = partial(Steps.finish, keep_labels=keep_labels)
+        self.centers, tally = yield from self._pass(self.centers, step)
+        return tally
+
+    def _look_ahead(self, previous: Array) -> Array:
+        """Nesterov's momentum: on a long, flat slope, assign by where the centres are heading."""
+        heading = self.centers - previous
+        overshot = np.einsum("cj,cj->", self.centers - self._ahead, heading) <= 0
+        self._streak = 0 if overshot else self._streak + 1
+        ahead: Array = self.centers + max(self._streak - 1, 0) / (self._streak + 2) * heading
+        return ahead
+
+    def _pass(
+        self, centers: Array, step: Callable[[Steps, Block], Tally]
+    ) -> Passes[tuple[Array, Tally]]:
+        """Make a pass, and repeat it with empty clusters refilled until none is left."""
+        while True:
+            steps = Steps(self._run, Centers(centers))
+            tally: Tally = yield partial(step, steps), add_tallies
+            n_empty = int(np.count_nonzero(tally.totals[:, kernels.lloyd.COUNT] == 0))
+            if not n_empty:
+                return centers, tally
+            found = yield partial(steps.farthest, n_empty), partial(keep_farthest, n_empty)
+            far = Block.of(found[:, 1:].astype(centers.dtype), np.ones(len(found)))
+            centers, labels = centers.copy(), far.label(centers)[0]
+            if not kernels.lloyd.refill_from(far.tiles, far.weights, centers, labels, tally.totals):
+                raise too_few_rows(len(centers), len(centers) - n_empty)
+
+
+def _explained(centers: Array, totals: Array) -> float:
+    sums, weights = totals[:, :-2], totals[:, kernels.lloyd.WEIGHT, None]
+    return float(np.einsum("cj,cj->", centers, 2 * sums - weights * centers))

@@ -1,0 +1,105 @@
+"""The best centres for one table: search small, polish large."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from polars_kmeans._data import progress
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.passes import Passes, Rows, together
+from polars_kmeans._methods import budget
+from polars_kmeans._methods.lloyd import lloyd
+from polars_kmeans._methods.refit import refit
+from polars_kmeans._methods.sample import Sample, draw
+from polars_kmeans._methods.search import SAMPLE_TOL, on_all_rows, search, seeds
+from polars_kmeans._methods.settings import Method, Settings
+from polars_kmeans._methods.solution import Solution, Start, best_of, too_few_rows
+
+Algorithm = Literal["auto", "lloyd", "hartigan"]
+
+METHODS: dict[Algorithm, Method] = {
+    "auto": Method(search, lloyd=True, hartigan=True),
+    "lloyd": Method(seeds, lloyd=True, hartigan=False),
+    "hartigan": Method(on_all_rows, lloyd=False, hartigan=True),
+}
+
+_MEMORY_TOL = 1e-7  # on a large table, the last few rows to move take dozens of passes
+_STREAMING_TOL = 1e-3  # each pass reads the source again
+_NEARLY_ZERO = 1e-30  # a stream may come in another order, so its sums settle only to rounding
+_SHARED_K = 16  # every k up to this uses one sample, so `choose_k` draws it once
+
+
+@dataclass
+class Solver:
+    """Fits one table, for any k. Samples of it are drawn once."""
+
+    rows: Rows
+    n_rows: int
+    width: int
+    settings: Settings
+    streaming: bool = False
+    _samples: dict[int, Sample] = field(default_factory=dict)
+
+    def sample(self, k: int = 1) -> Sample:
+        """The large sample on which k clusters are found. Neighbouring ks share one."""
+        k = max(_SHARED_K, 1 << (min(k, self.n_rows) - 1).bit_length())
+        if (shared := self._samples.get(_SHARED_K)) and shared.complete:
+            return shared
+        if k not in self._samples:
+            streams = self.settings.method.streams
+            size = budget.sample_rows(k, self.width) if streams else self.n_rows
+            self._samples[k] = draw(self.rows, self.n_rows, size, k, self.settings)
+        return self._samples[k]
+
+    def fit(self, k: int, given: Array | None = None, keep_labels: bool = False) -> Solution:
+        """The best k clusters found, starting from `given` centres if there are any."""
+        return self._polish([self._starts(k, given)], keep_labels)[0]
+
+    def fit_range(self, k_max: int) -> list[Solution]:
+        """As `fit` for k = 1 to `k_max`, with a WCSS that never rises."""
+        ks, solutions = range(1, k_max + 1), []
+        if self.streaming:  # reading is the cost, so all fits share their passes
+            solutions = self._polish([self._starts(k, None) for k in ks])
+        for k in ks[len(solutions) :]:
+            progress.advance("Fitting each k", k - 1, k_max)
+            solutions.append(self.fit(k))
+        for fewer, more in zip(solutions, ks[:-1], strict=False):
+            if solutions[more].wcss > fewer.wcss:
+                # A twin centre gets no rows, so it is moved to the farthest one.
+                with_twin = Start(np.vstack([fewer.centers, fewer.centers[-1:]]))
+                (solutions[more],) = self._polish([[with_twin]])
+        return solutions
+
+    def _starts(self, k: int, given: Array | None) -> list[Start]:
+        settings, method = self.settings, self.settings.method
+        if given is not None and not method.hartigan:
+            return [Start(given)]  # Lloyd's steps from there need no sample
+        if len(sample := self.sample(k)) < k:
+            raise too_few_rows(k, len(sample))
+        small = sample.complete and len(sample) <= budget.whole_rows(k)
+        if small and len(sample) == k and given is None:
+            return [Start(sample.points.values, 1, True)]
+        starts = (on_all_rows if small else method.starts)(sample, k, given, settings)
+        if given is not None and settings.refit:
+            return [refit(sample, given, starts[0], settings)]
+        return starts
+
+    def _polish(self, contests: list[list[Start]], keep_labels: bool = False) -> list[Solution]:
+        runs = [self._finish(start, keep_labels) for starts in contests for start in starts]
+        solutions = iter(together(self.rows, runs))
+        return [best_of([next(solutions) for _ in starts]) for starts in contests]
+
+    def _finish(self, start: Start, keep_labels: bool) -> Passes[Solution]:
+        final = start.converged is not None
+        settings = replace(self.settings, max_iter=0) if final else self.settings
+        solution = yield from lloyd(start.centers, settings, self._tol(), keep_labels, start.wcss)
+        if final:
+            solution = replace(solution, n_iter=start.n_iter, converged=bool(start.converged))
+        return replace(solution, sample_size=start.sample_size or 0)
+
+    def _tol(self) -> float:
+        if self.settings.tol is not None or self.n_rows <= budget.LARGE_SAMPLE:
+            return self.settings.tol or _NEARLY_ZERO * self.streaming
+        searched = not self.settings.method.textbook
+        return (_STREAMING_TOL if searched else SAMPLE_TOL) if self.streaming else _MEMORY_TOL

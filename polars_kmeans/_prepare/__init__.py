@@ -1,0 +1,1 @@
+"""From a frame's columns to points: selection, encoding and scaling."""

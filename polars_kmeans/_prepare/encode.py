@@ -1,0 +1,191 @@
+"""From a frame to a block of unscaled numbers."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import accumulate, repeat
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place, unit_weights
+from polars_kmeans._data.passes import Source
+from polars_kmeans._prepare.feature import Feature, levels_of, limited
+from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans.errors import ClusterError
+
+Precision = Literal["float32", "float64"]
+LARGEST = 1e100
+
+_SHORT = 4096  # rows; below this, one more copy of a column is quicker than a call for it
+_PLAIN: dict[Precision, frozenset[object]] = {
+    "float32": frozenset([pl.Float32]),
+    "float64": frozenset([pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8]),
+}
+
+
+class Numbers(NamedTuple):
+    """A frame as NumPy, on which any thread may work."""
+
+    matrices: list[Array]  # side by side they give a block's columns; NaN is a missing value
+    weights: Array | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.matrices[0])
+
+    def take(self, rows: Array | slice) -> "Numbers":
+        def part(array: Array) -> Array:
+            return array[rows] if isinstance(rows, slice) else array.take(rows, axis=0)
+
+        weights = None if self.weights is None else part(self.weights)
+        return Numbers([*map(part, self.matrices)], weights)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """The features in order. A frame holds them by position, followed by any weights."""
+
+    features: tuple[Feature, ...]
+    precision: Precision
+
+    @classmethod
+    def learn(cls, inputs: Inputs, frames: Callable[[], Source[pl.DataFrame]]) -> Self:
+        """Choose the precision and, in a pass if there are any, find the categories' levels."""
+        features = list(inputs.features)
+        names = {
+            i: feature.name for i, feature in enumerate(features) if feature.kind == "category"
+        }
+        if names:
+            found = frames().fold(partial(_levels, names), partial(_merge_levels, names))
+            for i, levels in found.items():
+                if not levels:
+                    raise all_missing(names[i])
+                features[i] = replace(features[i], levels=tuple(sorted(levels)))
+        pairs = zip(features, inputs.selection.schema.dtypes(), strict=True)
+        return cls(tuple(features), precision_of(dtype for f, dtype in pairs if not f.is_indicator))
+
+    @cached_property
+    def owners(self) -> list[Feature]:
+        """The feature behind each column of a block."""
+        return [feature for feature in self.features for _ in range(feature.width)]
+
+    @property
+    def width(self) -> int:
+        return len(self.owners)
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        """Each feature's columns in a block."""
+        ends = [*accumulate(feature.width for feature in self.features)]
+        return [*map(slice, [0, *ends], ends)]
+
+    def numbers(self, frame: pl.DataFrame, missing: Missing = "keep") -> Numbers:
+        """The first step to a block, and the only one that needs Polars."""
+        if missing == "raise":
+            self.refuse_missing(frame)
+        weighted = frame.width > len(self.features)
+        weights = frame.to_series(len(self.features)).cast(float).to_numpy() if weighted else None
+        if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
+            return Numbers([frame.to_numpy()[:, : self.width]], weights)
+        precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
+        return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
+
+    def block(
+        self,
+        numbers: Numbers,
+        screen: bool = True,
+        checksum: Array | None = None,
+        tiles: Array | None = None,
+    ) -> Block:
+        """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays.
+
+        A block that serves one pass alone adds to a `checksum`, by which passes are compared.
+        """
+        tiles = empty_tiles(numbers.n_rows, self.width, self.precision) if tiles is None else tiles
+        spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
+        block = Block(tiles, weights, spans, numbers.n_rows)
+        block.even, block.lasting = numbers.weights is None, checksum is None
+        if numbers.weights is not None:
+            _weigh(block, numbers.weights)
+        block.extremes = block.fill(_place_wide(numbers.matrices, tiles), screen, checksum)
+        self.check_finite(*block.extremes)
+        return block
+
+    @cached_property
+    def _plain(self) -> frozenset[object]:
+        """The types of column that Polars joins in one matrix just as the features would."""
+        numbers = all(feature.kind == "number" for feature in self.features)
+        return _PLAIN[self.precision] if numbers else frozenset()
+
+    def check_finite(self, low: Array, high: Array) -> None:
+        """Refuse infinities, and numbers whose squares would be."""
+        for j in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
+            value = low[j] if low[j] < -LARGEST else high[j]
+            raise ClusterError(
+                f"Column {self.owners[j].name!r} holds {value:g}, but values must be finite and "
+                f"within ±{LARGEST:g}. Filter those rows out, or replace the value with null."
+            )
+
+    def refuse_missing(self, frame: pl.DataFrame) -> None:
+        """Raise the error for `missing="raise"` if the frame calls for it."""
+        named = [*self.features, Feature("weights", "number")]
+        for feature, values in zip(named, frame, strict=False):
+            if feature.is_missing(values).any():
+                raise ClusterError(
+                    f"Column {feature.name!r} has missing values, and `missing` is 'raise'. "
+                    "Fill them, or pass missing='keep' or 'drop'."
+                )
+
+    def decode(self, matrix: Array) -> list[pl.Series]:
+        """Columns in the data's own types."""
+        pairs = zip(self.features, self.slices, strict=True)
+        return [series for feature, part in pairs for series in feature.decode(matrix[:, part])]
+
+
+def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:
+    """Float32 if all the columns are, and otherwise Float64."""
+    inner = {getattr(dtype, "inner", dtype) for dtype in dtypes}
+    return "float32" if inner == {pl.Float32()} else "float64"
+
+
+def all_missing(name: str) -> ClusterError:
+    """The error for a column without a value."""
+    return ClusterError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
+
+
+def _place_wide(matrices: list[Array], tiles: Array) -> dict[int, Array]:
+    """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
+    columns, first = {}, 0
+    for matrix in matrices:
+        if (width := matrix.shape[1]) == 1:
+            columns[first] = matrix
+        else:
+            place(matrix, tiles[:, first : first + width], np.nan)
+        first += width
+    return columns
+
+
+def _weigh(block: Block, weights: Array) -> None:
+    if len(bad := weights[(weights < 0) | (weights > LARGEST)]):
+        raise ClusterError(
+            f"`weights` holds {bad[0]:g}, but a weight must be from 0 to {LARGEST:g}. "
+            "Clip the column, or filter those rows out."
+        )
+    block.weights = lay_out(weights, block.tiles)
+    if (unknown := np.isnan(block.weights)).any():
+        block.missing, block.weights[unknown] = unknown.view(np.int8), 0.0
+
+
+def _levels(names: dict[int, str], frame: pl.DataFrame) -> dict[int, frozenset[Any]]:
+    return {i: levels_of(frame.to_series(i), name) for i, name in names.items()}
+
+
+def _merge_levels(
+    names: dict[int, str], parts: list[dict[int, frozenset[Any]]]
+) -> dict[int, frozenset[Any]]:
+    return {
+        i: limited(frozenset().union(*(part[i] for part in parts)), name)
+        for i, name in names.items()
+    }

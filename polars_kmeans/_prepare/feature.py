@@ -1,0 +1,174 @@
+"""One column as numbers, and back."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._prepare.text import check_text
+from polars_kmeans.errors import ClusterError
+
+Kind = Literal["number", "boolean", "category", "array", "date", "datetime", "duration", "time"]
+TimeUnit = Literal["ms", "us", "ns"]
+
+MOST_LEVELS = 1000
+_TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_SECONDS_PER_DAY = 86400
+_KINDS: dict[object, Kind] = {
+    pl.Null: "number",
+    pl.Boolean: "boolean",
+    pl.String: "category",
+    pl.Categorical: "category",
+    pl.Enum: "category",
+    pl.Date: "date",
+    pl.Datetime: "datetime",
+    pl.Duration: "duration",
+    pl.Time: "time",
+}
+_INTERCHANGEABLE = {"boolean": "number", "date": "datetime"}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How one column becomes numbers. Times become seconds, and categories 0/1 indicators."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    size: int = 1  # of an array
+    unit: TimeUnit | None = None
+    zone: str | None = None
+
+    @classmethod
+    def of(cls, name: str, dtype: pl.DataType) -> Self:
+        """The feature for a column of this type. A category's levels are learned later."""
+        if dtype.is_numeric():
+            return cls(name, "number")
+        if isinstance(dtype, pl.Array) and dtype.inner.is_numeric() and dtype.size:
+            return cls(name, "array", size=dtype.size)
+        if dtype.base_type() in _KINDS:
+            unit, zone = getattr(dtype, "time_unit", None), getattr(dtype, "time_zone", None)
+            return cls(name, _KINDS[dtype.base_type()], unit=unit, zone=zone)
+        cures: dict[object, str] = {
+            pl.List: "Give its lists one length with `.list.to_array(width)`.",
+            pl.Struct: "Unnest it.",
+        }
+        raise ClusterError(
+            f"Column {name!r} is {dtype}, which cannot be a feature. "
+            + cures.get(dtype.base_type(), "Cast it to a number, or to a flat Array of numbers.")
+        )
+
+    @property
+    def is_indicator(self) -> bool:
+        return self.kind in ("boolean", "category")
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) if self.kind == "category" else self.size
+
+    @property
+    def names(self) -> list[str]:
+        """A name for each of the numbers."""
+        if self.kind == "array":
+            return [f"{self.name}[{index}]" for index in range(self.size)]
+        if self.kind == "category":
+            return [f"{self.name}={level}" for level in self.levels]
+        return [self.name]
+
+    def check(self, dtype: pl.DataType) -> None:
+        """Refuse a column of new data that does not mean what the fitted one meant."""
+        if self.kind == "number" and dtype.is_numeric():
+            return
+        if dtype == pl.Null or Feature.of(self.name, dtype)._meaning() == self._meaning():
+            return
+        size = f" of {self.size} numbers" * (self.kind == "array")
+        zone = f" with time zone {self.zone}" * (self.kind in ("date", "datetime"))
+        raise ClusterError(
+            f"Column {self.name!r} is {dtype}, but was fitted as {self.kind}{size}{zone}. "
+            "Cast it, or read the file with the same `null_values` and `decimal_comma`."
+        )
+
+    def _meaning(self) -> tuple[str, int, bool]:
+        return _INTERCHANGEABLE.get(self.kind, self.kind), self.size, self.zone is None
+
+    def encode(self, values: pl.Series, precision: type[pl.Float32 | pl.Float64]) -> Array:
+        """A matrix with a row for each value, and NaN for a missing one."""
+        dtype = values.dtype
+        self.check(dtype)
+        if dtype == pl.Null:
+            return np.full((len(values), self.width), np.nan)
+        if self.kind == "category":
+            return self._indicators(values)
+        if self.kind == "array":
+            matrix = values.cast(pl.Array(precision, self.size)).to_numpy()
+            if values.has_nulls():
+                return np.where(values.is_null().to_numpy()[:, None], np.nan, matrix)
+            return matrix.reshape(-1, self.size)
+        if dtype.is_temporal():
+            return _seconds(values)[:, None]
+        ready = dtype == precision or (dtype in (pl.Int64, pl.Int32) and not values.has_nulls())
+        return (values if ready else values.cast(precision)).to_numpy()[:, None]
+
+    def is_missing(self, values: pl.Series) -> Array:
+        """Which values are null or NaN."""
+        if self.kind == "category":
+            return values.is_null().to_numpy()
+        missing: Array = np.isnan(self.encode(values, pl.Float64)).any(axis=1)  # type: ignore[assignment]
+        return missing
+
+    def _indicators(self, values: pl.Series) -> Array:
+        codes = values.cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
+        seen = codes.cast(pl.Int32).fill_null(-1).to_numpy()
+        matrix: Array = (seen[:, None] == np.arange(self.width, dtype=np.int32)).astype(np.float32)
+        matrix[values.is_null().to_numpy()] = np.nan
+        return matrix
+
+    def decode(self, matrix: Array) -> list[pl.Series]:
+        """Columns in the data's own type. A category gives each level's share."""
+        if self.kind == "array":
+            return [pl.Series(self.name, np.ascontiguousarray(matrix))]
+        if self.kind == "number" or self.is_indicator:
+            return [*map(pl.Series, self.names, matrix.T)]
+        return [self._times(matrix[:, 0])]
+
+    def _times(self, seconds: Array) -> pl.Series:
+        def whole(values: Array) -> pl.Series:
+            return pl.Series(self.name, np.round(values)).cast(pl.Int64)
+
+        if self.kind == "date":
+            return whole(seconds / _SECONDS_PER_DAY).cast(pl.Date)
+        if self.kind == "time":
+            return whole(seconds * 1e9).cast(pl.Time)
+        unit = self.unit or "us"
+        if self.kind == "duration":
+            return whole(seconds * _TICKS_PER_SECOND[unit]).cast(pl.Duration(unit))
+        # Seconds since 1970 resolve no finer than microseconds.
+        return whole(seconds * 1e6).cast(pl.Datetime("us", self.zone)).dt.cast_time_unit(unit)
+
+
+def _seconds(values: pl.Series) -> Array:
+    """The same instant gives the same bits in any unit."""
+    if values.dtype == pl.Date:
+        return (values.to_physical().cast(pl.Float64) * _SECONDS_PER_DAY).to_numpy()
+    per_second = _TICKS_PER_SECOND[getattr(values.dtype, "time_unit", "ns")]
+    whole, part = np.divmod(values.to_physical().fill_null(0).to_numpy(), per_second)
+    return np.where(values.is_null().to_numpy(), np.nan, whole + part / per_second)
+
+
+def levels_of(values: pl.Series, name: str) -> frozenset[Any]:
+    """The distinct values of a categorical column, or of a part of it."""
+    if values.dtype == pl.String:
+        check_text(values, name, named=True)
+    return limited(frozenset(values.drop_nulls().unique().head(MOST_LEVELS + 1).cast(str)), name)
+
+
+def limited(levels: frozenset[Any], name: str) -> frozenset[Any]:
+    """Refuse too many levels."""
+    if len(levels) > MOST_LEVELS:
+        raise ClusterError(
+            f"Column {name!r} has more than {MOST_LEVELS:,} distinct values, the limit for a "
+            "categorical feature. Leave it out if it is an identifier, or merge its rare levels."
+        )
+    return levels

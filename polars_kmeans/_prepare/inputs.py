@@ -1,0 +1,108 @@
+"""The columns that a fit reads."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import polars as pl
+
+from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._prepare.select import Column, Columns, Selection, existing, literal, select
+from polars_kmeans._prepare.text import check_text
+from polars_kmeans.errors import ClusterError
+
+Missing = Literal["keep", "drop", "raise"]
+
+
+def numbered(columns: Iterable[Column]) -> list[pl.Expr]:
+    """Name columns by position, so that no name of the user's can clash or pass for a pattern."""
+    return [literal(column).alias(str(position)) for position, column in enumerate(columns)]
+
+
+def read(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> pl.DataFrame:
+    """The columns in memory, `numbered`, with a row for each of the frame's."""
+    if isinstance(frame, pl.LazyFrame):
+        return frame.select(numbered(columns)).collect()
+    names = [column for column in columns if isinstance(column, str)]
+    if len(names) == len(columns):  # which spares the cost of a query
+        return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
+    values = frame.select(numbered(columns))
+    if values.height != frame.height:
+        raise ClusterError(
+            f"The features have {values.height} rows, but the frame has {frame.height}. "
+            "Use expressions that give one value for each row."
+        )
+    return values
+
+
+def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
+    """Refuse weights that are not a column of numbers."""
+    if weights is None:
+        return
+    schema = frame.collect_schema()
+    existing(schema, weights, "weights")
+    if not (schema[weights].is_numeric() or schema[weights] == pl.Boolean):
+        raise ClusterError(
+            f"`weights` names {weights!r}, which is {schema[weights]}. Cast it to a number."
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """A fit's frames hold the features, then any weights, then text to check for numbers."""
+
+    selection: Selection
+    features: tuple[Feature, ...]
+    weights: str | None = None
+    missing: Missing = "keep"
+
+    @classmethod
+    def select(
+        cls,
+        frame: pl.LazyFrame,
+        columns: Columns,
+        weights: str | None = None,
+        missing: Missing = "keep",
+        keys: Iterable[str] = (),
+    ) -> Self:
+        """Resolve and check what can be known without reading a row."""
+        check_weights(frame, weights)
+        exclude = {*keys} if weights is None else {*keys, weights}
+        selection = select(frame, columns, exclude=exclude)
+        features = tuple(Feature.of(name, dtype) for name, dtype in selection.schema.items())
+        return cls(selection, features, weights, missing)
+
+    @property
+    def names(self) -> list[str]:
+        weights = [] if self.weights is None else [self.weights]
+        return [*self.selection.schema, *weights, *self.selection.passed_over]
+
+    @property
+    def columns(self) -> list[Column]:
+        return [*self.selection.columns.values(), *self.names[len(self.features) :]]
+
+    @property
+    def n_needed(self) -> int:
+        """How many columns remain once the text is checked."""
+        return len(self.features) + (self.weights is not None)
+
+    def features_of(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """A frame of the inputs, cut down to the features."""
+        return pl.DataFrame(frame.get_columns()[: len(self.features)])
+
+    def advised(self) -> Self:
+        """The same inputs, once the warning about the default selection has been given."""
+        return replace(self, selection=replace(self.selection, by_default=False))
+
+    def without_text(self) -> Self:
+        """The same inputs, once the text has been checked."""
+        return replace(self, selection=replace(self.selection, passed_over=()))
+
+    def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Check the text that the default selection passed over, and drop it."""
+        if frame.width == self.n_needed:
+            return frame
+        columns = frame.get_columns()
+        for name, values in zip(self.selection.passed_over, columns[self.n_needed :], strict=True):
+            check_text(values, name, named=False)
+        return pl.DataFrame(columns[: self.n_needed])

@@ -1,0 +1,92 @@
+"""Each column's extremes, mean and standard deviation, to the same bits in any row order."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.blocks import Array, Block, empty_tiles
+
+
+class Moments(NamedTuple):
+    """Arrays are indexed by span and column, after any axes for powers and pairs."""
+
+    low: Array
+    high: Array
+    lightest: Array  # the least weight
+    plain: Array  # if asked for: Σw, Σwx and Σwx², which depend on the order in their last bits
+    sums: Array  # if asked for: the pairs Σw, Σw(x - low) and Σw(x - low)²
+
+    @classmethod
+    def of(cls, block: Block, *, plain: bool = False, exact: bool = False) -> Self:
+        table = block.tiles, block.weights, block.spans
+        n_spans, width = len(block.spans), block.tiles.shape[1]
+        found, sums = np.ones((6, n_spans, width)), np.empty(0)
+        if block.even and not plain:  # its extremes were found as it was filled
+            found[:2, 0] = block.extremes * [[1], [-1]]
+        else:
+            kernels.moments.outline(*table, empty_tiles(width * block.lanes, 6, float), found)
+        low, negated_high, lightest = found[:3]
+        if exact:
+            lanes, sums = np.zeros((3, 2, width, block.lanes)), np.empty((3, 2, n_spans, width))
+            kernels.moments.power_sums(*table, _finite(low), lanes, sums)
+        return cls(low, -negated_high, lightest, found[3:] if plain else np.empty(0), sums)
+
+    @classmethod
+    def merge(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        lows, highs, lightests, plains, all_sums = map(np.array, zip(*parts, strict=True))
+        low, sums = lows.min(axis=0), all_sums[0]
+        if sums.size:
+            moved = _about(np.moveaxis(all_sums, 0, 2), _finite(lows), _finite(low))
+            sums = _sum(np.moveaxis(moved, 2, 0))
+        return cls(low, highs.max(axis=0), lightests.min(axis=0), plains.sum(axis=0), sums)
+
+    @property
+    def rough_std(self) -> Array:
+        """The standard deviation, good enough for a warning."""
+        weight, first, second = self.plain
+        squares = second - first * _ratio(first, weight)
+        guess = _finite(self.high - self.low) / 4  # where a large offset has taken every digit
+        return np.where(squares > 1e-12 * second, self._std(squares, weight), guess)
+
+    def mean_and_std(self) -> tuple[Array, Array]:
+        low, (weight, above, _) = _finite(self.low), self.sums.sum(axis=1)
+        rough = low + _ratio(above, weight)
+        _, first, second = _about(self.sums, low, rough).sum(axis=1)
+        mean = rough + _ratio(first, weight)
+        # What is left of a mean of zero is rounding, and would depend on the order.
+        return np.where(np.abs(mean) < 2.0**-70 * np.abs(low), 0.0, mean), self._std(second, weight)
+
+    def _std(self, squares: Array, weight: Array) -> Array:
+        # The lightest row counts as one, so that only the weights' ratios matter.
+        return np.sqrt(_ratio(np.maximum(squares, 0), weight - _finite(self.lightest)))
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    ratio: Array = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    return ratio
+
+
+def _sum(parts: Array) -> Array:
+    """Add power sums along the first axis, by halves."""
+    while (half := len(parts) // 2) > 0:
+        a, b = parts[:half], parts[half : 2 * half]
+        added = kernels.moments.add((a[:, :, 0], a[:, :, 1]), (b[:, :, 0], b[:, :, 1]))
+        parts = np.concatenate([np.stack(added, axis=2), parts[2 * half :]])
+    summed: Array = parts[0]
+    return summed
+
+
+def _about(sums: Array, old: Array, new: Array) -> Array:
+    """Power sums about `old`, moved to be about `new`."""
+    add, multiply = kernels.moments.add, kernels.moments.multiply
+    zeroth, first, second = (add((value, 0.0), (error, 0.0)) for value, error in sums)
+    gap = add((old, 0.0), (-new, 0.0))
+    moved = add(first, multiply(zeroth, gap))
+    return np.array([zeroth, moved, add(second, multiply(add(first, moved), gap))])

@@ -1,0 +1,56 @@
+"""A frame's rows as points, for the verbs that measure distances between rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data import pool
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.distinct import positions_of
+from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.passes import concatenate
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.inputs import Inputs
+from polars_kmeans._prepare.prepare import Prepared, prepare
+
+
+@dataclass(frozen=True)
+class Space:
+    """The usable rows of a frame, in the fitted space."""
+
+    blocks: list[Block]
+
+    @classmethod
+    def of(cls, prepared: Prepared) -> Self:
+        return cls(prepared.rows.fold(lambda block: [block], concatenate))
+
+    @cached_property
+    def rows(self) -> Array:
+        """Which of the frame's rows they are."""
+        return np.flatnonzero(np.concatenate([block.usable() for block in self.blocks]))
+
+    def positions(self) -> Array:
+        """Numbers that order the points by their values."""
+        parts = pool.run(lambda block: positions_of(block)[: block.n_rows], self.blocks)
+        return np.concatenate(parts)[self.rows]
+
+    def take(self, points: Array) -> Array:
+        """Some of the points, given in rising order, as a matrix."""
+        rows, starts = self.rows[points], np.cumsum([0, *(block.n_rows for block in self.blocks)])
+        parts = np.split(rows, rows.searchsorted(starts[1:-1]))
+        return np.concatenate(
+            [
+                block.take(part - start)
+                for block, part, start in zip(self.blocks, parts, starts, strict=False)
+            ]
+        )
+
+
+def embed(values: pl.DataFrame, inputs: Inputs, options: Options) -> Space:
+    """Prepare a frame that holds the inputs, as a fit would."""
+    return Space.of(
+        prepare(MemoryTable(values, inputs), options.scale, options.metric, options.earlier)
+    )

@@ -1,0 +1,119 @@
+"""A whole analysis, and the one self-contained page that tells it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from polars_kmeans._evaluate.confusion import Confusion
+from polars_kmeans._evaluate.profile import sentences
+from polars_kmeans._model.storage import write_whole
+from polars_kmeans.errors import ClusterError
+
+if TYPE_CHECKING:
+    from polars_kmeans._charts.layout import Chart
+    from polars_kmeans._evaluate.choice import KChoice
+    from polars_kmeans._model.model import KMeansModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """An analysis from the choice of k to the checks on the result. Notebooks show its page.
+
+    Attributes
+    ----------
+    model
+        The fit.
+    choice
+        The evidence on k, or None if k was given and is too large to compare with its neighbours.
+    profile, stability, sensitivity
+        The tables of the verbs with those names.
+    confusion
+        The comparison with `truth`, if that was given.
+    columns
+        Each `column` of the input: its `type`, its `role`, and the values `missing` if it was used.
+    settings
+        The options of the fit that were given, as text.
+    warnings
+        What the analysis warned of.
+    charts
+        The Altair charts of each section.
+    code
+        Python that reproduces the clusters.
+    """
+
+    model: KMeansModel
+    choice: KChoice | None
+    profile: pl.DataFrame
+    stability: pl.DataFrame
+    sensitivity: pl.DataFrame
+    confusion: Confusion | None
+    columns: pl.DataFrame
+    settings: dict[str, str]
+    warnings: tuple[str, ...]
+    charts: dict[str, list[Chart]]
+    code: str
+
+    def save(self, path: str | Path) -> None:
+        """Write the page as one HTML file that needs no network."""
+        write_whole(path, self.to_html())
+
+    def to_html(self) -> str:
+        """The page, with its scripts and data inline. It needs the `export` extra."""
+        import jinja2
+
+        from polars_kmeans._charts.palette import Palette
+
+        templates = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        return templates.get_template("report.html.jinja").render(
+            vars(self),
+            scripts=_chart_scripts(),
+            clusters=self._clusters(),
+            color_of=Palette.of(self.model.clusters["cluster"], "cluster").color_of,
+        )
+
+    def __repr__(self) -> str:
+        lines = [
+            f"  {row['cluster']}: {row['size']:,} rows. {row['sentence']}"
+            for row in self._clusters()
+        ]
+        title = f"Report on {self.model.n_rows:,} rows, k = {self.model.k}"
+        more = ["  ..."] if len(lines) > 10 else []
+        return "\n".join([title, *lines[:10], *more, "Write the page with .save('report.html')."])
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's styles and scripts stay apart from the notebook's.
+        return (
+            f'<iframe title="Cluster report" srcdoc="{escape(self.to_html())}" '
+            'style="width: 100%; height: 720px; border: 0"></iframe>'
+        )
+
+    def _clusters(self) -> list[dict[str, object]]:
+        sizes = self.profile.select("cluster", "size").unique(maintain_order=True)
+        described = sizes.with_columns(
+            share=pl.col("size") / pl.col("size").sum(), sentence=pl.Series(sentences(self.profile))
+        )
+        return described.to_dicts()
+
+
+def _chart_scripts() -> str:
+    """Vega, Vega-Lite and Vega-Embed, as the text of one script element."""
+    try:
+        import vl_convert
+    except ImportError as error:
+        raise ClusterError(
+            "A report's page needs the package vl-convert-python, which is not installed. "
+            "Install the `export` extra: pip install 'polars-kmeans[export]'."
+        ) from error
+    bundle = vl_convert.javascript_bundle(None)  # type: ignore[arg-type]  # its stub is too strict
+    return bundle.replace("</script", r"<\/script")
