@@ -1,132 +1,96 @@
-"""From a table and options to a model."""
+"""A whole fit: prepare the table, run the method, number the clusters and build the model."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import cast
 
 import numpy as np
 import polars as pl
 
+from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._data.streaming import StreamingTable
-from polars_kmeans._evaluate.subset import Subset, subset
+from polars_kmeans._data.passes import InMemory
+from polars_kmeans._data.table import Table
 from polars_kmeans._methods import numbering
-from polars_kmeans._methods.lloyd import Solution
-from polars_kmeans._methods.solver import Fitter
+from polars_kmeans._methods.groups import fit_groups
+from polars_kmeans._methods.solution import Solution
+from polars_kmeans._model.fitted import Fitted
+from polars_kmeans._model.labels import LabelColumns, Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.encode import Encoding
-from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.inputs import read
-from polars_kmeans._prepare.prepare import Prepared, Table, prepare
-from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.select import Columns, check_row_by_row
+from polars_kmeans._prepare.given import given_centers
+from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError, warn
 
+Chooser = Callable[[PreparedData], int]  # finds k
 
-def table_of(
-    frame: pl.DataFrame | pl.LazyFrame, columns: Columns, options: Options, streaming: bool = False
-) -> Table:
-    """The columns to fit: in memory, or as a query to run on every pass."""
-    inputs = options.inputs(frame.lazy(), columns)
-    check_row_by_row(frame.lazy(), inputs.selection)
-    if streaming:
-        return StreamingTable(frame.lazy(), inputs)
-    return MemoryTable(read(frame, inputs.columns), inputs)
+
+def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = False) -> "Fit":
+    """Cluster a table, or each of its groups."""
+    with progress.shown(options.progress):
+        data = prepare(table, options)
+        k = k(data) if callable(k) else k
+        given = _given(data)
+        if data.layout:
+            solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
+        else:
+            solution = data.solver.fit(k, None if given is None else given[0], keep_labels)
+    numbers = _numbers(solution, given, options)
+    return Fit(data, checked(Fitted.of(data, solution, numbers), options), solution.labels)
+
+
+def _given(data: PreparedData) -> Array | None:
+    """The centres in `init`, for each table."""
+    if isinstance(init := data.options.init, str):
+        return None
+    if isinstance(init, KMeansModel):
+        return init._fitted.centers.copy()
+    return given_centers(init, data.recipe)
+
+
+def _numbers(solution: Solution, given: Array | None, options: Options) -> Array:
+    if given is None:
+        return numbering.by_size(solution.centers, solution.sizes)
+    if options.settings.method.textbook or options.earlier:  # each centre stayed in its place
+        return np.tile(np.arange(solution.sizes.shape[-1], dtype=np.int32), (len(given), 1))
+    return numbering.by_match(solution.centers, given)
+
+
+def checked(fitted: Fitted, options: Options) -> Fitted:
+    """Refuse, or warn of, what only the finished fit shows."""
+    if options.missing == "raise" and fitted.n_missing.any():
+        raise ClusterError(
+            f"Some rows have no direction under the {options.metric} metric, and `missing` is "
+            "'raise'. Filter them out, or pass missing='keep' or 'drop'."
+        )
+    if not fitted.converged.all():
+        limit = options.max_iter
+        warn(f"The fit did not converge in {limit} iterations. Raise `max_iter` or `tol`.")
+    return fitted
 
 
 @dataclass(frozen=True)
-class Study:
-    """A prepared table, to be fitted with one k or several."""
+class Fit:
+    """A model, with the rows that it was fitted on."""
 
-    prepared: Prepared
-    options: Options
-
-    @classmethod
-    def of(cls, table: Table, options: Options) -> Self:
-        if options.algorithm == "hartigan" and not isinstance(table, MemoryTable):
-            raise ClusterError(
-                "`algorithm` is 'hartigan', which moves one row at a time and so needs all rows in "
-                "memory. Use 'auto' or 'lloyd' here."
-            )
-        return cls(prepare(table, options.scale, options.metric, options.earlier), options)
-
-    @cached_property
-    def fitter(self) -> Fitter:
-        rows, recipe, summary, streaming = self.prepared
-        return Fitter(rows, summary.n_rows, recipe.encoding.width, self.options.settings, streaming)
+    data: PreparedData
+    fitted: Fitted
+    labels: list[Array]  # for each block, if the last pass kept them
 
     @property
-    def lightest(self) -> float:
-        """The weight that counts as one row."""
-        return float(self.prepared.summary.moments.lightest.min())
+    def model(self) -> KMeansModel:
+        return KMeansModel(self.fitted)
 
-    def subset(self, size: int) -> Subset:
-        """At most so many rows, to stand for all."""
-        return subset(self.fitter.sample(), self.lightest, self.options.weights is not None, size)
-
-    def fit(self, k: int, keep_labels: bool = False) -> tuple[KMeansModel, Solution]:
-        given = _given_centers(self.options, self.prepared.recipe)
-        solution = self.fitter.fit(k, given, keep_labels)
-        return self.model(solution, given), solution
-
-    def model(self, solution: Solution, given: Array | None = None) -> KMeansModel:
-        if given is None:
-            numbers = numbering.by_size(solution.centers, solution.sizes)
-        elif self.options.algorithm != "auto" or self.options.earlier:  # already in their order
-            numbers = np.arange(len(given), dtype=np.int32)
-        else:
-            numbers = numbering.by_match(solution.centers, given)
-        model = KMeansModel._of(self.prepared, solution, numbers, self.options.weights is not None)
-        if model.n_missing and self.options.missing == "raise":
-            raise no_direction(self.options)
-        if not model.converged:
-            warn_unconverged(self.options)
-        return model
-
-
-def no_direction(options: Options) -> ClusterError:
-    """The error for rows that only the metric makes missing."""
-    return ClusterError(
-        f"Some rows have no direction under the {options.metric} metric, and `missing` is 'raise'. "
-        "Filter them out, or pass missing='keep' or 'drop'."
-    )
-
-
-def warn_unconverged(options: Options) -> None:
-    warn(f"The fit did not converge in {options.max_iter} iterations. Raise `max_iter` or `tol`.")
-
-
-def _given_centers(options: Options, recipe: Recipe) -> Array | None:
-    """The centres in `init`, in the fitted space and in the order of their numbers."""
-    init = options.init
-    if isinstance(init, str):
-        return None
-    if isinstance(init, KMeansModel):
-        return init.fitted_centers.copy()
-    if "cluster" in init.columns and "cluster" not in recipe.names:
-        init = init.sort("cluster")
-        if init["cluster"].to_list() != [*range(init.height)]:
-            raise ClusterError(
-                f"`init` numbers its centres {init['cluster'].head(9).to_list()}, but clusters run "
-                f"from 0 to {init.height - 1}. Renumber them, or drop `cluster` to go by row order."
-            )
-    # A category may come as `model.centers` gives it: a column of shares for each level.
-    features = tuple(
-        part
-        for feature in recipe.encoding.features
-        for part in (
-            [Feature(name, "boolean") for name in feature.names]
-            if feature.kind == "category" and feature.name not in init.columns
-            else [feature]
-        )
-    )
-    recipe = replace(recipe, encoding=Encoding(features, recipe.encoding.precision), computed={})
-    try:
-        centers, usable = recipe.embed(init)
-    except ClusterError as error:
-        raise ClusterError(f"The centres in `init` do not fit the features. {error}") from error
-    if not usable.all():
-        raise ClusterError(f"Row {usable.argmin()} of `init` has a missing value or no direction.")
-    return np.ascontiguousarray(centers, recipe.encoding.precision)
+    def columns(self, outputs: Outputs) -> list[pl.Series]:
+        """What `predict` would give for a table in memory, without preparing it again."""
+        table, rows = cast(MemoryTable, self.data.table), self.data.rows
+        if not (self.labels and isinstance(rows, InMemory)):
+            return self.model._predict(table.inputs.features_of(table.frame), outputs)
+        starts = [0, *accumulate(block.n_rows for block in rows.parts)]
+        columns = LabelColumns(self.fitted, starts[-1], outputs)
+        each = [*zip(starts, rows.parts, self.labels, strict=False)]
+        pool.run(lambda part: columns.fill(*part), each)
+        return columns.series(table.layout.slots if table.layout else None)

@@ -1,51 +1,32 @@
 """The options of a fit, checked at the call."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from math import isfinite
 from numbers import Real
-from typing import Literal, Self, TypedDict, get_args
+from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
-from polars_kmeans._methods.settings import Algorithm, Init, Settings
-from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._data.columns import read
+from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.streaming import StreamingTable
+from polars_kmeans._data.table import Table
+from polars_kmeans._methods.settings import Init, Settings
+from polars_kmeans._methods.solver import METHODS, Algorithm
+from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.scale import Method, Metric, Scale, check_metric
-from polars_kmeans._prepare.select import Columns, select
+from polars_kmeans._prepare.select import Columns, check_row_by_row, select
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None
 
-_ELSEWHERE = {
-    "streaming": "Use `fit(streaming=True)` or `choose_k(streaming=True)`, and then `predict`.",
-    "model": "Use `predict(model)` to label rows by a model, or `init=model` to refit it.",
-}
+Start = Init | pl.DataFrame | KMeansModel
 
-
-class FitOptions(TypedDict, total=False):
-    """Keywords that every fitting verb takes. `Cluster.fit` describes them."""
-
-    scale: Scale
-    metric: Metric
-    weights: str | None
-    missing: Missing
-    algorithm: Algorithm
-    init: Init | pl.DataFrame | KMeansModel
-    n_init: int | Literal["auto"]
-    max_iter: int
-    tol: float | None
-    seed: int
-    progress: bool | None
-
-
-def check_model(model: object) -> None:
-    """Refuse what is not a model."""
-    if not isinstance(model, KMeansModel):
-        raise ClusterError(
-            f"`model` is {type(model).__name__}. Pass what `fit`, `KChoice.model()` or "
-            "`KMeansModel.load` gives."
-        )
+MOST_STARTS = 10**6  # hours of work, even on a small table
 
 
 @dataclass(frozen=True)
@@ -55,7 +36,7 @@ class Options:
     weights: str | None = None
     missing: Missing = "keep"
     algorithm: Algorithm = "auto"
-    init: Init | pl.DataFrame | KMeansModel = "k-means++"
+    init: Start = "k-means++"
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 300
     tol: float | None = None
@@ -63,31 +44,25 @@ class Options:
     progress: bool | None = None
 
     @classmethod
-    def of(cls, given: FitOptions) -> Self:
-        known = [option.name for option in fields(cls)]
-        for name in given.keys() - set(known):
-            raise ClusterError(
-                f"There is no option `{name}` here. "
-                + _ELSEWHERE.get(name, f"A fit takes: {', '.join(known)}.")
-            )
-        if isinstance(model := given.get("init"), KMeansModel):
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """The options among a verb's arguments. A model to refit brings its own preparation."""
+        given = {each.name: arguments.get(each.name, each.default) for each in fields(cls)}
+        if isinstance(model := given["init"], KMeansModel):
             for name, own in (("scale", model.scale), ("metric", model.metric)):
-                if given.get(name) not in (None, own):
+                if given[name] not in (getattr(cls, name), own):
                     raise ClusterError(
-                        f"`{name}` is {given.get(name)!r}, but the model brings its own, "
-                        f"{own!r}. Leave `{name}` out."
+                        f"`{name}` is {given[name]!r}, but the model brings its own, {own!r}. "
+                        f"Leave `{name}` out."
                     )
-            given = {**given, "metric": model.recipe.scaling.metric}
+                given[name] = own
         return cls(**given)
 
     @classmethod
     def of_space(cls, scale: Scale, metric: Metric, model: KMeansModel | None) -> Self:
         """The options of a verb that measures distances as a fit would, or as a model did."""
-        if model is None:
-            return cls(scale, metric)
-        check_model(model)
-        given: FitOptions = {"init": model, "scale": scale}
-        return cls.of(given if metric == "euclidean" else {**given, "metric": metric})
+        if model is not None:
+            check_model(model)
+        return cls.of({"scale": scale, "metric": metric, "init": model or cls.init})
 
     def __post_init__(self) -> None:
         check_choice("scale", self.scale, (*get_args(Method), "none", None))
@@ -97,30 +72,30 @@ class Options:
         if not isinstance(self.init, pl.DataFrame | KMeansModel):
             check_choice("init", self.init, get_args(Init), "a DataFrame of centres or a model")
         if self.n_init != "auto":
-            check_count("n_init", self.n_init)
+            check_count("n_init", self.n_init, most=MOST_STARTS)
         check_count("max_iter", self.max_iter)
         check_count("seed", self.seed, least=0)
         tol = 0 if self.tol is None else self.tol
         if isinstance(tol, bool) or not isinstance(tol, Real) or not isfinite(tol) or tol < 0:
             raise ClusterError(f"`tol` is {self.tol!r}. Use a number of at least 0.")
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return Settings(
-            self.algorithm,
+            METHODS[self.algorithm],
             self.init if isinstance(self.init, str) else "k-means++",
             None if self.n_init == "auto" else int(self.n_init),
             min(int(self.max_iter), 2**31),
             None if self.tol is None else float(self.tol),
             int(self.seed),
             spherical=self.metric != "euclidean",
-            refit=self.earlier is not None and self.algorithm == "auto",
+            refit=self.earlier is not None and not METHODS[self.algorithm].textbook,
         )
 
     @property
     def earlier(self) -> Recipe | None:
         """The preparation to reuse."""
-        return self.init.recipe if isinstance(self.init, KMeansModel) else None
+        return self.init._recipe if isinstance(self.init, KMeansModel) else None
 
     def checked_k(self, k: K) -> int | Literal["auto"]:
         """`k`, which given centres may supply."""
@@ -149,3 +124,13 @@ class Options:
                 f"{inputs.selection.schema.names()}. Name none, and the model's are used."
             )
         return inputs
+
+    def table(
+        self, frame: pl.DataFrame | pl.LazyFrame, columns: Columns, streaming: bool = False
+    ) -> Table:
+        """The columns for a model: in memory, or as a query to run on every pass."""
+        inputs = self.inputs(frame.lazy(), columns)
+        check_row_by_row(frame.lazy(), inputs.selection)
+        if streaming:
+            return StreamingTable(frame.lazy(), inputs)
+        return MemoryTable(read(frame, inputs.columns), inputs)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection
 from inspect import currentframe
 from itertools import takewhile
+from math import inf
 from numbers import Integral
 from traceback import walk_stack
 
@@ -12,6 +13,10 @@ _PASSED_OVER = "polars_kmeans", "polars", "contextlib"
 
 class ClusterError(ValueError):
     """The data or an argument cannot be clustered as asked; the message says what to do."""
+
+
+class NoRowsError(ClusterError):
+    """Nothing is left to cluster. Of a group among others, that is no error."""
 
 
 class ClusterWarning(UserWarning):
@@ -34,12 +39,17 @@ def check_choice(
         raise ClusterError(f"`{name}` is {value!r}. Use one of {listed}{_or(otherwise)}.")
 
 
-def check_count(name: str, value: object, least: int = 1, otherwise: str = "") -> None:
-    """Refuse an argument that is not a whole number of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ClusterError(
-            f"`{name}` is {value!r}. Use a whole number of at least {least}{_or(otherwise)}."
-        )
+def check_count(
+    name: str, value: object, least: int = 1, otherwise: str = "", most: float = inf
+) -> None:
+    """Refuse an argument that is not a whole number from `least` to `most`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        within = f"of at least {least}" if most == inf else f"from {least} to {most:,}"
+        raise ClusterError(f"`{name}` is {value!r}. Use a whole number {within}{_or(otherwise)}.")
 
 
 def _or(otherwise: str) -> str:

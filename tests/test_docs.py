@@ -88,5 +88,5 @@ def test_links_lead_somewhere(page):
 def test_the_reference_has_every_public_name():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
     owners = pk.Cluster, pk.ClusterExpr, pk.KMeansModel, pk.KChoice, pk.Confusion, pk.Report
-    names = [*pk.__all__, *(name for owner in owners for name in vars(owner) if name[0] != "_")]
+    names = [*pk.__all__, *(name for owner in owners for name in dir(owner) if name[0] != "_")]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []

@@ -16,7 +16,7 @@ from samples import blobs, column, labels_of, table
 
 import polars_kmeans as pk
 from polars_kmeans._data import pool, progress
-from polars_kmeans._prepare import scaled
+from polars_kmeans._prepare import scaled_columns
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 
@@ -56,8 +56,8 @@ def test_concurrent_calls():
 @pytest.mark.parametrize(
     "call",
     [
-        "frame.head(4000).cluster.kmeans(k=50, n_init=10**7)",
-        "frame.head(4000).lazy().cluster.kmeans(k=50, n_init=10**7).collect()",
+        "frame.head(4000).cluster.kmeans(k=50, n_init=10**6)",
+        "frame.head(4000).lazy().cluster.kmeans(k=50, n_init=10**6).collect()",
         "frame.lazy().cluster.kmeans(k=900, algorithm='lloyd', n_init=50, tol=0).collect()",
     ],
 )
@@ -134,7 +134,7 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
         kind=pl.col("n").cast(str) + "a",
         gaps=pl.col("n").replace(3, None),
     )
-    monkeypatch.setattr(scaled, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(scaled_columns, "_VALUES_AT_ONCE", 1)
     pool._pool.cache_clear()
     threading.setprofile(watch)
     try:

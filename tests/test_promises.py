@@ -84,10 +84,10 @@ def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, proble
     model.save(path := tmp_path_factory.getbasetemp() / "model.json")
     labelled = frame.cluster.predict(pk.KMeansModel.load(path), distance=True)
     assert_frame_equal(labelled, frame.cluster.kmeans(names, distance=True, **options))
-    points, usable = model.recipe.embed(frame)
+    points, usable = model._recipe.embed(frame)
     labels, squares = (
         labelled["cluster"].drop_nulls().to_numpy(),
-        squared_distances(points, model.fitted_centers),
+        squared_distances(points, model._centers),
     )
     np.testing.assert_allclose(
         squares[np.arange(len(labels)), labels], squares.min(axis=1), rtol=1e-5

@@ -1,21 +1,41 @@
 """A fit on a Dask cluster."""
 
-from importlib.util import find_spec
-from typing import Any, Unpack
+from __future__ import annotations
 
-from polars_kmeans._data import progress
+from importlib.util import find_spec
+from typing import Any, Literal
+
+from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.dask import DaskTable
 from polars_kmeans._data.partitions import Location, partitions_of
-from polars_kmeans._evaluate.choose_k import fitted
-from polars_kmeans._fit import Study
+from polars_kmeans._evaluate.choose_k import chooser
+from polars_kmeans._fit import fit
+from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._options import FitOptions, K, Options
+from polars_kmeans._options import K, Options, Start
+from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.scale import Metric, Scale
 from polars_kmeans._prepare.select import IntoColumns, check_row_by_row
 from polars_kmeans.errors import ClusterError
 
 
+@verb
 def fit_distributed(
-    source: Location, *columns: IntoColumns, k: K = None, client: Any, **options: Unpack[FitOptions]
+    source: Location,
+    *columns: IntoColumns,
+    k: K = None,
+    client: Any,
+    scale: Scale = None,
+    metric: Metric = "euclidean",
+    weights: str | None = None,
+    missing: Missing = "keep",
+    algorithm: Algorithm = "auto",
+    init: Start = "k-means++",
+    n_init: int | Literal["auto"] = "auto",
+    max_iter: int = 300,
+    tol: float | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
 ) -> KMeansModel:
     """Fit on a Dask cluster. Workers keep their rows; only a sample, centres and totals travel.
 
@@ -23,7 +43,7 @@ def fit_distributed(
     ----------
     source
         A Parquet file, folder or glob that every worker can read, or a list of LazyFrames.
-    *columns, k, **options
+    *columns, k, scale, ...
         As for `Cluster.fit`.
     client
         A `distributed.Client` whose workers have this package.
@@ -34,10 +54,9 @@ def fit_distributed(
         )
     if not hasattr(client, "nthreads"):
         raise ClusterError(f"`client` is {client!r}. Pass a `distributed.Client`.")
-    checked = Options.of(options)
-    checked_k = checked.checked_k(k)
+    options = Options.of(locals())
+    wanted = chooser(options.checked_k(k))
     head, partitions = partitions_of(source, max(sum(client.nthreads().values()), 1))
-    inputs = checked.inputs(head, columns)
+    inputs = options.inputs(head, columns)
     check_row_by_row(head, inputs.selection)
-    with progress.shown(checked.progress):
-        return fitted(Study.of(DaskTable(partitions, inputs, client), checked), checked_k)
+    return fit(DaskTable(partitions, inputs, client), options, wanted).model

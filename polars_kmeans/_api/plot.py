@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_kmeans._api.verbs import verb
 from polars_kmeans._charts import inputs as plot_inputs
 from polars_kmeans._charts.trace import trace
-from polars_kmeans._evaluate.labelled import By, read_groups
+from polars_kmeans._data.columns import By
+from polars_kmeans._evaluate.labelled import read_groups
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
@@ -30,6 +32,7 @@ class Plot:
     def __init__(self, frame: pl.LazyFrame) -> None:
         self._frame = frame
 
+    @verb
     def scatter(
         self,
         *columns: IntoColumns,
@@ -71,6 +74,7 @@ class Plot:
             groups, views.scatter, label=label, model=model, centers=centers, ellipses=ellipses
         )
 
+    @verb
     def scatter3d(
         self,
         *columns: IntoColumns,
@@ -100,6 +104,7 @@ class Plot:
         groups = plot_inputs.placed(self._frame, columns, label, by, model)
         return views.each(groups, views.scatter3d, label=label, model=model, centers=centers)
 
+    @verb
     def box(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
         """Draw the clusters' box plots side by side, in a panel for each column.
 
@@ -125,6 +130,7 @@ class Plot:
 
         return views.each(read_groups(self._frame, columns, label, by), views.box, label=label)
 
+    @verb
     def bar(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
         """Draw the share of each cluster's rows at each level, in a panel for each column.
 
@@ -147,6 +153,7 @@ class Plot:
         groups = plot_inputs.categorical(self._frame, columns, label, by)
         return views.each(groups, views.bar, label=label)
 
+    @verb
     def profile(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
         """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
 
@@ -168,6 +175,7 @@ class Plot:
 
         return views.each(read_groups(self._frame, columns, label, by), views.profile, label=label)
 
+    @verb
     def silhouette(
         self,
         *columns: IntoColumns,
@@ -205,6 +213,7 @@ class Plot:
         )
         return views.each(groups, views.silhouette, label=label)
 
+    @verb
     def steps(
         self,
         *columns: IntoColumns,

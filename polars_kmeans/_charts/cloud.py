@@ -51,12 +51,12 @@ class Cloud:
 
     @classmethod
     def _in_fitted_space(cls, group: Group, dimensions: int, model: KMeansModel) -> Self:
-        _check_dimensions(list(model.recipe.names), dimensions)
+        _check_dimensions(list(model._recipe.names), dimensions)
         columns, usable = _embedded(group, model)
         rows = _keep(group, usable)
         found, axes = _principal(list(columns), dimensions, standardise=False)
         note = f"Principal components of the model's {len(found.means)} features."
-        return cls(rows, axes, note, found.project(list(model.fitted_centers.T)))
+        return cls(rows, axes, note, found.project(list(model._centers.T)))
 
     def sample(self, budget: int) -> NDArray[np.intp]:
         """The positions of about `budget` rows, from every cluster or else from every region."""
@@ -115,8 +115,8 @@ class Cloud:
 
 def _has_own_axes(model: KMeansModel, dimensions: int) -> bool:
     """Whether the model's features can be the axes just as they are."""
-    encoded = any(feature.is_indicator for feature in model.recipe.encoding.features)
-    return _keeps_units(model) and not encoded and len(model.recipe.names) <= dimensions
+    encoded = any(feature.is_indicator for feature in model._recipe.encoding.features)
+    return _keeps_units(model) and not encoded and len(model._recipe.names) <= dimensions
 
 
 def _keeps_units(model: KMeansModel) -> bool:
@@ -126,16 +126,16 @@ def _keeps_units(model: KMeansModel) -> bool:
 
 def _embedded(group: Group, model: KMeansModel) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
     """The usable rows in the fitted space, one dimension a row, and which rows those are."""
-    encoding = model.recipe.encoding
+    encoding = model._recipe.encoding
     named = {values.name: values for values in group.columns}
     features = pl.DataFrame({str(i): named[name] for i, name in enumerate(model.features)})
 
     def embed(numbers: Numbers) -> tuple[NDArray[np.floating], NDArray[np.bool_]]:
-        block = model.recipe.block(numbers)
+        block = model._recipe.block(numbers)
         columns, usable = columns_of(block.tiles, block.n_rows), block.usable()
         return columns if block.missing is None else columns[:, usable], usable
 
-    parts = map(encoding.numbers, cut(features, encoding.width))
+    parts = map(encoding.numbers, cut(features, encoding))
     columns, usable = zip(*pool.feed(embed, parts), strict=True)
     return np.hstack(columns), np.concatenate(usable)
 

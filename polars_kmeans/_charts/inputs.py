@@ -6,20 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from polars_kmeans._api.kmeans import with_predictions
 from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._evaluate.labelled import (
-    By,
-    Group,
-    collect_groups,
-    key_names,
-    label_column,
-    read_groups,
-)
+from polars_kmeans._data.columns import By, describe, key_names
+from polars_kmeans._evaluate.labelled import Group, collect_groups, label_column, read_groups
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._evaluate.variables import is_categorical
-from polars_kmeans._options import check_model
-from polars_kmeans._prepare.select import Columns, describe, select
+from polars_kmeans._model.model import check_model, with_predictions
+from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -37,9 +30,9 @@ def placed(
     check_model(model)
     if label == "cluster" and label not in frame.collect_schema():
         frame = with_predictions(frame, model, "cluster", False)
-    selection = select(frame, columns) if columns else model.recipe.inputs(frame).selection
+    selection = select(frame, columns) if columns else model._recipe.inputs(frame).selection
     # A computed feature may have the name of its source, and the centres are those of the result.
-    shown = {name: model.recipe.computed.get(name, own) for name, own in selection.columns.items()}
+    shown = {name: model._recipe.computed.get(name, own) for name, own in selection.columns.items()}
     return collect_groups(frame, shown, label, by)
 
 

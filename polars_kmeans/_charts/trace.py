@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import get_args
 
-import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.passes import InMemory, together
-from polars_kmeans._fit import Study
 from polars_kmeans._methods import batch, numbering
-from polars_kmeans._methods.lloyd import Solution, lloyd, too_few_rows
+from polars_kmeans._methods.lloyd import lloyd
 from polars_kmeans._methods.settings import Init, Settings
+from polars_kmeans._methods.solution import Solution, too_few_rows
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.inputs import read
+from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.scale import Scale
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans.errors import check_choice, check_count
@@ -52,19 +52,19 @@ def trace(
     )
     inputs = options.inputs(frame, columns)
     values = read(frame, inputs.columns)
-    study = Study.of(MemoryTable(values, inputs), options)
-    recipe = study.prepared.recipe
+    data = prepare(MemoryTable(values, inputs), options)
+    recipe = data.recipe
     block = recipe.block(recipe.encoding.numbers(inputs.features_of(values)))
-    steps = [*islice(_steps(block, _start(study, k), options.settings), _MOST_STEPS)]
+    steps = [*islice(_steps(block, _start(data, k), options.settings), _MOST_STEPS)]
     last = steps[-1][1]
     numbers = numbering.by_size(last.centers, last.sizes)
     order, usable = numbers.argsort(), block.usable()
     points = inputs.features_of(values).filter(usable)
     points.columns = inputs.selection.schema.names()
-    found = Trace(points, [recipe.scaling.undo(steps[0][0].centers[order])])
+    found = Trace(points, [recipe.undo(steps[0][0].centers[order])])
     for assigned, updated in steps:
         (labels,) = assigned.labels
-        found.centers.append(recipe.scaling.undo(updated.centers[order]))
+        found.centers.append(recipe.undo(updated.centers[order]))
         found.labels.append(numbers[labels.ravel()[: block.n_rows][usable]])
         found.wcss_assigned.append(assigned.wcss)
         found.wcss_updated.append(float(block.measure(updated.centers, labels)[1].sum()))
@@ -82,11 +82,9 @@ def _steps(block: Block, centers: Array, settings: Settings) -> Iterator[tuple[S
         centers = updated.centers
 
 
-def _start(study: Study, k: int) -> Array:
-    points = study.fitter.sample(k).points
+def _start(data: PreparedData, k: int) -> Array:
+    points = data.solver.sample(k).points
     if len(points.weights) < k:
         raise too_few_rows(k, len(points.weights))
-    seed_only = replace(study.options.settings, max_iter=0)
-    block = Block.of(points.values, points.weights)
-    centers: Array = batch.fit(block, np.array([k]), seed_only).centers[0]
+    centers: Array = batch.seeds(Block.of(*points[:2]), k, data.options.settings)[0]
     return centers

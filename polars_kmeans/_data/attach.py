@@ -3,10 +3,12 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
 
-from polars_kmeans._prepare.inputs import numbered, read
-from polars_kmeans._prepare.select import Column, literal
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import Column, literal, numbered, read
+from polars_kmeans._data.groups import Groups
 from polars_kmeans.errors import ClusterError
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -50,6 +52,27 @@ def attach(
     return renamed.drop(*fields)
 
 
+def over_groups(
+    values: pl.Expr,
+    compute: Callable[[pl.Series, Groups | None], pl.Series],
+    list_type: pl.DataType | pl.DataTypeExpr,
+) -> pl.Expr:
+    """An expression that under `.over()` gives `compute` all groups in one call, as lists."""
+
+    def on_lists(lists: pl.Series) -> pl.Series:
+        if len(lists) == 1:
+            return pl.Series([compute(lists[0].alias(lists.name), None)])
+        import pyarrow
+
+        counts = lists.list.len().to_numpy().astype(np.intp)
+        found = compute(lists.explode(empty_as_null=False), Groups.consecutive(counts))
+        offsets = np.append(0, np.cumsum(counts))
+        return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, found.to_arrow()))
+
+    lists = values.implode().map_batches(on_lists, list_type, is_elementwise=True)
+    return lists.explode(empty_as_null=False)
+
+
 def check_outputs(name: str, outputs: Collection[str], protected: Collection[str]) -> None:
     """Refuse to overwrite a column that the result depends on."""
     if not isinstance(name, str):
@@ -64,3 +87,8 @@ def check_outputs(name: str, outputs: Collection[str], protected: Collection[str
 def without_nulls(frame: Frame, name: str) -> Frame:
     """The rows in which a column has a value."""
     return frame.filter(literal(name).is_not_null())
+
+
+def with_nulls(values: Array, missing: Array) -> pl.Series:
+    """A column that is null in the rows with these numbers, given in rising order."""
+    return pl.Series(values).scatter(missing, None) if len(missing) else pl.Series(values)

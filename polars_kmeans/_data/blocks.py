@@ -1,7 +1,7 @@
 """Blocks: rows laid out in tiles for the kernels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -12,8 +12,9 @@ from polars_kmeans import _kernels as kernels
 
 Array = NDArray[Any]
 
-MOST_VALUES, FEWEST_ROWS = 2**20, 8192
-_WORTH_A_THREAD = 2**15
+MOST_VALUES = 2**20  # in a block, so that it stays in the cache from one step to the next
+FEWEST_ROWS = 8192  # or else each block's totals would cost as much as its rows
+_WORTH_A_THREAD = 2**15  # values; fewer are done before a thread would wake
 
 
 def most_rows(width: int) -> int:
@@ -124,7 +125,6 @@ class Block:
     missing: Array | None = None  # flags rows with a missing value, and the padding
     extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
     even: bool = False  # whether it is one table whose rows all have weight 1
-    scaled: bool = False
     lasting: bool = True  # whether the next pass will see this very object again
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
 
@@ -151,6 +151,16 @@ class Block:
         """Some of the tiles, as a block that shares this one's memory."""
         weights = self.weights[first:last]
         return Block(self.tiles[first:last], weights, np.array([[0, len(weights)]]), weights.size)
+
+    def borrowed(self) -> "Block":
+        """The same rows for one step, which leaves this block as it is, on a CPU of any width."""
+        own = replace(self, lasting=False, notes={})
+        if self.lanes != kernels.vector.LANES:
+            laid = Block.of(self.values(), self.weights.ravel()[: self.n_rows])
+            own = replace(own, tiles=laid.tiles, weights=laid.weights, spans=laid.spans)
+            if self.missing is not None:
+                own.missing = lay_out(~self.usable(), laid.tiles).astype(np.int8)
+        return own
 
     def counts(self, spans: Array) -> Array:
         """How many rows of each span have a weight."""
@@ -190,6 +200,13 @@ class Block:
         usable: Array = self.missing.ravel()[: self.n_rows] == 0
         return usable
 
+    def n_usable(self) -> Array:
+        """How many such rows each span has."""
+        if self.missing is None:
+            return np.array([self.n_rows])
+        ends = np.minimum(self.spans * self.lanes, self.n_rows)
+        return np.ravel(np.diff(np.append(0, np.cumsum(self.usable()))[ends]))
+
     def fill(
         self, columns: Mapping[int, Array], screen: bool = True, checksum: Array | None = None
     ) -> Array:
@@ -221,6 +238,6 @@ class Block:
     def measure(self, centers: Array, labels: Array) -> tuple[Array, Array]:
         """Each row's squared distance to its own centre, and each cluster's WCSS, in Float64."""
         distances, wcss = self.per_row(float), np.empty(centers.shape[:-1])
-        listed, labels = centers.reshape(wcss.size, -1), self.among_all(labels, wcss.shape[-1])
+        listed, labels = centers.reshape(wcss.size, -1), self.among_all(labels, centers.shape[-2])
         kernels.nearest.measure(self.tiles, self.weights, listed, labels, distances, wcss.ravel())
         return distances, wcss

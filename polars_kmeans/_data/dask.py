@@ -1,21 +1,26 @@
 """A table on Dask workers, which keep its blocks in memory between passes.
 
-What a pass leaves on a block only saves work. So when a worker dies, Dask makes its blocks again
-elsewhere and the result is the same.
+Dask may copy a task's inputs at any moment, to spill or move them, so no task changes one.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import polars as pl
 
 from polars_kmeans._data.blocks import Block
+from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import cut
 from polars_kmeans._data.partitions import Partition
-from polars_kmeans._prepare.encode import Encoding
-from polars_kmeans._prepare.inputs import Inputs, read
 from polars_kmeans.errors import ClusterError
+
+if TYPE_CHECKING:
+    from polars_kmeans._prepare.encode import Encoding
+    from polars_kmeans._prepare.inputs import Inputs
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
@@ -28,10 +33,10 @@ class DaskTable:
     client: Any
     streaming: bool = False
 
-    def frames(self) -> "_OnWorkers[pl.DataFrame]":
+    def frames(self) -> _OnWorkers[pl.DataFrame]:
         return _OnWorkers(self.client, self._submit(_frames))
 
-    def blocks(self, encoding: Encoding) -> "_OnWorkers[Block]":
+    def blocks(self, encoding: Encoding) -> _OnWorkers[Block]:
         return _OnWorkers(self.client, self._submit(_blocks, encoding))
 
     def _submit(self, make: Callable[..., Any], *arguments: object) -> list[Any]:
@@ -49,6 +54,10 @@ class _OnWorkers(Generic[Part]):
     ) -> Result:
         task = _Sealed(_fold, (step, merge))
         return merge(self.client.gather(self.client.map(task, self.held, pure=False)))
+
+    def map(self, change: Callable[[Part], Result]) -> _OnWorkers[Result]:
+        task = _Sealed(_map, (change,))
+        return _OnWorkers(self.client, self.client.map(task, self.held, pure=False))
 
 
 class _Sealed:
@@ -79,7 +88,15 @@ class _Held(Generic[Part]):
 def _fold(
     step: Callable[[Part], Result], merge: Callable[[list[Result]], Result], held: _Held[Part]
 ) -> Result:
-    return merge([step(part) for part in held.parts])
+    return merge([step(_borrowed(part)) for part in held.parts])
+
+
+def _map(change: Callable[[Part], Result], held: _Held[Part]) -> _Held[Result]:
+    return _Held([change(_borrowed(deepcopy(part))) for part in held.parts], held.n_bytes)
+
+
+def _borrowed(part: Any) -> Any:
+    return part.borrowed() if isinstance(part, Block) else part
 
 
 def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
@@ -93,6 +110,6 @@ def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
 
 def _blocks(partition: Partition, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
     frame = inputs.checked(_frames(partition, inputs).parts[0])
-    parts = cut(frame, encoding.width)
+    parts = cut(frame, encoding)
     blocks = [encoding.block(encoding.numbers(part, inputs.missing)) for part in parts]
     return _Held(blocks, sum(block.tiles.nbytes for block in blocks))

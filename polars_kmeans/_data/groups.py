@@ -1,15 +1,21 @@
-"""A table in memory whose groups are the spans of one block."""
+"""The groups of a frame, and their place as the spans of a block."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Self
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block, slots_of, spans_of
-from polars_kmeans._prepare.encode import Numbers
+from polars_kmeans._data.blocks import MOST_VALUES, Array, Block, slots_of, spans_of
+
+if TYPE_CHECKING:
+    from polars_kmeans._prepare.encode import Numbers
 
 
 @dataclass(frozen=True)
@@ -31,13 +37,35 @@ class Groups:
         groups = cls(grouped.drop("rows"), rows.explode(empty_as_null=False).to_numpy(), counts)
         return pl.DataFrame(columns[:-n_keys]), groups
 
+    @classmethod
+    def consecutive(cls, counts: Array) -> Self:
+        """Nameless groups whose rows already stand together."""
+        return cls(pl.DataFrame({"0": np.arange(len(counts))}), np.arange(counts.sum()), counts)
+
     def each(self) -> list[Array]:
         """Each group's rows."""
         return np.split(self.rows, np.cumsum(self.counts)[:-1])
 
+    def batches(self, width: int | None) -> Iterator[tuple[slice, Array]]:
+        """Runs of groups that fill about a block so wide, or else single groups, and their rows."""
+        cuts = np.arange(len(self.counts) + 1)
+        if width is not None:
+            lanes = kernels.vector.LANES
+            blocks = spans_of(self.counts, lanes)[:, 0] * lanes * width // MOST_VALUES
+            cuts = np.append(np.unique(blocks, return_index=True)[1], len(self.counts))
+        starts = np.append(0, np.cumsum(self.counts))
+        for first, last in pairwise(cuts.tolist()):
+            yield slice(first, last), self.rows[starts[first] : starts[last]]
+
     def in_place(self, parts: Iterable[pl.Series]) -> pl.Series:
-        """One column in the frame's order, from a part for each group."""
-        return pl.concat(parts).gather(self.rows.argsort())
+        """One column in the frame's order, from parts that run group after group."""
+        return pl.concat(parts, rechunk=True).gather(self._places)
+
+    @cached_property
+    def _places(self) -> Array:
+        places = np.empty_like(self.rows)
+        places[self.rows] = np.arange(len(places), dtype=places.dtype)
+        return places
 
     def name(self, group: int) -> str:
         """A group's keys, for a message."""
@@ -45,25 +73,20 @@ class Groups:
 
 
 class Layout:
-    """Where the rows of groups go when each group begins a tile."""
+    """Where the rows of consecutive groups go when each group begins a tile."""
 
-    def __init__(self, counts: Array, rows: Array | None = None) -> None:
-        """`rows` lists the frame's rows group after group, unless they stand in that order."""
+    def __init__(self, counts: Array) -> None:
         lanes = kernels.vector.LANES
-        self.spans = spans_of(counts, lanes)
+        self.counts, self.spans = counts, spans_of(counts, lanes)
         self.slots = slots_of(counts, lanes)  # each row's place in the block
-        if rows is not None:
-            self.slots[rows] = self.slots.copy()
-        sources = np.zeros(self.spans[-1, 1] * lanes, np.intp)
-        sources[self.slots] = np.arange(len(self.slots))
-        self._sources, self._padding = sources, (sources == 0).reshape(-1, lanes)
+        self._sources = np.zeros(self.spans[-1, 1] * lanes, np.intp)
+        self._sources[self.slots] = np.arange(len(self.slots))
+        self._padding = (self._sources == 0).reshape(-1, lanes)
         self._padding.flat[self.slots[0]] = False
 
     def block(self, numbers: Numbers, encode: Callable[[Numbers], Block]) -> Block:
         """A span for each group. The padding is copies of the first row, marked as missing."""
         block, padding = encode(numbers.take(self._sources)), self._padding
         missing = padding.copy() if block.missing is None else padding | (block.missing > 0)
-        weights = np.where(padding, 0.0, block.weights)
-        return Block(
-            block.tiles, weights, self.spans, block.n_rows, missing.view(np.int8), block.extremes
-        )
+        block.weights, block.missing = np.where(padding, 0.0, block.weights), missing.view(np.int8)
+        return replace(block, spans=self.spans, even=False)

@@ -1,4 +1,4 @@
-"""The seam between the engine and wherever rows live.
+"""Passes over rows, wherever they live.
 
 A pass does one step on every part of a table and merges the results in order. Memory, streaming
 and Dask differ only in how they supply the parts.
@@ -28,6 +28,9 @@ class Source(Protocol[Part]):
     ) -> Result:
         """Make a pass. `merge` may be given its own earlier results among the steps'."""
 
+    def map(self, change: Callable[[Part], Any]) -> "Source[Any]":
+        """The parts after a change, which may write to them. This source is then used up."""
+
 
 Rows = Source[Block]
 
@@ -44,6 +47,9 @@ class InMemory(Generic[Part]):
         windows = (self.parts[i : i + _WINDOW] for i in range(0, len(self.parts), _WINDOW))
         return merge_in_turn(merge, (pool.run(step, window) for window in windows))
 
+    def map(self, change: Callable[[Part], Result]) -> "InMemory[Result]":
+        return InMemory(pool.run(change, self.parts))
+
 
 def merge_in_turn(
     merge: Callable[[list[Result]], Result], windows: Iterable[list[Result]]
@@ -57,7 +63,7 @@ def merge_in_turn(
 
 @dataclass(frozen=True)
 class Through(Generic[Inner, Part]):
-    """Another source's parts, each prepared on its way to the step."""
+    """Another source's parts, each prepared anew on its way to the step."""
 
     source: Source[Inner]
     prepare: Callable[[Inner], Part]
@@ -66,6 +72,9 @@ class Through(Generic[Inner, Part]):
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         return self.source.fold(partial(_chain, self.prepare, step), merge)
+
+    def map(self, change: Callable[[Part], Result]) -> "Through[Part, Result]":
+        return Through(self, change)
 
 
 def _chain(prepare: Callable[[Any], Any], step: Callable[[Any], Result], part: Any) -> Result:

@@ -1,21 +1,25 @@
 """A query that is run anew, batch by batch, on every pass."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block, most_rows
-from polars_kmeans._data.passes import merge_in_turn
-from polars_kmeans._prepare.encode import Encoding, Numbers
-from polars_kmeans._prepare.inputs import Inputs, numbered, read
-from polars_kmeans._prepare.select import literal
+from polars_kmeans._data.columns import literal, numbered, read
+from polars_kmeans._data.passes import Through, merge_in_turn
 from polars_kmeans.errors import ClusterError
+
+if TYPE_CHECKING:
+    from polars_kmeans._prepare.encode import Encoding, Numbers
+    from polars_kmeans._prepare.inputs import Inputs
 
 Result = TypeVar("Result")
 
@@ -30,10 +34,10 @@ class StreamingTable:
     inputs: Inputs
     streaming: bool = True
 
-    def frames(self) -> "_Batches":
+    def frames(self) -> _Batches:
         return _Batches(self.query, self.inputs, len(self.inputs.features))
 
-    def blocks(self, encoding: Encoding) -> "_Blocks":
+    def blocks(self, encoding: Encoding) -> _Blocks:
         return _Blocks(self, encoding)
 
 
@@ -47,6 +51,9 @@ class _Batches:
         self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         return _merged(merge, map(step, self.counted("Reading")))
+
+    def map(self, change: Callable[[pl.DataFrame], Result]) -> Through[pl.DataFrame, Result]:
+        return Through(self, change)
 
     def counted(self, title: str, n_rows: int | None = None) -> Iterator[pl.DataFrame]:
         """The frames, of which there is at least one, with a progress bar."""
@@ -106,6 +113,9 @@ class _Blocks:
             self.first = checksum
         self._check_unchanged(self.first, checksum)
         return result
+
+    def map(self, change: Callable[[Block], Result]) -> Through[Block, Result]:
+        return Through(self, change)
 
     def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
         checksum = np.zeros((5, self.encoding.width))

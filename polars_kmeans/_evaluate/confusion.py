@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_kmeans._data.columns import By, existing, unclaimed
 from polars_kmeans._evaluate import agreement
 from polars_kmeans._evaluate.codes import Coded, as_categories
-from polars_kmeans._evaluate.labelled import By, Group, collect_groups, unclaimed
+from polars_kmeans._evaluate.labelled import Group, collect_groups
 from polars_kmeans._methods.matching import best_matching
-from polars_kmeans._prepare.select import existing
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:

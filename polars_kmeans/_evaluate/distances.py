@@ -7,9 +7,9 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_kmeans._data import progress
+from polars_kmeans._data.columns import numbered, read
 from polars_kmeans._evaluate.pairs import all_pairs, dissimilarity
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.inputs import numbered, read
 from polars_kmeans._prepare.scale import Metric, Scale, check_metric
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.space import embed

@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows
-from polars_kmeans._methods.lloyd import Solution
+from polars_kmeans._methods.solution import Solution
 
 
 def calinski_harabasz(wcss: Array, n_rows: float) -> Array:

@@ -1,26 +1,24 @@
 """Reading a labelled frame: its columns and cluster labels, in each group that was fitted alone."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from polars_kmeans._evaluate.codes import Coded, as_categories
-from polars_kmeans._prepare.inputs import read
-from polars_kmeans._prepare.select import (
+from polars_kmeans._data.columns import (
+    By,
     Column,
-    Columns,
     check_name,
     describe,
-    existing,
-    select,
+    key_names,
+    read,
+    unclaimed,
 )
+from polars_kmeans._evaluate.codes import Coded, as_categories
+from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans.errors import ClusterError
-
-By: TypeAlias = str | Sequence[str] | None
 
 
 @dataclass(frozen=True)
@@ -76,17 +74,6 @@ def collect_groups(
     if labelled := [group for group in groups if len(group.labels.levels)]:
         return labelled
     raise ClusterError(f"Column {label!r} is all null, so there are no clusters. Fit them first.")
-
-
-def key_names(schema: pl.Schema, by: By) -> list[str]:
-    """The columns that `by` names, each once."""
-    names = [] if by is None else [*by] if isinstance(by, list | tuple) else [by]
-    return [*dict.fromkeys(existing(schema, name, "by") for name in cast(list[str], names))]
-
-
-def unclaimed(name: str, taken: Collection[str]) -> str:
-    """A user's column name, with underscores added if our own columns have taken it."""
-    return unclaimed(name + "_", taken) if name in taken else name
 
 
 def label_column(schema: pl.Schema, label: str | None) -> Column:

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_kmeans._data.attach import with_nulls
+from polars_kmeans._data.columns import By
 from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import By, Group, read_groups
+from polars_kmeans._evaluate.labelled import Group, read_groups
 from polars_kmeans._evaluate.variables import Variable, is_categorical, variables
-from polars_kmeans._model.labels import with_nulls
 from polars_kmeans._prepare.select import Columns
 
 _NOTABLE = 0.4  # standard deviations from the overall mean

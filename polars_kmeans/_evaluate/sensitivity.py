@@ -6,15 +6,16 @@ from typing import Any, cast, get_args
 
 import polars as pl
 
-from polars_kmeans._api.labelling import Labelling
 from polars_kmeans._data import progress
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._evaluate import agreement
 from polars_kmeans._evaluate.stability import jaccards
-from polars_kmeans._evaluate.subset import by_label
-from polars_kmeans._fit import Study
+from polars_kmeans._evaluate.subset import by_label, subset
+from polars_kmeans._fit import fit
+from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
+from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.scale import Method, Metric, Scale
 from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError
@@ -23,27 +24,28 @@ RESAMPLES = 100
 STABILITY_ROWS, SENSITIVITY_ROWS = 5_000, 30_000
 
 
-def stability_of(study: Study, model: KMeansModel, n_resamples: int) -> pl.DataFrame:
+def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int) -> pl.DataFrame:
     """The verb `stability`."""
-    subset = study.subset(STABILITY_ROWS)
-    found = jaccards(subset, model.fitted_centers.copy(), n_resamples, study.options.settings)
+    rows = subset(data, STABILITY_ROWS)
+    found = jaccards(rows, model._centers.copy(), n_resamples, data.options.settings)
     table = model.clusters.select("cluster", jaccard=pl.Series(found, nan_to_null=True))
-    return table.with_columns(sample_size=STABILITY_ROWS) if subset.sampled else table
+    return table.with_columns(sample_size=STABILITY_ROWS) if rows.sampled else table
 
 
-def sensitivity_of(table: MemoryTable, study: Study, model: KMeansModel) -> pl.DataFrame:
+def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
     """The verb `sensitivity`."""
-    frame, inputs, options = table.frame, table.inputs.advised(), study.options
+    table, options = cast(MemoryTable, data.table), data.options
+    frame, inputs = table.inputs.checked(table.frame), table.inputs.settled(table.inputs.features)
     base = model._predict(inputs.features_of(frame))[0]
     if sampled := base.count() > SENSITIVITY_ROWS:
-        space = Space.of(study.prepared)
+        space = Space.of(data)
         chosen, _ = by_label(space.positions(), base.drop_nulls().to_numpy(), SENSITIVITY_ROWS)
         frame, base = frame[space.rows[chosen]], base[space.rows[chosen]]
     variants, rows = _variants(model, options), []
     for done, (change, setting, k, changed) in enumerate(variants):
         progress.advance("Variants", done, len(variants))
         with suppress(ClusterError):  # too few features or distinct rows for this variant
-            (labels,) = Labelling(inputs, k, changed).whole(frame)
+            (labels,) = fit(MemoryTable(frame, inputs), changed, k, True).columns(Outputs())
             rows.append((change, setting, k, _adjusted_rand(base, labels)))
     schema = {"change": pl.String, "setting": pl.String, "k": pl.Int32, "adjusted_rand": pl.Float64}
     found = pl.DataFrame(rows, schema=schema, orient="row")

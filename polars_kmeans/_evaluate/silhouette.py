@@ -8,16 +8,16 @@ import polars as pl
 from polars_kmeans._data import progress
 from polars_kmeans._data.attach import Frame, attach, check_outputs
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import By, existing, key_names
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._evaluate.codes import small_codes
-from polars_kmeans._evaluate.labelled import By, key_names
 from polars_kmeans._evaluate.subset import by_label
 from polars_kmeans._evaluate.widths import silhouettes
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.inputs import Inputs
 from polars_kmeans._prepare.scale import Metric, Scale
-from polars_kmeans._prepare.select import Columns, existing
+from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.space import embed
 from polars_kmeans.errors import ClusterError, check_count
 

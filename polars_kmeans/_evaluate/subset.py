@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._methods.sample import Sample
+from polars_kmeans._prepare.prepare import PreparedData
 
 _ENOUGH = 20
 
@@ -29,9 +29,10 @@ class Subset(NamedTuple):
         return points if self.weighted else points.repeat(self.weights.astype(np.intp))
 
 
-def subset(sample: Sample, lightest: float, weighted: bool, size: int) -> Subset:
+def subset(data: PreparedData, size: int) -> Subset:
     """All rows if there are at most `size`, and otherwise that many, evenly spaced by weight."""
-    values, weights = sample.points.values, sample.points.weights / lightest
+    sample, weighted = data.solver.sample(), data.options.weights is not None
+    values, weights = sample.points.values, sample.points.weights / data.lightest
     whole = Subset(values, weights, sampled=False, weighted=weighted)
     if sample.complete and whole.size <= size:
         return whole

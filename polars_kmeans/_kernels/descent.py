@@ -1,32 +1,11 @@
 """Lloyd's steps on a small table, with no Python between them."""
 
-from .compiler import signed, step
-from .lloyd import COUNT, assign, settled, update
-from .nearest import row_distance
-from .state import Fit, Work, copy_row
-from .vector import LANES
+from .compiler import step
+from .lloyd import assign, refill, settled, update
+from .state import Fit, Work, unassign
 
 # Gains shrink about geometrically, so a run this many gains above its rival will not catch up.
 _HOPELESS = 20.0
-
-
-@step
-def _refill(fit: Fit) -> bool:
-    """Move the first empty cluster's centre to the row farthest from its own."""
-    tiles, weights, centers, totals, labels = fit
-    empty = 0
-    while totals[empty, COUNT] > 0:
-        empty += 1
-        if empty == len(centers):
-            return False
-    farthest, row = 0.0, 0
-    for t in range(len(tiles)):
-        for lane in range(LANES):
-            distance = row_distance(tiles, t, lane, centers, signed(labels[t, lane]))
-            if distance > farthest and weights[t, lane] > 0:
-                farthest, row = distance, t * LANES + lane
-    copy_row(tiles, row, centers, empty)
-    return farthest > 0
 
 
 @step
@@ -35,8 +14,9 @@ def assign_all(fit: Fit, work: Work) -> float:
     wcss = 0.0
     for _ in range(2 * len(fit.centers)):
         wcss = assign(fit.tiles, fit.weights, fit.centers, fit.labels, fit.totals)
-        if work.stop[0] or not _refill(fit):
+        if work.stop[0] or not refill(fit.tiles, fit.weights, fit.centers, fit.labels, fit.totals):
             break
+        unassign(fit.labels, fit.totals)
     return wcss
 
 

@@ -6,6 +6,7 @@ from .compiler import Array, inline, signed, step, unsigned
 from .lloyd import COUNT, mass, tally, update_one
 from .nearest import distance_to_one, row_distance
 from .state import Fit, Work
+from .ties import TIE
 from .vector import bits, first_lane, load, maximum, store, where, zeros
 
 
@@ -60,7 +61,7 @@ def _try_move(fit: Fit, work: Work, t: int, lane: int) -> bool:
         row_distance(tiles, t, lane, centers, rival), masses[rival], weight, work.spherical
     )
     saved = -_cost(row_distance(tiles, t, lane, centers, own), masses[own], -weight, work.spherical)
-    if totals[own, COUNT] < 2 or added >= saved * (1 - 1e-9):
+    if totals[own, COUNT] < 2 or added >= saved * (1 - TIE):
         return False
     labels[t, lane] = rival
     for c, change in ((own, -weight), (rival, weight)):

@@ -6,9 +6,10 @@ Only a row that changes cluster touches them.
 
 import numpy as np
 
-from .compiler import Array, inline, kernel, shared, step, unsigned
-from .nearest import nearest
+from .compiler import Array, inline, kernel, shared, signed, step, unsigned
+from .nearest import copy_row, nearest, row_distance
 from .vector import (
+    LANES,
     Vector,
     add_at,
     bits,
@@ -86,6 +87,29 @@ def assign(tiles: Array, weights: Array, centers: Array, labels: Array, totals: 
         wcss = multiply_add(load(weights, t, wcss), distance, wcss)
         relabel(tiles, weights, t, zeros(labels) | center, labels, totals)
     return total(wcss)  # type: ignore[no-any-return]
+
+
+@step
+def refill(tiles: Array, weights: Array, centers: Array, labels: Array, totals: Array) -> bool:
+    """Move each empty cluster's centre to the row farthest from its own. Says if any moved."""
+    moved = False
+    for c in range(len(centers)):
+        farthest, row = 0.0, 0
+        for t in range(len(tiles) * (totals[c, COUNT] == 0)):
+            for lane in range(LANES):
+                distance = row_distance(tiles, t, lane, centers, signed(labels[t, lane]))
+                if distance > farthest and weights[t, lane] > 0:
+                    farthest, row = distance, t * LANES + lane
+        if farthest > 0:
+            copy_row(tiles, row, centers, c)
+            labels[row // LANES, row % LANES], moved = c, True
+    return moved
+
+
+@kernel
+def refill_from(tiles: Array, weights: Array, centers: Array, labels: Array, totals: Array) -> bool:
+    """`refill` for Python to call. As a kernel itself, it would lengthen every first run."""
+    return refill(tiles, weights, centers, labels, totals)
 
 
 @inline

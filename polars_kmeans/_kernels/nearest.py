@@ -6,7 +6,7 @@ the origin. They define the labels; `screening` only finds the same ones sooner.
 
 import numpy as np
 
-from .compiler import Array, inline, kernel, unsigned
+from .compiler import Array, inline, kernel, step, unsigned
 from .tiles import ahead
 from .vector import (
     LANES,
@@ -58,6 +58,13 @@ def label(
             distance, center = nearest(tiles, t, own_centers)
             store(labels, t, center)
             store(distances, t, distance)
+
+
+@step
+def copy_row(tiles: Array, row: int, points: Array, p: int) -> None:
+    """Make `points[p]` a copy of a row."""
+    for j in range(tiles.shape[1]):
+        points[p, j] = tiles[row // LANES, j, row % LANES]
 
 
 @inline

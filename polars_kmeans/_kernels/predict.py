@@ -10,7 +10,7 @@ from .vector import LANES
 
 
 @kernel
-def score(
+def label(
     columns: tuple[Array, int, Array, Array, Array],
     scaling: tuple[Array, Array, Array],
     tiles: Array,

@@ -10,11 +10,12 @@ from .compiler import Array, signed, step
 from .descent import assign_all, descend
 from .hartigan import hartigan
 from .lloyd import WEIGHT
-from .nearest import measure
+from .nearest import copy_row, measure
 from .random import uniform
 from .region import MOST_CLUSTERS, Region, enclose, extract, separation
 from .seeding import accumulate, draw_row
-from .state import Fit, Work, copy_line, copy_row, cut
+from .state import Fit, Work, copy_line, cut
+from .ties import TIE
 from .vector import LANES
 
 ROUGH_TOL = 1e-4
@@ -28,7 +29,7 @@ def _spare_center(centers: Array, totals: Array, stream: Array) -> int:
         a = int(uniform(stream) * k)
         for b in range(k):
             cost = separation(centers, a, b) / (1 / totals[a, WEIGHT] + 1 / totals[b, WEIGHT])
-            if cost < least * (1 - 1e-9) and a != b:
+            if cost < least * (1 - TIE) and a != b:
                 spare, least = a, cost
     return spare
 
@@ -40,7 +41,7 @@ def _needy_row(fit: Fit, work: Work) -> tuple[int, int]:
     for _ in range(1 + int(uniform(work.stream) * len(fit.centers) / 10)):
         drawn = draw_row(fit.weights, work.distances, work.cumulative, work.stream)
         c = signed(fit.labels[drawn // LANES, drawn % LANES])
-        if work.cluster_wcss[c] > most * (1 + 1e-9):
+        if work.cluster_wcss[c] > most * (1 + TIE):
             row, host, most = drawn, c, work.cluster_wcss[c]
     return row, host
 

@@ -13,6 +13,7 @@ from .region import Region
 from .relocation import ROUGH_TOL, relocate
 from .seeding import STARTS, seed
 from .state import Fit, Work, copy_line, cut, unassign
+from .ties import TIE
 
 __all__ = ["STARTS", "Fit", "Jobs", "Plan", "Region", "Work", "run"]
 
@@ -63,7 +64,7 @@ def _best_start(fit: Fit, work: Work, plan: Plan, first: int, last: int, best: A
             assign_all(fit, work)
             n_iter = hartigan(fit, work)
             wcss = assign_all(fit, work)
-        if wcss < least * (1 - 1e-9):
+        if wcss < least * (1 - TIE):
             least, best_n_iter = wcss, n_iter
             _copy_centers(fit.centers, best)
         if work.stop[0]:

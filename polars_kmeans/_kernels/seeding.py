@@ -4,9 +4,10 @@ import numpy as np
 
 from .compiler import Array, step, unsigned
 from .lloyd import tally, update
-from .nearest import distance_to_one
+from .nearest import copy_row, distance_to_one
 from .random import uniform
-from .state import Fit, Work, copy_row
+from .state import Fit, Work
+from .ties import TIE
 from .vector import LANES, load, minimum, multiply_add, store, total, where, wide_zeros
 
 STARTS = "given", "k-means++", "random-partition", "random"
@@ -48,7 +49,7 @@ def _best_row(tiles: Array, weights: Array, centers: Array, c: int, work: Work) 
         for t in range(len(tiles)):
             distance = minimum(load(work.distances, t, left), distance_to_one(tiles, t, centers, c))
             left = multiply_add(load(weights, t, left), distance, left)
-        if total(left) < least * (1 - 1e-9):  # rounding decides no tie
+        if total(left) < least * (1 - TIE):  # rounding decides no tie
             best, least = row, total(left)
     return best
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .compiler import Array, inline, step
 from .lloyd import UNASSIGNED
-from .vector import LANES, store, zeros
+from .vector import store, zeros
 
 
 class Fit(NamedTuple):
@@ -55,10 +55,3 @@ def copy_line(source: Array, a: int, target: Array, b: int) -> None:
     """`target[b] = source[a]`, which Numba takes a second to compile."""
     for j in range(source.shape[1]):
         target[b, j] = source[a, j]
-
-
-@step
-def copy_row(tiles: Array, row: int, points: Array, p: int) -> None:
-    """Make `points[p]` a copy of a row."""
-    for j in range(tiles.shape[1]):
-        points[p, j] = tiles[row // LANES, j, row % LANES]

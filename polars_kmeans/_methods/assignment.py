@@ -33,12 +33,13 @@ class Tally(NamedTuple):
     totals: Array
     wcss: Array
     labels: list[Array]
+    n_rows: int = 0  # that were labelled, even with a weight of 0
 
 
 def add_tallies(tallies: list[Tally]) -> Tally:
     """Merge the tallies of blocks."""
-    totals, wcss, labels = zip(*tallies, strict=True)
-    return Tally(reduce(np.add, totals), reduce(np.add, wcss), concatenate([*labels]))
+    totals, wcss, labels, n_rows = zip(*tallies, strict=True)
+    return Tally(reduce(np.add, totals), reduce(np.add, wcss), concatenate([*labels]), sum(n_rows))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Steps:
         """The totals, and each cluster's WCSS. The block then forgets the run."""
         tally = self.assign(block, measured=True)
         labels = block.notes.pop(self.run).labels
-        return tally._replace(labels=[labels]) if keep_labels else tally
+        return tally._replace(labels=[labels] * keep_labels, n_rows=int(block.n_usable()[0]))
 
     def farthest(self, count: int, block: Block) -> Array:
         """The rows farthest from their centres, each preceded by its squared distance."""

@@ -58,13 +58,9 @@ def fit(
 def seeds(block: Block, k: int, settings: Settings, count: int = 1, n_iter: int = 0) -> Array:
     """The centres of `count` starts, after so many of Lloyd's steps."""
     method = replace(settings.method, lloyd=True, hartigan=False)
-    settings, spans = (
-        replace(settings, method=method, max_iter=n_iter),
-        block.spans.repeat(count, 0),
-    )
-    return fit(
-        block, np.full(count, k), settings, spans=spans, budget=separate(count, 1, 0)
-    ).centers
+    brief = replace(settings, method=method, max_iter=n_iter)
+    ks, spans = np.full(count, k), block.spans.repeat(count, axis=0)
+    return fit(block, ks, brief, spans=spans, budget=separate(count, 1, 0)).centers
 
 
 def _plan(settings: Settings, given: bool) -> "kernels.search.Plan":

@@ -57,9 +57,9 @@ def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
     return Solver(InMemory(parts), count, width, settings)
 
 
-def _tallied(block: Block, centers: Array, ks: Array) -> tuple[Array, Array, list[Array]]:
-    """The totals and WCSS of each span's clusters, and the labels."""
+def _tallied(block: Block, centers: Array, ks: Array) -> tuple[Array, Array, list[Array], Array]:
+    """The totals and WCSS of each span's clusters, the labels, and how many rows have one."""
     labels = block.label(centers, ks)[0]
     totals = np.zeros((*centers.shape[:2], centers.shape[2] + 2))
     kernels.lloyd.add_up(block.tiles, block.weights, block.spans, labels, totals)
-    return totals, block.measure(centers, labels)[1], [labels]
+    return totals, block.measure(centers, labels)[1], [labels], block.n_usable() * (ks > 0)

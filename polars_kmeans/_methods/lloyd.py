@@ -23,4 +23,4 @@ def lloyd(
         converged = kernels.lloyd.settled(gain, descent.wcss, tol)
         n_iter += 1
     tally = yield from descent.finish(keep_labels)
-    return Solution(descent.centers, tally.totals, tally.wcss, tally.labels, n_iter, converged)
+    return Solution(descent.centers, *tally, n_iter, converged)

@@ -13,15 +13,21 @@ def by_size(centers: Array, sizes: Array) -> Array:
     # Adding π keeps round numbers, around which noise gathers, off the steps of the rounding.
     extent = np.abs(centers).max(axis=(-2, -1), keepdims=True)
     places = np.round(centers / np.where(extent > 0, extent, 1).astype(float) + np.pi, _DIGITS)
-    shares = np.round(
-        sizes / np.maximum(sizes.sum(axis=-1, keepdims=True), 1e-300) + np.pi, _DIGITS
-    )
+    shares = sizes / np.maximum(sizes.sum(axis=-1, keepdims=True), 1e-300)
+    shares = np.round(shares + np.pi, _DIGITS)
     order = np.lexsort((*np.moveaxis(places, -1, 0)[::-1], -shares))
     return order.argsort(axis=-1).astype(np.int32)
 
 
 def by_match(centers: Array, given: Array) -> Array:
     """Each cluster's number: that of the given centre it is paired with, at least total cost."""
-    cost = np.array([((given - center) ** 2).sum(axis=1) for center in centers.astype(float)])
-    rows, columns = best_matching(cost)
-    return columns[rows.argsort()].astype(np.int32)
+    k, width = centers.shape[-2:]
+    tables, given = (
+        centers.reshape(-1, k, width).astype(float),
+        given.reshape(-1, given.shape[-2], width),
+    )
+    costs = np.stack([((given[:, :k] - tables[:, [c]]) ** 2).sum(axis=2) for c in range(k)], axis=1)
+    numbers: Array = costs.argmin(axis=2).astype(np.int32)
+    for contested in np.flatnonzero((np.sort(numbers) != np.arange(k)).any(axis=1)):
+        numbers[contested] = best_matching(costs[contested])[1]
+    return numbers.reshape(centers.shape[:-1])

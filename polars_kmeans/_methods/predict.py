@@ -6,10 +6,10 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Columns, empty_tiles, no_extremes
 from polars_kmeans._methods.pruning import NOTHING, Centers, bounds_for, scratch_for
 
-_VALUES_AT_ONCE = 2**14
+_VALUES_AT_ONCE = 2**14  # they stay in the innermost caches
 
 
-def score(
+def label_columns(
     columns: Columns, shift: Array, spread: Array, centers: Centers, numbers: Array, output: Array
 ) -> tuple[Array, Array]:
     """Write each row's cluster. Returns the rows with a missing value, and columns' extremes."""
@@ -18,7 +18,7 @@ def score(
     tiles = empty_tiles(max(_VALUES_AT_ONCE // width, 4 * lanes), width, centers.values.dtype)
     missing, (low, high) = np.zeros((len(output) // lanes + 1, lanes), np.int8), no_extremes(tiles)
     scaled = bool(shift.any() or (spread != 1).any())
-    kernels.predict.score(
+    kernels.predict.label(
         (columns.addresses.copy(), len(output), missing, low, high),
         (np.array([[0, len(tiles) * scaled]]), shift, spread),
         tiles,

@@ -33,6 +33,7 @@ class Solution:
     totals: Array
     cluster_wcss: Array
     labels: list[Array] = field(default_factory=list)  # for each block, if asked for
+    n_rows: int | Array = 0  # that have a label
     n_iter: int | Array = 0
     converged: bool | Array = True
     sample_size: int | Array = 0  # the distinct rows that the search saw, if not all

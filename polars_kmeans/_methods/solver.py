@@ -40,6 +40,7 @@ class Solver:
     settings: Settings
     streaming: bool = False
     _samples: dict[int, Sample] = field(default_factory=dict)
+    _range: list[Solution] = field(default_factory=list)  # what `fit_range` found
 
     def sample(self, k: int = 1) -> Sample:
         """The large sample on which k clusters are found. Neighbouring ks share one."""
@@ -54,6 +55,8 @@ class Solver:
 
     def fit(self, k: int, given: Array | None = None, keep_labels: bool = False) -> Solution:
         """The best k clusters found, starting from `given` centres if there are any."""
+        if given is None and k <= len(self._range):
+            return self._range[k - 1]
         return self._polish([self._starts(k, given)], keep_labels)[0]
 
     def fit_range(self, k_max: int) -> list[Solution]:
@@ -69,6 +72,7 @@ class Solver:
                 # A twin centre gets no rows, so it is moved to the farthest one.
                 with_twin = Start(np.vstack([fewer.centers, fewer.centers[-1:]]))
                 (solutions[more],) = self._polish([[with_twin]])
+        self._range = solutions
         return solutions
 
     def _starts(self, k: int, given: Array | None) -> list[Start]:

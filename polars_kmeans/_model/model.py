@@ -1,7 +1,7 @@
 """A fitted model."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from html import escape
 from os import PathLike
 from typing import Self
@@ -9,116 +9,97 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.attach import Frame, attach
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._evaluate.labelled import unclaimed
-from polars_kmeans._methods.lloyd import Solution
-from polars_kmeans._methods.pruning import Centers
+from polars_kmeans._data.columns import numbered, unclaimed
 from polars_kmeans._model import storage
-from polars_kmeans._model.predict import Predictor
-from polars_kmeans._prepare.inputs import numbered
-from polars_kmeans._prepare.prepare import Prepared
+from polars_kmeans._model.fitted import Fitted
+from polars_kmeans._model.labels import Outputs
+from polars_kmeans._model.predict import predict
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans.errors import ClusterError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class KMeansModel:
-    """Cluster centres, with the scaling and encoding that lead to them. It holds no training row.
+    """Cluster centres, with the preparation that leads to them. It holds no training row."""
 
-    Attributes
-    ----------
-    total_ss
-        The sum of squares about one centre, in the fitted space.
-    n_rows, n_missing
-        The rows that were clustered, and those left out for a missing value.
-    n_iter, converged
-        The iterations of the last stage of the fit, and whether it ended before `max_iter`.
-    sample_size
-        The distinct rows on which the search ran, or None if it saw all. Centres, sizes and
-        sums of squares are always those of all rows.
-    """
-
-    recipe: Recipe
-    fitted_centers: Array
-    precedence: Array  # of equally near clusters, the one listed first takes the row
-    sizes: Array
-    cluster_wcss: Array
-    total_ss: float
-    n_rows: int
-    n_missing: int
-    n_iter: int
-    converged: bool
-    sample_size: int | None
-
-    def __post_init__(self) -> None:
-        for array in (self.fitted_centers, self.precedence, self.sizes, self.cluster_wcss):
-            array.setflags(write=False)
-
-    @classmethod
-    def _of(cls, prepared: Prepared, solution: Solution, numbers: Array, weighted: bool) -> Self:
-        order, summary = numbers.argsort(), prepared.summary
-        n_rows = int(solution.totals[:, kernels.lloyd.COUNT].sum()) + summary.n_weightless
-        return cls(
-            prepared.recipe,
-            solution.centers[order],
-            numbers,
-            solution.sizes[order].astype(float if weighted else np.int64),
-            solution.cluster_wcss[order],
-            solution.total_ss(prepared.recipe.scaling.metric != "euclidean"),
-            n_rows,
-            summary.n_rows - n_rows,
-            solution.n_iter,
-            solution.converged,
-            solution.sample_size,
-        )
+    _fitted: Fitted
 
     @property
     def k(self) -> int:
         """The number of clusters."""
-        return len(self.fitted_centers)
+        return len(self._centers)
 
     @property
     def features(self) -> list[str]:
         """The names of the columns that were clustered."""
-        return [feature.name for feature in self.recipe.encoding.features]
+        return [feature.name for feature in self._recipe.encoding.features]
 
     @property
     def scale(self) -> str:
         """The scaling applied inside the fit, or "none"."""
-        return self.recipe.scale
+        return self._recipe.scale
 
     @property
     def metric(self) -> str:
         """The metric of the fit."""
-        return self.recipe.scaling.metric
+        return self._recipe.metric
 
     @property
     def centers(self) -> pl.DataFrame:
         """`cluster` and the features, in the data's units. A category has a share per level."""
-        columns = [self._numbers(), *self.recipe.restore(self.fitted_centers)]
-        names: list[str] = []
+        columns = [self._numbers(), *self._recipe.restore(self._centers)]
+        taken: dict[str, None] = {}
         for series in reversed(columns):  # the user's own names keep their spelling
-            names.append(unclaimed(series.name, names))
-        return pl.DataFrame([series.alias(names.pop()) for series in columns])
+            taken[unclaimed(series.name, taken)] = None
+        return pl.DataFrame([*map(pl.Series.alias, columns, reversed(taken))])
 
     @property
     def clusters(self) -> pl.DataFrame:
         """`cluster`, `size` and `wcss`. In a weighted fit, `size` is the total weight."""
-        sizes, wcss = (
-            pl.Series("size", self.sizes.copy()),
-            pl.Series("wcss", self.cluster_wcss.copy()),
-        )
-        return pl.DataFrame([self._numbers(), sizes, wcss])
+        sizes, wcss = self._fitted.sizes[0].copy(), self._fitted.wcss[0].copy()
+        return pl.DataFrame({"cluster": self._numbers(), "size": sizes, "wcss": wcss})
 
     @property
     def wcss(self) -> float:
         """The within-cluster sum of squares, in the fitted space, over all usable rows."""
-        return float(self.cluster_wcss.sum())
+        return float(self._fitted.wcss.sum())
+
+    @property
+    def total_ss(self) -> float:
+        """The sum of squares about one centre, in the fitted space."""
+        return float(self._fitted.total_ss[0])
 
     @property
     def between_ss(self) -> float:
         """The part of `total_ss` that the clusters explain."""
         return self.total_ss - self.wcss
+
+    @property
+    def n_rows(self) -> int:
+        """The rows that were clustered."""
+        return int(self._fitted.n_rows[0])
+
+    @property
+    def n_missing(self) -> int:
+        """The rows that were left out for missing values."""
+        return int(self._fitted.n_missing[0])
+
+    @property
+    def n_iter(self) -> int:
+        """The iterations of the fit's last stage."""
+        return int(self._fitted.n_iter[0])
+
+    @property
+    def converged(self) -> bool:
+        """Whether that stage ended before `max_iter`."""
+        return bool(self._fitted.converged[0])
+
+    @property
+    def sample_size(self) -> int | None:
+        """The distinct rows that the search saw, or None for all. Its results cover all rows."""
+        return int(self._fitted.sample_size[0]) or None
 
     def expr(self) -> pl.Expr:
         """The nearest cluster as an expression, named `cluster`. It streams, as `predict` does.
@@ -129,27 +110,34 @@ class KMeansModel:
         >>> pl.DataFrame({"x": [9, 3]}).filter(model.expr() == 1)["x"].to_list()
         [9]
         """
-        features = pl.struct(numbered(self.recipe.columns))
+        features = pl.struct(numbered(self._recipe.columns))
         return features.map_batches(
             lambda rows: self._predict(rows.struct.unnest())[0], pl.Int32, is_elementwise=True
         ).alias("cluster")
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file that was there stays whole."""
-        storage.save(path, vars(self))
+        storage.save(path, self._fitted)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that `save` wrote. No code in the file is ever run."""
-        return cls(**storage.load(path))
+        return cls(storage.load(path))
 
     def _numbers(self) -> pl.Series:
         return pl.Series("cluster", range(self.k), pl.Int32)
 
-    @cached_property
-    def _predict(self) -> Predictor:
-        ranked = Centers(self.fitted_centers[self.precedence])
-        return Predictor(self.recipe, ranked, self.precedence.copy())
+    @property
+    def _recipe(self) -> Recipe:
+        return self._fitted.recipe
+
+    @property
+    def _centers(self) -> Array:
+        """The centres in the fitted space."""
+        return np.asarray(self._fitted.centers[0])
+
+    def _predict(self, frame: pl.DataFrame, outputs: Outputs | None = None) -> list[pl.Series]:
+        return predict(self._fitted, outputs or Outputs(), frame)
 
     def _summary(self) -> str:
         share = self.between_ss / self.total_ss if self.total_ss else 0.0
@@ -173,3 +161,21 @@ class KMeansModel:
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self._summary())}</p>{self._table()._repr_html_()}"
+
+
+def check_model(model: object) -> None:
+    """Refuse what is not a model."""
+    if not isinstance(model, KMeansModel):
+        raise ClusterError(
+            f"`model` is {type(model).__name__}. Pass what `fit`, `KChoice.model()` or "
+            "`KMeansModel.load` gives."
+        )
+
+
+def with_predictions(frame: Frame, model: KMeansModel, name: str, distance: bool) -> Frame:
+    """The verb `predict`."""
+    check_model(model)
+    inputs = model._recipe.inputs(frame.lazy())
+    outputs = Outputs.of(frame.collect_schema(), inputs.selection.schema, name, distance)
+    compute = partial(model._predict, outputs=outputs)
+    return attach(frame, inputs.columns, compute, outputs.schema, row_by_row=True)

@@ -1,6 +1,5 @@
 """Labelling new rows by fitted centres."""
 
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 
@@ -10,54 +9,55 @@ import polars as pl
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Columns
 from polars_kmeans._data.memory import cut
-from polars_kmeans._methods.predict import score
-from polars_kmeans._methods.pruning import Centers, nearest
-from polars_kmeans._model.labels import LabelColumns
+from polars_kmeans._methods.predict import label_columns
+from polars_kmeans._methods.pruning import nearest
+from polars_kmeans._model.fitted import Fitted
+from polars_kmeans._model.labels import LabelColumns, Outputs
 from polars_kmeans._prepare import advice
 from polars_kmeans._prepare.encode import Numbers
-from polars_kmeans._prepare.recipe import Recipe
 
-DIRECT_FROM = 200_000  # values
+DIRECT_FROM = 200_000  # values; for fewer, it is not worth compiling another kernel
+_BLOCKS_AT_ONCE = 8  # without a block to hold, larger slices cost no memory and fewer calls
 
 
-@dataclass(frozen=True)
-class Predictor:
-    recipe: Recipe
-    centers: Centers  # in the order that decides ties
-    numbers: Array
+def predict(fitted: Fitted, outputs: Outputs, frame: pl.DataFrame) -> list[pl.Series]:
+    """The label columns for a frame that holds the features by position."""
+    encoding, columns = fitted.recipe.encoding, LabelColumns(fitted, frame.height, outputs)
+    direct = not outputs.distance and _is_plain(fitted, frame)
+    slices = cut(frame, encoding, _BLOCKS_AT_ONCE if direct else 1)
+    parts = zip([0, *accumulate(map(len, slices))], map(encoding.numbers, slices), strict=False)
+    label = partial(_directly if direct else _by_block, columns)
+    extremes = np.array([*pool.feed(lambda part: label(*part), parts)])
+    batch = np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
+    advice.about_range(encoding, fitted.recipe.extremes[0], batch, frame.height)
+    return columns.series()
 
-    def __call__(self, frame: pl.DataFrame, distance: bool = False) -> list[pl.Series]:
-        """The label columns for a frame that holds the features by position."""
-        encoding, output = self.recipe.encoding, LabelColumns(frame.height, distance)
-        direct = not distance and self._can_score(frame)
-        # Without a block to hold, larger slices cost no memory and fewer calls.
-        slices = cut(frame, -(-encoding.width // 8) if direct else encoding.width)
-        parts = zip([0, *accumulate(map(len, slices))], map(encoding.numbers, slices), strict=False)
-        label = partial(self._directly if direct else self._by_block, output)
-        extremes = np.array([*pool.feed(lambda part: label(*part), parts)])
-        batch = np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
-        advice.about_range(encoding, self.recipe.extremes, batch, frame.height)
-        return output.series()
 
-    def _can_score(self, frame: pl.DataFrame) -> bool:
-        encoding, euclidean = self.recipe.encoding, self.recipe.scaling.metric == "euclidean"
-        large = frame.height * encoding.width >= DIRECT_FROM
-        return large and euclidean and encoding.width == frame.width and bool(self.centers.screen)
+def _is_plain(fitted: Fitted, frame: pl.DataFrame) -> bool:
+    """Whether each column is one number, which is rescaled and no more."""
+    recipe, large = fitted.recipe, frame.height * frame.width >= DIRECT_FROM
+    single = large and all(f.width == 1 and not f.levels for f in recipe.encoding.features)
+    return single and len(recipe.steps) == 1 and bool(fitted.screened.screen)
 
-    def _by_block(self, output: LabelColumns, start: int, rows: Numbers) -> Array:
-        block = self.recipe.block(rows)
-        output.fill(start, block, self.centers.values, nearest(block, self.centers), self.numbers)
-        return block.extremes
 
-    def _directly(self, output: LabelColumns, start: int, rows: Numbers) -> Array:
-        encoding, scaling = self.recipe.encoding, self.recipe.scaling
-        single = dict(enumerate(column for matrix in rows.matrices for column in matrix.T))
-        columns = Columns(single, rows.n_rows, encoding.width, encoding.precision)
-        labels = output.labels[start : start + rows.n_rows]
-        missing, extremes = score(
-            columns, scaling.shift, scaling.spread, self.centers, self.numbers, labels
-        )
-        output.missing.append(start + missing)
-        encoding.check_finite(*extremes)
-        scaling.check_range(extremes, encoding)
-        return extremes
+def _by_block(columns: LabelColumns, start: int, rows: Numbers) -> Array:
+    block = columns.fitted.recipe.block(rows)
+    columns.fill(start, block, nearest(block, columns.fitted.screened))
+    return block.extremes
+
+
+def _directly(columns: LabelColumns, start: int, rows: Numbers) -> Array:
+    fitted, recipe = columns.fitted, columns.fitted.recipe
+    single = dict(enumerate(column for matrix in rows.matrices for column in matrix.T))
+    missing, extremes = label_columns(
+        Columns(single, rows.n_rows, len(single), recipe.encoding.precision),
+        recipe.rescale.shift,
+        recipe.rescale.spread,
+        fitted.screened,
+        fitted.precedence[0],
+        columns.labels[start : start + rows.n_rows],
+    )
+    columns.missing.append(start + missing)
+    recipe.encoding.check_finite(*extremes)
+    recipe.check_range(extremes)
+    return extremes

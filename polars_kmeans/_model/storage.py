@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -12,17 +11,21 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._prepare.encode import Encoding, Precision
 from polars_kmeans._prepare.feature import Feature, Kind, TimeUnit
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.scale import Method, Metric, Scaling, check_metric
+from polars_kmeans._prepare.scale import Method, Metric, check_metric
+from polars_kmeans._prepare.steps import Normalize, Rescale
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 FORMAT, VERSION = "polars_kmeans.KMeansModel", 1
+_ROUNDING = 1e-4  # by which Float32 may put `total_ss` below the WCSS
+_BY_CLUSTER = "centers", "precedence", "sizes", "wcss"
 _PLAIN = "total_ss", "n_rows", "n_missing", "n_iter", "converged", "sample_size"
 
 
-def save(path: str | os.PathLike[str], model: Mapping[str, Any]) -> None:
+def save(path: str | os.PathLike[str], model: Fitted) -> None:
     """Write a model's fields."""
     entries = [f"  {json.dumps(key)}: {_rows(value)}" for key, value in _document(model).items()]
     write_whole(path, "{\n" + ",\n".join(entries) + "\n}\n")
@@ -55,8 +58,8 @@ def _rows(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def _document(model: Mapping[str, Any]) -> dict[str, Any]:
-    recipe: Recipe = model["recipe"]
+def _document(model: Fitted) -> dict[str, Any]:
+    recipe = model.recipe
     for name in recipe.computed:
         raise ClusterError(
             f"Feature {name!r} is an expression, and a saved model holds no code. Make it a column "
@@ -72,20 +75,17 @@ def _document(model: Mapping[str, Any]) -> dict[str, Any]:
         ],
         "precision": recipe.encoding.precision,
         "scale": recipe.scale,
-        "metric": recipe.scaling.metric,
-        "shift": recipe.scaling.shift[0].tolist(),
-        "spread": recipe.scaling.spread[0].tolist(),
-        "low": recipe.extremes[0].tolist(),
-        "high": recipe.extremes[1].tolist(),
-        "centers": model["fitted_centers"].tolist(),
-        "precedence": model["precedence"].tolist(),
-        "sizes": model["sizes"].tolist(),
-        "wcss": model["cluster_wcss"].tolist(),
-        **{key: model[key] for key in _PLAIN},
+        "metric": recipe.metric,
+        "shift": recipe.rescale.shift[0].tolist(),
+        "spread": recipe.rescale.spread[0].tolist(),
+        "low": recipe.extremes[0, 0].tolist(),
+        "high": recipe.extremes[0, 1].tolist(),
+        **{key: getattr(model, key)[0].tolist() for key in (*_BY_CLUSTER, *_PLAIN)},
+        "sample_size": int(model.sample_size[0]) or None,
     }
 
 
-def load(path: str | os.PathLike[str]) -> dict[str, Any]:
+def load(path: str | os.PathLike[str]) -> Fitted:
     """Read and check a model's fields."""
     try:
         document = json.loads(Path(path).expanduser().read_bytes())
@@ -152,12 +152,13 @@ def _recipe(document: dict[str, Any]) -> Recipe:
     )
     spread = _numbers(document, "spread", width, least=1e-300).astype(float)
     _require((low <= high).all(), "`low` is above `high`.")
-    scaling = Scaling(shift[None], spread[None], document["metric"])
-    encoding = Encoding(features, document["precision"])
-    return Recipe(encoding, scaling, document["scale"], np.array([low, high]))
+    metric, encoding = document["metric"], Encoding(features, document["precision"])
+    normalize = () if metric == "euclidean" else (Normalize(metric == "correlation"),)
+    steps = Rescale(shift[None], spread[None]), *normalize
+    return Recipe(encoding, steps, document["scale"], metric, np.array([[low, high]]))
 
 
-def _fields(document: dict[str, Any]) -> dict[str, Any]:
+def _fields(document: dict[str, Any]) -> Fitted:
     recipe, k = _recipe(document), len(document["centers"])
     centers = _numbers(document, "centers", k, recipe.encoding.width)
     _require(
@@ -172,11 +173,10 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
         check_count("sample_size", document["sample_size"])
     _require(isinstance(document["converged"], bool), "`converged` is not true or false.")
     recipe.restore(centers)  # raises if a time is out of range, or its zone is unknown
-    return {key: document[key] for key in _PLAIN} | {
-        "recipe": recipe,
-        "fitted_centers": centers.astype(recipe.encoding.precision),
-        "precedence": precedence.astype(np.int32),
-        "sizes": _numbers(document, "sizes", k, least=0),
-        "cluster_wcss": _numbers(document, "wcss", k, least=0).astype(float),
-        "total_ss": float(_numbers(document, "total_ss", least=0)),
-    }
+    sizes, wcss = (_numbers(document, key, k, least=0) for key in ("sizes", "wcss"))
+    counted = sizes.dtype.kind == "f" or sizes.sum() == document["n_rows"]
+    _require(counted and sizes.all(), "`sizes` is at odds with `n_rows`.")
+    total_ss = _numbers(document, "total_ss", least=wcss.sum() * (1 - _ROUNDING)).astype(float)
+    centers, plain = centers.astype(recipe.encoding.precision), map(document.get, _PLAIN[1:])
+    fields = centers, precedence.astype(np.int32), sizes, wcss.astype(float), total_ss
+    return Fitted(recipe, *(np.array([each]) for each in (*fields, *(v or 0 for v in plain))))

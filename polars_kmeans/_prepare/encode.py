@@ -13,11 +13,13 @@ from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place
 from polars_kmeans._data.passes import Source
 from polars_kmeans._prepare.feature import Feature, levels_of, limited
 from polars_kmeans._prepare.inputs import Inputs, Missing
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, NoRowsError
 
 Precision = Literal["float32", "float64"]
-LARGEST = 1e100
+LARGEST = 1e100  # so that sums of squares stay finite
 
+_FAR_FROM_ZERO = 2**53 / 10**9  # seconds, from which a float cannot hold every nanosecond
+_MANY_LEVELS = 32  # columns for each value read
 _SHORT = 4096  # rows; below this, one more copy of a column is quicker than a call for it
 _PLAIN: dict[Precision, frozenset[object]] = {
     "float32": frozenset([pl.Float32]),
@@ -28,7 +30,7 @@ _PLAIN: dict[Precision, frozenset[object]] = {
 class Numbers(NamedTuple):
     """A frame as NumPy, on which any thread may work."""
 
-    matrices: list[Array]  # side by side they give a block's columns; NaN is a missing value
+    matrices: list[Array]  # for each feature, or one for all; NaN is a missing value
     weights: Array | None
 
     @property
@@ -54,9 +56,7 @@ class Encoding:
     def learn(cls, inputs: Inputs, frames: Callable[[], Source[pl.DataFrame]]) -> Self:
         """Choose the precision and, in a pass if there are any, find the categories' levels."""
         features = list(inputs.features)
-        names = {
-            i: feature.name for i, feature in enumerate(features) if feature.kind == "category"
-        }
+        names = {i: f.name for i, f in enumerate(features) if f.kind == "category" and not f.levels}
         if names:
             found = frames().fold(partial(_levels, names), partial(_merge_levels, names))
             for i, levels in found.items():
@@ -109,14 +109,39 @@ class Encoding:
         block.even, block.lasting = numbers.weights is None, checksum is None
         if numbers.weights is not None:
             _weigh(block, numbers.weights)
-        block.extremes = block.fill(_place_wide(numbers.matrices, tiles), screen, checksum)
+        block.extremes = block.fill(self._place_wide(numbers.matrices, tiles), screen, checksum)
         self.check_finite(*block.extremes)
         return block
+
+    def _place_wide(self, matrices: list[Array], tiles: Array) -> dict[int, Array]:
+        """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
+        columns = {}
+        for feature, own, matrix in zip(self.features, self.slices, matrices, strict=False):
+            if feature.kind == "category":
+                _place_indicators(matrix[:, 0], tiles[:, own])
+            elif matrix.shape[1] > 1:
+                place(matrix, tiles[:, own.start : own.start + matrix.shape[1]], np.nan)
+            else:
+                columns[own.start] = matrix
+        return columns
+
+    def rebased(self, dtypes: Iterable[pl.DataType], extremes: Array) -> Self:
+        """The same, with an origin for each feature that these extremes show to need one."""
+        if not (np.abs(extremes) > _FAR_FROM_ZERO).any():
+            return self
+        each = zip(self.features, dtypes, self.slices, strict=False)
+        features = (f.rebased(dtype, *extremes[:, own.start].tolist()) for f, dtype, own in each)
+        return replace(self, features=tuple(features))
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether the columns are mostly the zeros of categories with many levels."""
+        return self.width > _MANY_LEVELS * sum(feature.size for feature in self.features)
 
     @cached_property
     def _plain(self) -> frozenset[object]:
         """The types of column that Polars joins in one matrix just as the features would."""
-        numbers = all(feature.kind == "number" for feature in self.features)
+        numbers = all(f.kind == "number" and not f.origin for f in self.features)
         return _PLAIN[self.precision] if numbers else frozenset()
 
     def check_finite(self, low: Array, high: Array) -> None:
@@ -150,21 +175,17 @@ def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:
     return "float32" if inner == {pl.Float32()} else "float64"
 
 
-def all_missing(name: str) -> ClusterError:
+def all_missing(name: str) -> NoRowsError:
     """The error for a column without a value."""
-    return ClusterError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
+    return NoRowsError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
 
 
-def _place_wide(matrices: list[Array], tiles: Array) -> dict[int, Array]:
-    """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
-    columns, first = {}, 0
-    for matrix in matrices:
-        if (width := matrix.shape[1]) == 1:
-            columns[first] = matrix
-        else:
-            place(matrix, tiles[:, first : first + width], np.nan)
-        first += width
-    return columns
+def _place_indicators(codes: Array, tiles: Array) -> None:
+    tiles[:], lanes = 0, tiles.shape[2]
+    rows, nulls = np.flatnonzero(codes >= 0), np.flatnonzero(np.isnan(codes))
+    tiles[rows // lanes, codes[rows].astype(np.intp), rows % lanes] = 1
+    tiles[nulls // lanes, :, nulls % lanes] = np.nan
+    tiles[len(codes) // lanes :, :, len(codes) % lanes :] = np.nan
 
 
 def _weigh(block: Block, weights: Array) -> None:

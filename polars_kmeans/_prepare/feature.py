@@ -1,6 +1,6 @@
 """One column as numbers, and back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ Kind = Literal["number", "boolean", "category", "array", "date", "datetime", "du
 TimeUnit = Literal["ms", "us", "ns"]
 
 MOST_LEVELS = 1000
+UNSEEN = -1  # the number of a level that the fit never saw
+_NARROW = 2.0**-20  # a range so small beside the values has lost six digits to their size
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _SECONDS_PER_DAY = 86400
 _KINDS: dict[object, Kind] = {
@@ -40,6 +42,7 @@ class Feature:
     size: int = 1  # of an array
     unit: TimeUnit | None = None
     zone: str | None = None
+    origin: int = 0  # taken off exactly, where a float would round away the values' differences
 
     @classmethod
     def of(cls, name: str, dtype: pl.DataType) -> Self:
@@ -94,20 +97,23 @@ class Feature:
         return _INTERCHANGEABLE.get(self.kind, self.kind), self.size, self.zone is None
 
     def encode(self, values: pl.Series, precision: type[pl.Float32 | pl.Float64]) -> Array:
-        """A matrix with a row for each value, and NaN for a missing one."""
+        """A row for each value, and NaN for a missing one. A category gives its level's number."""
         dtype = values.dtype
         self.check(dtype)
         if dtype == pl.Null:
-            return np.full((len(values), self.width), np.nan)
+            return np.full((len(values), self.size), np.nan)
         if self.kind == "category":
-            return self._indicators(values)
+            return self._codes(values)[:, None]
         if self.kind == "array":
             matrix = values.cast(pl.Array(precision, self.size)).to_numpy()
             if values.has_nulls():
                 return np.where(values.is_null().to_numpy()[:, None], np.nan, matrix)
             return matrix.reshape(-1, self.size)
         if dtype.is_temporal():
-            return _seconds(values)[:, None]
+            return _seconds(values, self.origin)[:, None]
+        if self.origin:
+            exact = values.cast(pl.Int128) if dtype.is_integer() else values.cast(pl.Float64)
+            return (exact - self.origin).cast(precision).to_numpy()[:, None]
         ready = dtype == precision or (dtype in (pl.Int64, pl.Int32) and not values.has_nulls())
         return (values if ready else values.cast(precision)).to_numpy()[:, None]
 
@@ -118,19 +124,23 @@ class Feature:
         missing: Array = np.isnan(self.encode(values, pl.Float64)).any(axis=1)  # type: ignore[assignment]
         return missing
 
-    def _indicators(self, values: pl.Series) -> Array:
+    def _codes(self, values: pl.Series) -> Array:
         codes = values.cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
-        seen = codes.cast(pl.Int32).fill_null(-1).to_numpy()
-        matrix: Array = (seen[:, None] == np.arange(self.width, dtype=np.int32)).astype(np.float32)
-        matrix[values.is_null().to_numpy()] = np.nan
-        return matrix
+        seen = codes.cast(pl.Float32).fill_null(UNSEEN).to_numpy()
+        return np.where(values.is_null().to_numpy(), np.nan, seen)
+
+    def rebased(self, dtype: pl.DataType, low: float, high: float) -> Self:
+        """With an origin, if the column counts more finely than floats of its size can."""
+        ticks = 10**9 if dtype == pl.Datetime("ns", self.zone) else int(dtype.is_integer())
+        needed = abs(low) * ticks > 2**53 and 0 <= high - low < abs(low) * _NARROW
+        return replace(self, origin=self.origin + int(low)) if needed else self
 
     def decode(self, matrix: Array) -> list[pl.Series]:
         """Columns in the data's own type. A category gives each level's share."""
         if self.kind == "array":
             return [pl.Series(self.name, np.ascontiguousarray(matrix))]
         if self.kind == "number" or self.is_indicator:
-            return [*map(pl.Series, self.names, matrix.T)]
+            return [*map(pl.Series, self.names, matrix.T + self.origin)]
         return [self._times(matrix[:, 0])]
 
     def _times(self, seconds: Array) -> pl.Series:
@@ -144,17 +154,19 @@ class Feature:
         unit = self.unit or "us"
         if self.kind == "duration":
             return whole(seconds * _TICKS_PER_SECOND[unit]).cast(pl.Duration(unit))
-        # Seconds since 1970 resolve no finer than microseconds.
-        return whole(seconds * 1e6).cast(pl.Datetime("us", self.zone)).dt.cast_time_unit(unit)
+        # Without an origin, seconds since 1970 resolve no finer than microseconds.
+        fine: TimeUnit = "ns" if self.origin else "us"
+        ticks = whole(seconds * _TICKS_PER_SECOND[fine]) + self.origin * _TICKS_PER_SECOND[fine]
+        return ticks.cast(pl.Datetime(fine, self.zone)).dt.cast_time_unit(unit)
 
 
-def _seconds(values: pl.Series) -> Array:
+def _seconds(values: pl.Series, origin: int) -> Array:
     """The same instant gives the same bits in any unit."""
     if values.dtype == pl.Date:
-        return (values.to_physical().cast(pl.Float64) * _SECONDS_PER_DAY).to_numpy()
+        return (values.to_physical().cast(pl.Float64) * _SECONDS_PER_DAY - origin).to_numpy()
     per_second = _TICKS_PER_SECOND[getattr(values.dtype, "time_unit", "ns")]
     whole, part = np.divmod(values.to_physical().fill_null(0).to_numpy(), per_second)
-    return np.where(values.is_null().to_numpy(), np.nan, whole + part / per_second)
+    return np.where(values.is_null().to_numpy(), np.nan, whole - origin + part / per_second)
 
 
 def levels_of(values: pl.Series, name: str) -> frozenset[Any]:

@@ -1,38 +1,18 @@
 """The columns that a fit reads."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import polars as pl
 
+from polars_kmeans._data.columns import Column, existing
 from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.select import Column, Columns, Selection, existing, literal, select
+from polars_kmeans._prepare.select import Columns, Selection, select
 from polars_kmeans._prepare.text import check_text
 from polars_kmeans.errors import ClusterError
 
 Missing = Literal["keep", "drop", "raise"]
-
-
-def numbered(columns: Iterable[Column]) -> list[pl.Expr]:
-    """Name columns by position, so that no name of the user's can clash or pass for a pattern."""
-    return [literal(column).alias(str(position)) for position, column in enumerate(columns)]
-
-
-def read(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> pl.DataFrame:
-    """The columns in memory, `numbered`, with a row for each of the frame's."""
-    if isinstance(frame, pl.LazyFrame):
-        return frame.select(numbered(columns)).collect()
-    names = [column for column in columns if isinstance(column, str)]
-    if len(names) == len(columns):  # which spares the cost of a query
-        return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
-    values = frame.select(numbered(columns))
-    if values.height != frame.height:
-        raise ClusterError(
-            f"The features have {values.height} rows, but the frame has {frame.height}. "
-            "Use expressions that give one value for each row."
-        )
-    return values
 
 
 def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
@@ -90,9 +70,10 @@ class Inputs:
         """A frame of the inputs, cut down to the features."""
         return pl.DataFrame(frame.get_columns()[: len(self.features)])
 
-    def advised(self) -> Self:
-        """The same inputs, once the warning about the default selection has been given."""
-        return replace(self, selection=replace(self.selection, by_default=False))
+    def settled(self, features: tuple[Feature, ...]) -> Self:
+        """The inputs for a part of a table, once the whole has been surveyed."""
+        selection = replace(self.selection, by_default=False, passed_over=())
+        return replace(self, selection=selection, features=features)
 
     def without_text(self) -> Self:
         """The same inputs, once the text has been checked."""

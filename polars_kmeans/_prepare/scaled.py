@@ -1,105 +1,94 @@
-"""Scaled columns, each over its own values."""
+"""The verb `scale`, for frames and for expressions."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from typing import get_args
 
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Block, columns_of, empty_tiles, most_rows
-from polars_kmeans._data.groups import Layout
-from polars_kmeans._data.passes import InMemory
-from polars_kmeans._prepare.encode import Encoding, Numbers, precision_of
+from polars_kmeans._data.attach import Frame, attach, over_groups, with_nulls, without_nulls
+from polars_kmeans._data.columns import By, describe, key_names
+from polars_kmeans._data.groups import Groups
+from polars_kmeans._prepare import advice
+from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.scale import Method, Scaling
-from polars_kmeans._prepare.summary import Summary, merge_summaries, summarize
+from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans._prepare.prepare import check_usable
+from polars_kmeans._prepare.scale import Method
+from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
+from polars_kmeans._prepare.select import Columns
+from polars_kmeans._prepare.text import check_text
+from polars_kmeans.errors import ClusterError, check_choice
 
-_VALUES_AT_ONCE = 2**18
-
-
-def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
-    """Float32 stays, and all else becomes Float64."""
-    if isinstance(dtype, pl.Array):
-        return pl.Array(scaled_dtype(dtype.inner), dtype.size)  # type: ignore[arg-type]
-    return pl.Float32() if dtype == pl.Float32 else pl.Float64()
+_COMPLETE = "\0complete"
 
 
-class Scaled(NamedTuple):
-    """Some of the columns, and what was found in them."""
+def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
+    """The verb `scale`."""
+    check_choice("method", method, get_args(Method))
+    check_choice("missing", missing, get_args(Missing))
+    keys: list[str] = key_names(frame.collect_schema(), by)
+    inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
+    schema = inputs.selection.schema
+    outputs = {f.name: scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
+    if not outputs:
+        raise ClusterError(
+            f"There is nothing to scale, as Booleans and text stay as they are. {describe(schema)} "
+            "If numbers were read as text, read the file with `null_values` or "
+            "`decimal_comma`, or cast them."
+        )
+    if missing == "drop":
+        outputs[_COMPLETE] = pl.Boolean()
 
-    columns: list[pl.Series]
-    encoding: Encoding
-    summary: Summary
+    def compute(values: pl.DataFrame) -> list[pl.Series]:
+        values, groups = Groups.split(values, len(keys)) if keys else (values, None)
+        return _scale(inputs.checked(values), inputs, method, groups if values.height else None)
+
+    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs)
+    return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
 
 
-def scale_columns(
-    features: Sequence[Feature],
-    columns: Sequence[pl.Series],
-    method: Method,
-    layout: Layout | None = None,
-    weights: Sequence[pl.Series] = (),
-) -> Iterator[Scaled]:
-    """Columns are independent, so a task takes a few short ones or a long one."""
-    count = max(_VALUES_AT_ONCE // max(len(columns[0]), 1), 1)
-    shares = [slice(first, first + count) for first in range(0, len(features), count)]
-    tasks = (_read(features[own], columns[own], weights) for own in shares)
-    results = pool.feed(lambda task: _scale(*task, method, layout), tasks)
-    for own, (encoding, lines, summary) in zip(shares, results, strict=True):
-        yield Scaled([*map(_like, columns[own], _split(lines, encoding))], encoding, summary)
+def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
+    """The expression `scale`."""
+    check_choice("method", method, get_args(Method))
 
+    def scale(column: pl.Series, groups: Groups | None) -> pl.Series:
+        feature = Feature.of(column.name, column.dtype)
+        if feature.kind not in ("number", "array"):
+            raise ClusterError(f"Column {column.name!r} is {column.dtype}. Use `df.cluster.scale`.")
+        if column.is_empty():
+            return column
+        return next(scale_columns([feature], [column.alias("0")], method, groups)).columns[0]
 
-def _read(
-    features: Sequence[Feature], columns: Sequence[pl.Series], weights: Sequence[pl.Series]
-) -> tuple[Encoding, Numbers]:
-    encoding = Encoding(tuple(features), precision_of(series.dtype for series in columns))
-    return encoding, encoding.numbers(pl.DataFrame([*columns, *weights]))
+    # The products make any number a float, and leave Float32 as it is.
+    return over_groups(values * 1.0 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
 
 
 def _scale(
-    encoding: Encoding, numbers: Numbers, method: Method, layout: Layout | None
-) -> tuple[Encoding, Array, Summary]:
-    """The scaled rows, with a line for each column."""
-    if layout:
-        blocks = [layout.block(numbers, partial(encoding.block, screen=False))]
-        tiles = blocks[0].tiles
-    else:
-        tiles = empty_tiles(numbers.n_rows, encoding.width, encoding.precision)
-        blocks = _blocks_within(tiles, encoding, numbers)
-    rows = InMemory(blocks)
-    summary = rows.fold(partial(summarize, method), merge_summaries)
-    pool.run(Scaling.learn(rows, summary, encoding, method, "euclidean").apply, blocks)
-    lines = columns_of(tiles, sum(block.n_rows for block in blocks))
-    lines = lines.take(layout.slots, axis=1) if layout else lines
-    return encoding, lines, summary._replace(n_rows=numbers.n_rows, n_weightless=0)
+    values: pl.DataFrame, inputs: Inputs, method: Method, groups: Groups | None
+) -> list[pl.Series]:
+    """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
+    _check(values, inputs)
+    pairs = zip(inputs.features, values.get_columns(), strict=True)
+    features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
+    flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
+    # As a weight, the flag keeps rows that will be dropped out of the statistics.
+    weights = [flag.fill_null(False) for flag in flags]
+    scaled: list[pl.Series] = []
+    for some in scale_columns(features, columns, method, groups, weights):
+        check_usable(some.summary, some.encoding)
+        advice.about_row_numbers(inputs.selection, some.summary, len(scaled))
+        scaled += some.columns
+    return [*scaled, *flags]
 
 
-def _blocks_within(tiles: Array, encoding: Encoding, numbers: Numbers) -> list[Block]:
-    """Blocks that share one array. For a single column, that is then the result itself."""
-    count, lanes = -(-most_rows(encoding.width) // tiles.shape[2]), tiles.shape[2]
-
-    def block(first: int) -> Block:
-        rows = numbers.take(slice(first * lanes, (first + count) * lanes))
-        return encoding.block(rows, screen=False, tiles=tiles[first : first + count])
-
-    return pool.run(block, range(0, max(len(tiles), 1), count))
+def _check(values: pl.DataFrame, inputs: Inputs) -> None:
+    if inputs.missing == "raise":
+        Encoding(inputs.features, "float64").refuse_missing(values)
+    for feature, series in zip(inputs.features, values, strict=True):
+        if series.dtype == pl.String:
+            check_text(series, feature.name, named=True)
 
 
-def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
-    """A column for each feature. To slice one Series takes a tenth of the time to make another."""
-    joined, length = pl.Series(lines.ravel()), lines.shape[1]
-    for feature, own in zip(encoding.features, encoding.slices, strict=True):
-        if feature.kind == "array":
-            yield pl.Series(np.ascontiguousarray(lines[own].T))
-        else:
-            yield joined.slice(own.start * length, length)
-
-
-def _like(original: pl.Series, scaled: pl.Series) -> pl.Series:
-    """Scaled values in the precision of their column, with its nulls."""
-    dtype = scaled_dtype(original.dtype)
-    scaled = scaled if scaled.dtype == dtype else scaled.cast(dtype)
-    if not original.has_nulls():
-        return scaled
-    return scaled.zip_with(original.is_not_null(), pl.Series([None], dtype=dtype))
+def _complete(values: pl.DataFrame, inputs: Inputs) -> pl.Series:
+    complete = ~np.any([*map(Feature.is_missing, inputs.features, values)], axis=0)
+    return with_nulls(complete, np.flatnonzero(~complete)).alias("complete")

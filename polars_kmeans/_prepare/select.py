@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from polars_kmeans._data.columns import Column, describe, existing, is_pattern
 from polars_kmeans.errors import ClusterError
 
 IntoColumns = str | pl.Expr | Iterable[str | pl.Expr]
 Columns = tuple[IntoColumns, ...]
-Column = str | pl.Expr  # exactly the column of this name, or an expression for one
 
 
 @dataclass(frozen=True)
@@ -58,66 +58,25 @@ def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
             )
 
 
-def literal(column: Column) -> pl.Expr:
-    """A column as an expression, even if Polars would take its name for a pattern."""
-    if isinstance(column, pl.Expr):
-        return column
-    return pl.col(f"^{pl.escape_regex(column)}$" if _is_pattern(column) else column)
-
-
-def existing(schema: pl.Schema, name: str, argument: str = "columns") -> str:
-    """The name that an argument gives, or an error that lists the columns there are."""
-    check_name(argument, name)
-    if name not in schema:
-        raise ClusterError(
-            f"`{argument}` names {name!r}, which is not a column. {describe(schema)}"
-        )
-    return name
-
-
-def check_name(argument: str, name: object) -> None:
-    """Refuse an expression, or anything else, where only a name will do."""
-    if not isinstance(name, str):
-        raise ClusterError(
-            f"`{argument}` takes a column's name, not {name}. "
-            "Add the column with `with_columns` first."
-        )
-
-
-def describe(schema: pl.Schema) -> str:
-    """List a frame's columns for an error, with a hint if they look like a misread file."""
-    names = schema.names()
-    shown = ", ".join(f"{name[:200]!r} ({schema[name]})" for name in names[:30])
-    return f"{_misreading(names)}The columns are: {shown or 'none'}{', ...' * (len(names) > 30)}."
-
-
-def _misreading(names: list[str]) -> str:
-    if any("\r" in name for name in names):
-        return "If the file's lines end in a carriage return, pass `eol_char='\\r'`. "
-    for separator in ";\t|,":
-        if len(names) == 1 and separator in names[0]:
-            return f"If the file was read as one column, pass `separator={separator!r}`. "
-    if any(name.startswith("_duplicated_") for name in names):
-        return "If the file has lines above its header, pass `skip_rows`. "
-    if any(name != name.strip() for name in names):
-        return "If the file has spaces after its commas, strip the names and values, and cast. "
-    return ""
-
-
-def _is_pattern(name: str) -> bool:
-    return name == "*" or (name.startswith("^") and name.endswith("$"))
-
-
-def _is_our_output(name: str) -> bool:
-    return (
+def _is_our_output(name: str, schema: pl.Schema) -> bool:
+    if (
         name in ("cluster", "silhouette")
         or name.startswith("cluster_")
         or name.endswith("_cluster")
+    ):
+        return True
+    labels = name.removesuffix("_distance")
+    return (
+        schema.get(labels) in (pl.Int32, pl.Enum) and schema.get(f"{labels}_distance") == pl.Float64
     )
 
 
 def _default(schema: pl.Schema, exclude: Collection[str]) -> Selection:
-    free = {n: dtype for n, dtype in schema.items() if n not in exclude and not _is_our_output(n)}
+    free = {
+        n: dtype
+        for n, dtype in schema.items()
+        if n not in exclude and not _is_our_output(n, schema)
+    }
     numeric = pl.Schema({name: dtype for name, dtype in free.items() if dtype.is_numeric()})
     if not numeric:
         raise ClusterError(
@@ -146,7 +105,7 @@ def _resolve(
     frame: pl.LazyFrame, schema: pl.Schema, item: str | pl.Expr, exclude: Collection[str]
 ) -> Iterator[tuple[str, pl.DataType, pl.Expr | None]]:
     """Each column's name and type, and its expression if it is computed."""
-    if isinstance(item, str) and (item in schema or not _is_pattern(item)):
+    if isinstance(item, str) and (item in schema or not is_pattern(item)):
         yield existing(schema, item), schema[item], None
         return
     expr = pl.col(item) if isinstance(item, str) else item

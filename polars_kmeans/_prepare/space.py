@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -12,9 +12,11 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import positions_of
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.passes import concatenate
-from polars_kmeans._options import Options
 from polars_kmeans._prepare.inputs import Inputs
-from polars_kmeans._prepare.prepare import Prepared, prepare
+from polars_kmeans._prepare.prepare import PreparedData, prepare
+
+if TYPE_CHECKING:
+    from polars_kmeans._options import Options
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Space:
     blocks: list[Block]
 
     @classmethod
-    def of(cls, prepared: Prepared) -> Self:
+    def of(cls, prepared: PreparedData) -> Self:
         return cls(prepared.rows.fold(lambda block: [block], concatenate))
 
     @cached_property
@@ -49,8 +51,6 @@ class Space:
         )
 
 
-def embed(values: pl.DataFrame, inputs: Inputs, options: Options) -> Space:
+def embed(values: pl.DataFrame, inputs: Inputs, options: "Options") -> Space:
     """Prepare a frame that holds the inputs, as a fit would."""
-    return Space.of(
-        prepare(MemoryTable(values, inputs), options.scale, options.metric, options.earlier)
-    )
+    return Space.of(prepare(MemoryTable(values, inputs), options))

@@ -15,8 +15,13 @@ class Summary(NamedTuple):
     glimpse: Array  # some evenly spaced rows, for warnings alone
     seen: Array  # which columns have a value in any row
     n_rows: int
-    n_weightless: int  # rows that are complete but have weight 0
+    n_usable: Array  # by span: rows without a missing value, even if their weight is 0
     n_blocks: int
+
+    @property
+    def extremes(self) -> Array:
+        """Each column's least and greatest value in any span."""
+        return np.array([self.moments.low.min(axis=0), self.moments.high.max(axis=0)])
 
 
 def summarize(scale: str | None, block: Block) -> Summary:
@@ -24,29 +29,21 @@ def summarize(scale: str | None, block: Block) -> Summary:
     weights = block.weights.ravel()[: block.n_rows]
     rows = np.arange(0, block.n_rows, block.n_rows // 512 + 1)
     glimpse = _thinned(block.take(rows[weights[rows] > 0]))
-    n_weightless = 0 if block.even else int(np.count_nonzero(block.usable() & (weights == 0)))
-    seen = block.extremes[0] < np.inf
-    return Summary(
-        Moments.of(block, plain=scale is None, exact=scale == "zscore"),
-        glimpse,
-        seen,
-        block.n_rows,
-        n_weightless,
-        1,
-    )
+    moments = Moments.of(block, plain=scale is None, exact=scale == "zscore")
+    return Summary(moments, glimpse, block.extremes[0] < np.inf, block.n_rows, block.n_usable(), 1)
 
 
 def merge_summaries(parts: list[Summary]) -> Summary:
     """Its merge."""
     if len(parts) == 1:
         return parts[0]
-    moments, glimpses, seen, n_rows, n_weightless, n_blocks = zip(*parts, strict=True)
+    moments, glimpses, seen, n_rows, n_usable, n_blocks = zip(*parts, strict=True)
     return Summary(
         Moments.merge(list(moments)),
         _thinned(np.concatenate(glimpses)),
         np.any(seen, axis=0),
         sum(n_rows),
-        sum(n_weightless),
+        np.sum(n_usable, axis=0),
         sum(n_blocks),
     )
 

@@ -4,26 +4,27 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import polars as pl
 
-from polars_kmeans._api.kmeans import with_predictions
 from polars_kmeans._data import progress
-from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.columns import existing, unclaimed
+from polars_kmeans._data.table import Table
 from polars_kmeans._evaluate.choice import KChoice
-from polars_kmeans._evaluate.choose_k import Criteria, choose, fitted
+from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, choose
 from polars_kmeans._evaluate.confusion import confusion
-from polars_kmeans._evaluate.labelled import Group, collect_groups, unclaimed
+from polars_kmeans._evaluate.labelled import Group, collect_groups
 from polars_kmeans._evaluate.profile import group_profile
 from polars_kmeans._evaluate.sensitivity import RESAMPLES, sensitivity_of, stability_of
-from polars_kmeans._fit import Study, table_of
-from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._options import FitOptions, Options
-from polars_kmeans._prepare.select import Columns, existing
+from polars_kmeans._fit import fit
+from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepare.select import Columns
 from polars_kmeans._report.code import reproduction, written
 from polars_kmeans._report.report import Report
-from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn
+from polars_kmeans.errors import ClusterWarning, check_count, warn
 
 _CHOICE_OPTIONS = [option.name for option in fields(Criteria)]
 _OTHER_OPTIONS = [*_CHOICE_OPTIONS, "n_resamples"]
@@ -46,7 +47,7 @@ def report(
     _check(frame.collect_schema(), truth, options)
     given = options if k == "auto" else {"k": k, **options}
     fitting = {name: options[name] for name in options if name not in _OTHER_OPTIONS}
-    checked = Options.of(cast(FitOptions, fitting))
+    checked = Options.of(fitting)
     checked_k = checked.checked_k(k)
     criteria = _criteria(checked_k, checked, options)
 
@@ -54,19 +55,17 @@ def report(
     # The known classes must not slip into the default selection.
     candidates = data if columns or truth is None else data[:, _others(data, truth)]
     with _noting_warnings() as noted, progress.shown(checked.progress):
-        table = cast(MemoryTable, table_of(candidates, columns, checked))
-        study = Study.of(table, checked)
-        choice = choose(study, criteria) if criteria else None
-        model = _model(study, choice, checked_k)
-        stability = stability_of(study, model, int(options.get("n_resamples", RESAMPLES)))
-        sensitivity = sensitivity_of(table, study, model)
+        table = checked.table(candidates, columns)
+        prepared, choice, model = _fits(table, checked, criteria, checked_k)
+        stability = stability_of(prepared, model, int(options.get("n_resamples", RESAMPLES)))
+        sensitivity = sensitivity_of(prepared, model)
         label = unclaimed("cluster", data.columns)
         labelled = with_predictions(data, model, label, False).lazy()
 
-    features = model.recipe.inputs(labelled).selection.columns
+    features = model._recipe.inputs(labelled).selection.columns
     (group,) = collect_groups(labelled, features, label, None)
     described = group
-    if model.recipe.computed:  # a logarithm that has its source's name would pass for the source
+    if model._recipe.computed:  # a logarithm that has its source's name would pass for the source
         numeric = {name for name, dtype in data.schema.items() if dtype.is_numeric()}
         own = {name: name if name in numeric else each for name, each in features.items()}
         (described,) = collect_groups(labelled, own, label, None)
@@ -89,14 +88,9 @@ def report(
 
 def _check(schema: pl.Schema, truth: str | None, options: dict[str, Any]) -> None:
     """Refuse now what would otherwise fail after the long part."""
-    check_count("n_resamples", options.get("n_resamples", RESAMPLES))
+    check_count("n_resamples", options.get("n_resamples", RESAMPLES), most=MOST_DRAWS)
     if truth is not None:
         existing(schema, truth, "truth")
-    if "by" in options:
-        raise ClusterError(
-            f"`by` is {options['by']!r}, but a report describes one fit. "
-            "Filter the frame to a group, and report on that."
-        )
 
 
 def _others(data: pl.DataFrame, name: str) -> list[int]:
@@ -124,11 +118,18 @@ def _criteria(k: int | str, checked: Options, options: dict[str, Any]) -> Criter
     return Criteria(**{"k_max": max(10, k + 2), **given}) if compared else None
 
 
-def _model(study: Study, choice: KChoice | None, k: int | Literal["auto"]) -> KMeansModel:
-    """The very fit that was scored, if there is one."""
-    if choice and (k == "auto" or k <= choice.table.height):
-        return choice.model(None if k == "auto" else k)
-    return fitted(study, k)
+def _fits(
+    table: Table, options: Options, criteria: Criteria | None, k: int | Literal["auto"]
+) -> tuple[PreparedData, KChoice | None, KMeansModel]:
+    """The model is the very fit that was scored, if there is one."""
+    choices = []
+
+    def chosen(data: PreparedData) -> int:
+        choices.append(choose(data, criteria) if criteria else None)
+        return choices[0].k if choices[0] and k == "auto" else int(k)
+
+    found = fit(table, options, chosen)
+    return found.data, choices[0], found.model
 
 
 def _roles(
@@ -138,7 +139,7 @@ def _roles(
     others = {truth: "known classes", weights: "weights"}
     rows: dict[str, tuple[pl.DataType, str, int | None]] = {}
     for values in group.columns:
-        role = "clustered on" + ", through an expression" * (values.name in model.recipe.computed)
+        role = "clustered on" + ", through an expression" * (values.name in model._recipe.computed)
         rows[values.name] = values.dtype, role, _missing(values)
     for name, dtype in schema.items():
         rows.setdefault(name, (dtype, others.get(name, "not used"), None))

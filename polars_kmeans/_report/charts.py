@@ -34,7 +34,7 @@ def report_charts(
     confusion: Confusion | None,
 ) -> dict[str, list[Chart]]:
     """The charts of each section of the page."""
-    scatters = [views.scatter, views.scatter3d][: len(model.recipe.names) - 1]
+    scatters = [views.scatter, views.scatter3d][: len(model._recipe.names) - 1]
     return {
         "overview": [view(fitted, label=_LABEL, model=model) for view in scatters],
         "profile": [views.profile_map(profile, label=_LABEL)],

@@ -26,7 +26,7 @@ def reproduction(
         "",
         f"# df is the table that was analysed. Polars was version {pl.__version__}.",
         "# columns holds the names and expressions that the report was given."
-        if model.recipe.computed
+        if model._recipe.computed
         else f"columns = {list(model.features)!r}",
         f"model = df.cluster.fit(columns{_arguments({'k': model.k, **fitting})})",
         "labelled = df.cluster.predict(model)",

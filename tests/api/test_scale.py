@@ -126,8 +126,8 @@ def test_weighted_quartiles_of_a_long_table_are_those_of_repeated_rows():
     copies = rng.integers(4, size=50_000)
     model = table(values).with_columns(w=copies).cluster.fit(k=1, scale="robust", weights="w")
     lower, median, upper = np.quantile(values.repeat(copies, axis=0), [0.25, 0.5, 0.75], axis=0)
-    np.testing.assert_allclose(model.recipe.scaling.shift[0], median, rtol=1e-14)
-    np.testing.assert_allclose(model.recipe.scaling.spread[0], upper - lower, rtol=1e-14)
+    np.testing.assert_allclose(model._recipe.rescale.shift[0], median, rtol=1e-14)
+    np.testing.assert_allclose(model._recipe.rescale.spread[0], upper - lower, rtol=1e-14)
 
 
 def test_types(run):

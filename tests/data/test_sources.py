@@ -52,7 +52,7 @@ def test_the_same_labels_everywhere(fit, n, options):
     model = fit(frame.sort("x1"), "^x.$", "kind", **arguments)
     assert frame.cluster.predict(model).equals(frame.cluster.predict(expected))
     assert (model.wcss, model.n_rows) == pytest.approx((expected.wcss, expected.n_rows), rel=1e-12)
-    np.testing.assert_array_equal(model.recipe.scaling.spread, expected.recipe.scaling.spread)
+    np.testing.assert_array_equal(model._recipe.rescale.spread, expected._recipe.rescale.spread)
 
 
 def test_empty_clusters_are_refilled(fit):

@@ -11,6 +11,7 @@ from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import in_blocks
 from polars_kmeans._methods import sample
 from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solver import METHODS
 
 
 @pytest.mark.parametrize(("algorithm", "wcss"), [("lloyd", 8), ("hartigan", 4.5), ("auto", 4.5)])
@@ -103,7 +104,11 @@ def test_the_sample_survives_heavy_duplicates():
     values[:120_000] = np.arange(120_000)[:, None] % 4 / 10
     for seed in range(5):
         drawn = sample.draw(
-            in_blocks(values, np.ones(200_000)), 200_000, 2000, 5, Settings(seed=seed)
+            in_blocks(values, np.ones(200_000)),
+            200_000,
+            2000,
+            5,
+            Settings(METHODS["auto"], seed=seed),
         )
         weights = np.sort(drawn.points.weights)
         assert weights[-4:].tolist() == [30_000] * 4

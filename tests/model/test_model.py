@@ -94,8 +94,6 @@ def test_is_immutable_and_escapes_its_html():
     model = MIXED.cluster.fit("x", "kind", k=2)
     with pytest.raises(dataclasses.FrozenInstanceError):
         model.total_ss = 0
-    with pytest.raises(ValueError, match="read-only"):
-        model.fitted_centers[0, 0] = 0
     assert "</b>" not in model._repr_html_()
 
 

@@ -26,7 +26,7 @@ def test_float32_stays_float32_and_agrees():
     small, large = (
         frame.cast(t).cluster.fit(k=4, scale="zscore") for t in (pl.Float32, pl.Float64)
     )
-    assert (small.fitted_centers.dtype, large.fitted_centers.dtype) == (np.float32, np.float64)
+    assert (small._centers.dtype, large._centers.dtype) == (np.float32, np.float64)
     assert small.wcss == pytest.approx(large.wcss, rel=1e-6)
 
 

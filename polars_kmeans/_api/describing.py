@@ -1,0 +1,235 @@
+"""The verbs that score and describe clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from inspect import unwrap
+from typing import Literal
+
+import polars as pl
+
+from polars_kmeans._api.plot import Plot
+from polars_kmeans._api.verbs import Verbs, verb
+from polars_kmeans._data.attach import Frame
+from polars_kmeans._data.columns import By
+from polars_kmeans._data.progress import shown
+from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criterion, chooser
+from polars_kmeans._evaluate.confusion import Confusion, confusion
+from polars_kmeans._evaluate.distances import distances_of
+from polars_kmeans._evaluate.gap import Rule
+from polars_kmeans._evaluate.profile import profile
+from polars_kmeans._evaluate.references import Box
+from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
+from polars_kmeans._evaluate.silhouette import with_silhouette
+from polars_kmeans._fit import fit
+from polars_kmeans._methods.solver import Algorithm
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import K, Options, Start
+from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.scale import Metric, Scale
+from polars_kmeans._prepare.select import IntoColumns
+from polars_kmeans._report.analysis import report
+from polars_kmeans._report.report import Report
+from polars_kmeans.errors import check_count
+
+
+class DescribingVerbs(Verbs[Frame]):
+    @verb
+    def silhouette(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        model: KMeansModel | None = None,
+        sample: int | None = None,
+        by: By = None,
+    ) -> Frame:
+        """Add each row's `silhouette`: from -1 (nearer another cluster) to 1 (well inside its own).
+
+        Parameters
+        ----------
+        label
+            The column of labels, from any source and of any type.
+        scale, metric, model
+            The space to measure in: named columns with those of the fit, or the fit's model.
+        sample
+            Score about this many rows against each other, and leave the rest null. Without it
+            the result is exact, up to 500,000 rows.
+        by
+            The groups, if the labels were fitted per group.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [0, 2, 10], "group": ["a", "a", "b"]})
+        >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
+        [0.8, 0.75, 0.0]
+        """
+        return with_silhouette(
+            self._frame,
+            columns,
+            label=label,
+            scale=scale,
+            metric=metric,
+            model=model,
+            sample=sample,
+            by=by,
+        )
+
+    @verb
+    def distances(
+        self, *columns: IntoColumns, scale: Scale = None, metric: Metric = "euclidean"
+    ) -> pl.DataFrame:
+        """The `distance` between rows `i` and `j`, for i < j, up to 20,000 rows.
+
+        Rows with a missing value are left out, and the others keep their numbers.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"x": [7, 2], "y": [3, -9]}).cluster.distances(scale="none").rows()
+        [(0, 1, 13.0)]
+        """
+        return distances_of(self._frame, columns, scale, metric)
+
+    @verb
+    def stability(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        n_resamples: int = 100,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> pl.DataFrame:
+        """How well each `cluster` comes back in bootstrap resamples, as a mean `jaccard` index.
+
+        Above 0.85 a cluster is very stable, and below 0.6 doubtful. A table of over 5,000 rows is
+        sampled first, and the result then has a `sample_size` column.
+
+        Examples
+        --------
+        >>> table = penguins.cluster.stability("^bill_.*$", k=3, scale="zscore")
+        >>> table["jaccard"].min() > 0.9
+        True
+        """
+        options = Options.of(locals())
+        wanted = chooser(options.checked_k(k))
+        check_count("n_resamples", n_resamples, most=MOST_DRAWS)
+        with shown(progress):
+            found = fit(options.table(self._frame, columns), options, wanted)
+            return stability_of(found.data, found.model, int(n_resamples))
+
+    @verb
+    def sensitivity(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> pl.DataFrame:
+        """How far the clusters agree with those under another scaling, metric or neighbouring k.
+
+        Each row makes one `change` to a `setting`, and gives the `adjusted_rand` index: 1 for the
+        same clusters, about 0 for unrelated ones. A variant that cannot be fitted is left out.
+        A table of over 30,000 rows is sampled, and the result then has a `sample_size` column.
+
+        Examples
+        --------
+        >>> table = penguins.cluster.sensitivity("^bill_.*$", k=3, scale="zscore")
+        >>> table["setting"].to_list()
+        ['none', 'minmax', 'robust', 'cosine', '2', '4']
+        """
+        options = Options.of(locals())
+        wanted = chooser(options.checked_k(k))
+        with shown(progress):
+            found = fit(options.table(self._frame, columns), options, wanted)
+            return sensitivity_of(found.data, found.model)
+
+    @verb
+    def confusion(self, truth: str, label: str = "cluster", *, by: By = None) -> Confusion:
+        """Compare the labels with known classes, under the best one-to-one matching.
+
+        Examples
+        --------
+        >>> labelled = penguins.cluster.kmeans("^bill_.*$", k=3, scale="zscore")
+        >>> labelled.cluster.confusion("species").recall["matched"].to_list()
+        [147, 54, 116]
+        """
+        return confusion(self._frame.lazy(), truth, label=label, by=by)
+
+    @verb
+    def profile(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> pl.DataFrame:
+        """What sets each cluster apart, in any columns, whether clustered on or not.
+
+        A row for each cluster and column, or level of a category, gives the cluster's typical
+        value, its distance `z` from the overall one, and the share of variance explained.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [0, 2, 10, 12], "cluster": [0, 0, 1, 1]})
+        >>> frame.cluster.profile()["mean"].to_list()
+        [1.0, 11.0]
+        """
+        return profile(self._frame.lazy(), columns, label=label, by=by)
+
+    @verb
+    def report(
+        self,
+        *columns: IntoColumns,
+        k: int | Literal["auto"] = "auto",
+        truth: str | None = None,
+        k_max: int = 10,
+        methods: Criterion | Sequence[Criterion] | None = None,
+        n_refs: int = 100,
+        gap_rule: Rule = "globalSEmax",
+        gap_power: Literal[1, 2] = 2,
+        gap_reference: Box = "pca",
+        n_resamples: int = 100,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> Report:
+        """The whole analysis as one page, to show in a notebook or `.save(path)`.
+
+        Parameters
+        ----------
+        truth
+            A column of known classes to compare with.
+        k, k_max, ...
+            As for `fit`, `choose_k` and `stability`.
+        """
+        arguments, defaults = dict(locals()), unwrap(DescribingVerbs.report).__kwdefaults__
+        given = {
+            n: arguments[n] for n, usual in defaults.items() if repr(arguments[n]) != repr(usual)
+        }
+        return report(self._frame.lazy(), columns, **given)
+
+    @property
+    def plot(self) -> Plot:
+        """The charts: `scatter`, `scatter3d`, `box`, `bar`, `profile`, `silhouette` and `steps`."""
+        return Plot(self._frame.lazy())

@@ -1,0 +1,226 @@
+"""The verbs that fit clusters and label rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from polars_kmeans._api.kmeans import with_clusters
+from polars_kmeans._api.verbs import Verbs, verb
+from polars_kmeans._data.attach import Frame
+from polars_kmeans._data.columns import By
+from polars_kmeans._data.progress import shown
+from polars_kmeans._evaluate.choice import KChoice
+from polars_kmeans._evaluate.choose_k import Criteria, Criterion, choose, chooser
+from polars_kmeans._evaluate.gap import Rule
+from polars_kmeans._evaluate.references import Box
+from polars_kmeans._fit import fit
+from polars_kmeans._methods.solver import Algorithm
+from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._options import K, Options, Start
+from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.prepare import prepare
+from polars_kmeans._prepare.scale import Method, Metric, Scale
+from polars_kmeans._prepare.scaled import with_scaled
+from polars_kmeans._prepare.select import IntoColumns
+
+
+class FittingVerbs(Verbs[Frame]):
+    @verb
+    def scale(
+        self,
+        *columns: IntoColumns,
+        method: Method = "zscore",
+        by: By = None,
+        missing: Missing = "keep",
+    ) -> Frame:
+        """Put columns on one scale. Booleans and categories stay as they are.
+
+        A model that is meant for new data should be fitted with `scale=` instead.
+
+        Parameters
+        ----------
+        method
+            "zscore" (mean and sample standard deviation), "minmax" (0 to 1) or "robust" (median
+            and interquartile range). A constant column becomes 0.
+        by
+            Scale within each group of these columns.
+        missing
+            "keep" leaves nulls and NaN in place, "drop" first removes their rows, and "raise"
+            refuses them.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"x": [2, 4, None, 6]}).cluster.scale()["x"].to_list()
+        [-1.0, 0.0, None, 1.0]
+        """
+        return with_scaled(self._frame, columns, method, by, missing)
+
+    @verb
+    def kmeans(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        by: By = None,
+        name: str = "cluster",
+        distance: bool = False,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> Frame:
+        """Add each row's cluster, numbered from 0 by falling size.
+
+        Parameters
+        ----------
+        k, scale, ...
+            As for `fit`.
+        by
+            Cluster each group of these columns as if it were alone.
+        name
+            The new column's name.
+        distance
+            Also add `<name>_distance`: how far the row is from its centre, in the fitted space.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [10, 0, 1, None, 2, 11]})
+        >>> frame.cluster.kmeans(k=2)["cluster"].to_list()
+        [1, 0, 0, None, 0, 1]
+        """
+        return with_clusters(self._frame, columns, k, by, name, distance, Options.of(locals()))
+
+    @verb
+    def fit(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        streaming: bool = False,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KMeansModel:
+        """Fit a model, to inspect, save, or use on new data.
+
+        Parameters
+        ----------
+        k
+            The number of clusters, or "auto" for what `choose_k` recommends. It may be left out
+            when `init` gives centres.
+        streaming
+            Read the query a few times, in batches, instead of holding it in memory.
+        scale
+            "zscore", "minmax" or "robust" scales inside the fit. Unset or "none", values are
+            taken as they are, and "none" silences the warning about unequal spreads.
+        metric
+            "euclidean", "cosine" or "correlation".
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+        missing
+            "keep" leaves rows with a null or NaN out of the fit, and `kmeans` gives them a null
+            label; with "drop" it removes them; "raise" refuses them.
+        algorithm
+            "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
+        init
+            "k-means++", "random", "random-partition", a frame of centres in the data's units, or
+            an earlier model, whose preparation is reused. Given centres keep their numbers.
+        n_init
+            The number of starts.
+        max_iter, tol
+            Stop after so many iterations, or once one lowers the WCSS by no more than this share.
+        seed
+            The same data and seed give the same clusters, in any row order.
+        progress
+            Whether to show a bar. Unset, it appears for long work in terminals and notebooks.
+
+        Examples
+        --------
+        >>> model = pl.DataFrame({"x": [0, 1, 2, 10, 11]}).cluster.fit(k=2)
+        >>> model.centers.rows(), model.wcss
+        ([(0, 1.0), (1, 10.5)], 2.5)
+        """
+        options = Options.of(locals())
+        wanted = chooser(options.checked_k(k))
+        return fit(options.table(self._frame, columns, streaming), options, wanted).model
+
+    @verb
+    def predict(self, model: KMeansModel, name: str = "cluster", distance: bool = False) -> Frame:
+        """Add each row's nearest cluster in a fitted model. A lazy query streams.
+
+        Features are found by name, and prepared as they were for the fit.
+
+        Examples
+        --------
+        >>> model = pl.DataFrame({"x": [0, 1, 2, 10, 11]}).cluster.fit(k=2)
+        >>> pl.DataFrame({"x": [9]}).cluster.predict(model, distance=True).row(0)
+        (9, 1, 1.5)
+        """
+        return with_predictions(self._frame, model, name, distance)
+
+    @verb
+    def choose_k(
+        self,
+        *columns: IntoColumns,
+        k_max: int = 10,
+        methods: Criterion | Sequence[Criterion] | None = None,
+        n_refs: int = 100,
+        gap_rule: Rule = "globalSEmax",
+        gap_power: Literal[1, 2] = 2,
+        gap_reference: Box = "pca",
+        streaming: bool = False,
+        scale: Scale = None,
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "keep",
+        algorithm: Algorithm = "auto",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KChoice:
+        """Score k from 1 to `k_max`, and recommend one.
+
+        Parameters
+        ----------
+        methods
+            Any of "elbow", "silhouette", "gap", "calinski_harabasz" and "davies_bouldin"; by
+            default all. Only the gap can answer 1.
+        n_refs
+            The number of reference sets for the gap.
+        gap_rule
+            As R's `maxSE`: "globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax".
+        gap_power
+            2 as Tibshirani defines the gap, or 1 as R's `clusGap` defaults.
+        gap_reference
+            References fill a box along the principal components ("pca") or the columns ("box").
+        streaming, scale, ...
+            As for `fit`.
+
+        Examples
+        --------
+        >>> penguins.cluster.choose_k("bill_length_mm", "bill_depth_mm", scale="zscore").k
+        3
+        """
+        options = Options.of(locals())
+        criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference)
+        with shown(progress):
+            return choose(
+                prepare(options.table(self._frame, columns, streaming), options), criteria
+            )

@@ -1,0 +1,27 @@
+"""A table to fit, wherever it lives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from polars_kmeans._data.passes import Rows, Source
+    from polars_kmeans._prepare.encode import Encoding
+    from polars_kmeans._prepare.inputs import Inputs
+
+
+class Table(Protocol):
+    @property
+    def inputs(self) -> Inputs: ...
+
+    @property
+    def streaming(self) -> bool:
+        """Whether each pass reads the rows anew."""
+
+    def frames(self) -> Source[pl.DataFrame]:
+        """The columns as they are."""
+
+    def blocks(self, encoding: Encoding) -> Rows:
+        """The columns as unscaled numbers."""

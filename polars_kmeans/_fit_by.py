@@ -1,0 +1,85 @@
+"""A fit for each group. Where the method allows, many groups share one workload."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data import progress
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.groups import Groups, Layout
+from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._fit import Chooser, Fit, fit
+from polars_kmeans._methods.solution import too_few_rows
+from polars_kmeans._model.labels import Outputs
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.prepare import PreparedData, survey
+from polars_kmeans.errors import ClusterError, NoRowsError, warn
+
+_NAMED = 5  # groups in a warning
+
+
+def fit_by(
+    table: MemoryTable, groups: Groups, options: Options, k: int | Chooser, strict: bool = False
+) -> Iterator[tuple[slice, Fit | None]]:
+    """Fits for runs of groups, or None for a group without a usable row.
+
+    A group with too few distinct rows gets fewer clusters or, if `strict`, is an error.
+    """
+    encoding, _, _ = survey(table, options)
+    frame, options = (
+        table.inputs.checked(table.frame),
+        replace(options, scale=options.scale or "none"),
+    )
+    # Under correlation, a level that a group lacks would still count in each row's mean.
+    own_levels = options.metric == "correlation" and any(f.levels for f in encoding.features)
+    together = not (callable(k) or options.earlier or own_levels)
+    inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
+    strict, ks = strict or not isinstance(options.init, str), np.zeros(len(groups.counts), int)
+    for some, rows in groups.batches(encoding.width if together else None):
+        progress.advance("Groups", some.start, len(ks))
+        part = MemoryTable(frame[rows], inputs, Layout(groups.counts[some]) if together else None)
+        try:
+            found = fit(part, options, k if together or strict else partial(_at_most, k), True)
+            ks[some] = found.fitted.ks
+        except NoRowsError:
+            found = None
+        except ClusterError as error:
+            where = "" if together else f"In the group {groups.name(some.start)}: "
+            raise ClusterError(f"{where}{error}") from error
+        yield some, found
+    _check_sizes(groups, ks, 1 if callable(k) else k, strict)
+
+
+def labels_by(
+    table: MemoryTable,
+    groups: Groups,
+    options: Options,
+    k: int | Chooser,
+    outputs: Outputs,
+    strict: bool = False,
+) -> list[pl.Series]:
+    """The label columns of those fits."""
+    parts = [
+        found.columns(outputs) if found else outputs.nulls(int(groups.counts[some].sum()))
+        for some, found in fit_by(table, groups, options, k, strict)
+    ]
+    return [groups.in_place(column) for column in zip(*parts, strict=True)]
+
+
+def _at_most(k: int | Chooser, data: PreparedData) -> int:
+    return k(data) if callable(k) else min(k, len(data.solver.sample(k)))
+
+
+def _check_sizes(groups: Groups, ks: Array, k: int, strict: bool) -> None:
+    small = np.flatnonzero(ks < k).tolist()
+    for group in (group for group in small if strict and ks[group]):
+        raise ClusterError(f"In the group {groups.name(group)}: {too_few_rows(k, int(ks[group]))}")
+    if small:
+        names = "; ".join(map(groups.name, small[:_NAMED])) + "; ..." * (len(small) > _NAMED)
+        warn(
+            f"{len(small):,} of {len(ks):,} groups have fewer than k={k} distinct usable rows, "
+            f"and get one cluster for each: {names}."
+        )
