@@ -19,6 +19,11 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._prepare import scaled_columns
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
+ONE_KERNEL = """
+from polars_kmeans._data.blocks import Block
+from polars_kmeans._evaluate.gap import dispersions
+print(dispersions(Block.of(np.array([[0.0], [2]]), np.ones(2)), [np.ones((1, 1))], 1)[0])
+"""
 
 
 def python(code, cwd=None, **environment):
@@ -84,23 +89,60 @@ except KeyboardInterrupt:
             child.kill()
 
 
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    code = """
+import threading
+frame = pl.DataFrame(np.random.default_rng(0).random((100_000, 4)))
+def fit():
+    print(frame.cluster.fit(k=3).wcss)
+fit()
+threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
+"""
+    before, after = python(code).split()
+    assert before == after
+
+
+@pytest.mark.parametrize("stderr", [None, object()])
+def test_stderr_need_not_be_a_file(monkeypatch, stderr):
+    monkeypatch.setattr(sys, "stderr", stderr)
+    assert column(1, 2, 9).cluster.fit(k=2).k == 2
+
+
+@pytest.mark.parametrize("damaged", ["nbi", "nbc"])
+def test_an_emptied_cache_file_is_made_again(tmp_path, damaged):
+    assert python(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "0.5"
+    (path,) = tmp_path.rglob(f"*sum_within*.{damaged}")
+    path.write_bytes(b"")
+    assert python(ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "0.5"
+    assert path.stat().st_size > 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sets a POSIX limit")
+@pytest.mark.parametrize("room", [0, 4000], ids=["for nothing", "for the index alone"])
+def test_a_full_disk_only_stops_the_caching(tmp_path, room):
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
+    assert python(limit + ONE_KERNEL, NUMBA_CACHE_DIR=str(tmp_path)) == "0.5"
+    assert not any(tmp_path.rglob("*.nbc"))
+
+
+def test_a_newer_numba_compiles_without_the_shortcut(tmp_path):
+    newer = "import numba; numba.version_info = numba.version_info._replace(short=(9, 0))"
+    code = f"{newer}{ONE_KERNEL}print('polars_kmeans._kernels.shortcut' in sys.modules)"
+    assert python(code, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["0.5", "False"]
+
+
 def test_an_edit_to_a_callee_is_never_served_stale_nor_needs_a_writable_package(tmp_path):
     package = tmp_path / "polars_kmeans"
     shutil.copytree(Path(pk.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "_kernels/__pycache__").touch()  # unlike permissions, this stops root too
     options = {"cwd": tmp_path, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
-    code = """
-from polars_kmeans._data.blocks import Block
-from polars_kmeans._evaluate.gap import dispersions
-print(dispersions(Block.of(np.array([[0.0], [2]]), np.ones(2)), [np.ones((1, 1))], 1)[0])
-"""
-    assert python(code, **options) == "0.5"
+    assert python(ONE_KERNEL, **options) == "0.5"
     assert sys.platform != "linux" or any((tmp_path / "cache").rglob("*sum_within*.nbi"))
     callee = package / "_kernels/nearest.py"
     callee.write_text(
         callee.read_text().replace("multiply_add(gap, gap,", "multiply_add(gap * 4, gap,")
     )
-    assert python(code, **options) == "1.0"
+    assert python(ONE_KERNEL, **options) == "1.0"
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
+def _submit(task: Callable[..., Result], *arguments: object) -> Future[Result]:
+    try:
+        return _pool().submit(task, *arguments)
+    except RuntimeError:  # once the main thread has ended, Python's pools take no more work
+        done: Future[Result] = Future()
+        done.set_result(task(*arguments))
+        return done
+
+
 def _notice_interrupt() -> None:
     """Python raises Ctrl-C on the main thread only. Inside a query, any call to Polars does."""
     if threading.current_thread() is not threading.main_thread() and not _in_task.get():
@@ -73,7 +82,7 @@ def run(
             between()
 
     n_helpers = min(pl.thread_pool_size(), len(items)) - (stop is None)
-    helpers = [_pool().submit(work) for _ in range(n_helpers)]
+    helpers = [_submit(work) for _ in range(n_helpers)]
     try:
         if stop is None:
             work(report)
@@ -97,7 +106,7 @@ def feed(task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Resu
         return
     running: deque[Future[Result]] = deque()
     for item in chain(first, items):
-        running.append(_pool().submit(task, item))
+        running.append(_submit(task, item))
         if len(running) > pl.thread_pool_size():
             yield running.popleft().result()
     yield from map(Future.result, running)

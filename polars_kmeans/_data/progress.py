@@ -13,7 +13,7 @@ _bar: ContextVar[Any] = ContextVar("bar", default=None)
 @contextmanager
 def shown(wanted: bool | None) -> Iterator[None]:
     """Show a bar at once if `wanted`. If unset, show it late, and only where a person looks."""
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    watched = "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", lambda: False)()
     if _bar.get() is not None or not (watched if wanted is None else wanted):
         yield
         return
