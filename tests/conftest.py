@@ -1,10 +1,21 @@
 """Fixtures that run one test on every execution path."""
 
+import shutil
+from pathlib import Path
+
 import polars as pl
 import pytest
+from clusters import connected
 
 import polars_kmeans as pk
 from polars_kmeans._data import blocks
+
+
+@pytest.fixture
+def beside_the_data(tmp_path, monkeypatch):
+    """Work in an empty folder that has `data/`, as the docs do."""
+    shutil.copytree(Path(__file__).parent.parent / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture
@@ -30,25 +41,10 @@ def run(request):
     return call
 
 
-def start_cluster():
-    from distributed import LocalCluster
-
-    return LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        env={"POLARS_MAX_THREADS": "1"},
-    )
-
-
 @pytest.fixture(scope="session")
 def client():
-    from distributed import Client
-
-    with start_cluster() as cluster, Client(cluster, set_as_default=False) as connected:
-        yield connected
+    with connected() as client:
+        yield client
 
 
 @pytest.fixture(params=["memory", "streaming", "dask"])

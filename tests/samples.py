@@ -20,6 +20,15 @@ def blobs(n, d, k, apart=3.0, seed=0):
     return apart * rng.normal(size=(k, d))[rng.integers(k, size=n)] + rng.normal(size=(n, d))
 
 
+def messy(n):
+    rng = np.random.default_rng(n)
+    frame = table(blobs(n, 3, 5, apart=1.5) * [1, 10, 100])
+    frame = frame.with_columns(kind=rng.choice(["a", "b", "c"], n), w=rng.integers(0, 4, n))
+    return frame.with_columns(
+        pl.when(pl.Series(rng.random(n) < 0.97)).then(name) for name in ("x0", "kind", "w")
+    )
+
+
 def squared_distances(values, centers):
     return ((values[:, None].astype(float) - centers[None]) ** 2).sum(axis=2)
 

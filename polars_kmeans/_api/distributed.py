@@ -56,7 +56,7 @@ def fit_distributed(
         raise ClusterError(f"`client` is {client!r}. Pass a `distributed.Client`.")
     options = Options.of(locals())
     wanted = chooser(options.checked_k(k))
-    head, partitions = partitions_of(source, max(sum(client.nthreads().values()), 1))
-    inputs = options.inputs(head, columns)
-    check_row_by_row(head, inputs.selection)
+    partitions = partitions_of(source, max(sum(client.nthreads().values()), 1))
+    inputs = options.inputs(partitions[0], columns)
+    check_row_by_row(partitions[0], inputs.selection)
     return fit(DaskTable(partitions, inputs, client), options, wanted).model

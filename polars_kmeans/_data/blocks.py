@@ -207,21 +207,16 @@ class Block:
         ends = np.minimum(self.spans * self.lanes, self.n_rows)
         return np.ravel(np.diff(np.append(0, np.cumsum(self.usable()))[ends]))
 
-    def fill(
-        self, columns: Mapping[int, Array], screen: bool = True, checksum: Array | None = None
-    ) -> Array:
+    def fill(self, columns: Mapping[int, Array], screen: bool = True) -> Array:
         """Copy in these columns, and return each column's least and greatest value.
 
-        To `screen` is to set aside the rows that hold a NaN. A `checksum` is added to on the way.
+        To `screen` is to set aside the rows that hold a NaN.
         """
         held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
         low, high = no_extremes(self.tiles)
         missing = np.zeros(self.weights.shape, np.int8) if self.missing is None else self.missing
         reading = held.addresses, self.n_rows, missing[: len(missing) * screen], low, high
-        if checksum is None:
-            kernels.tiles.fill(self.tiles, *reading)
-        else:
-            kernels.checksum.fill_and_check(self.tiles, reading, self.weights, checksum)
+        kernels.tiles.fill(self.tiles, *reading)
         if missing.ravel()[: self.n_rows].any():
             self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
             self.even = False

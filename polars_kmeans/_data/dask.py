@@ -1,21 +1,23 @@
 """A table on Dask workers, which keep its blocks in memory between passes.
 
 Dask may copy a task's inputs at any moment, to spill or move them, so no task changes one.
+It may also read a partition again, so every result says which rows it came from.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
 import polars as pl
 
-from polars_kmeans._data.blocks import Block
+from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import cut
-from polars_kmeans._data.partitions import Partition
+from polars_kmeans._data.readings import Levels, Readings, levels_in, origin_of, sums_of
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -28,16 +30,17 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class DaskTable:
-    partitions: list[Partition]
+    partitions: list[pl.LazyFrame]
     inputs: Inputs
     client: Any
     streaming: bool = False
+    readings: Readings = field(default_factory=Readings)
 
     def frames(self) -> _OnWorkers[pl.DataFrame]:
-        return _OnWorkers(self.client, self._submit(_frames))
+        return _OnWorkers(self, self._submit(_frames))
 
     def blocks(self, encoding: Encoding) -> _OnWorkers[Block]:
-        return _OnWorkers(self.client, self._submit(_blocks, encoding))
+        return _OnWorkers(self, self._submit(_blocks, encoding), encoding)
 
     def _submit(self, make: Callable[..., Any], *arguments: object) -> list[Any]:
         tasks = (_Sealed(make, (part, self.inputs, *arguments)) for part in self.partitions)
@@ -46,29 +49,32 @@ class DaskTable:
 
 @dataclass(frozen=True)
 class _OnWorkers(Generic[Part]):
-    client: Any
+    table: DaskTable
     held: list[Any]  # a future for each partition
+    encoding: Encoding | None = None
 
     def fold(
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        task = _Sealed(_fold, (step, merge))
-        return merge(self.client.gather(self.client.map(task, self.held, pure=False)))
+        client, readings = self.table.client, self.table.readings
+        done = client.gather(client.map(_Sealed(_fold, (step, merge)), self.held, pure=False))
+        for partition, each in enumerate(done):
+            readings.check_rows(partition, *each.rows)
+            if self.encoding:
+                readings.check_sums(partition, self.encoding, *each.sums)
+        return merge([each.parts[0] for each in done])
 
     def map(self, change: Callable[[Part], Result]) -> _OnWorkers[Result]:
-        task = _Sealed(_map, (change,))
-        return _OnWorkers(self.client, self.client.map(task, self.held, pure=False))
+        held = self.table.client.map(_Sealed(_map, (change,)), self.held, pure=False)
+        return _OnWorkers(self.table, held, self.encoding)
 
 
 class _Sealed:
     """A call whose arguments Dask leaves alone, where it would take tuples and lists apart."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
-        self.function, self.arguments, self.__name__ = (
-            function,
-            arguments,
-            f"kmeans{function.__name__}",
-        )
+        self.function, self.arguments = function, arguments
+        self.__name__ = f"kmeans{function.__name__}"
 
     def __call__(self, *more: object) -> Any:
         return self.function(*self.arguments, *more)
@@ -80,6 +86,8 @@ class _Held(Generic[Part]):
 
     parts: list[Part]
     n_bytes: int
+    rows: tuple[int, Levels]  # how many were read, and their levels
+    sums: tuple[Array, ...] = ()  # an origin, and the sums about it
 
     def __sizeof__(self) -> int:
         return self.n_bytes
@@ -87,29 +95,34 @@ class _Held(Generic[Part]):
 
 def _fold(
     step: Callable[[Part], Result], merge: Callable[[list[Result]], Result], held: _Held[Part]
-) -> Result:
-    return merge([step(_borrowed(part)) for part in held.parts])
+) -> _Held[Result]:
+    return _Held([merge([step(_borrowed(part)) for part in held.parts])], 0, held.rows, held.sums)
 
 
 def _map(change: Callable[[Part], Result], held: _Held[Part]) -> _Held[Result]:
-    return _Held([change(_borrowed(deepcopy(part))) for part in held.parts], held.n_bytes)
+    parts = [change(_borrowed(deepcopy(part))) for part in held.parts]
+    return _Held(parts, held.n_bytes, held.rows, held.sums)
 
 
 def _borrowed(part: Any) -> Any:
     return part.borrowed() if isinstance(part, Block) else part
 
 
-def _frames(partition: Partition, inputs: Inputs) -> _Held[pl.DataFrame]:
-    names = None if inputs.selection.computed else [*{*inputs.names}]
+def _frames(partition: pl.LazyFrame, inputs: Inputs) -> _Held[pl.DataFrame]:
     try:
-        frame = read(partition(names), inputs.columns)
-    except pl.exceptions.ColumnNotFoundError as error:
-        raise ClusterError(f"A partition lacks a column that the first one has: {error}") from error
-    return _Held([frame], int(frame.estimated_size()))
+        frame = read(partition, inputs.columns)
+    except (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError) as error:
+        raise ClusterError(
+            f"A partition lacks a column of the first one, or has it in another type: {error}. "
+            "Pass a list of LazyFrames that agree."
+        ) from error
+    return _Held([frame], int(frame.estimated_size()), (frame.height, levels_in(frame, inputs)))
 
 
-def _blocks(partition: Partition, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
-    frame = inputs.checked(_frames(partition, inputs).parts[0])
-    parts = cut(frame, encoding)
+def _blocks(partition: pl.LazyFrame, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
+    held = _frames(partition, inputs)
+    parts = cut(inputs.checked(held.parts[0]), encoding)
     blocks = [encoding.block(encoding.numbers(part, inputs.missing)) for part in parts]
-    return _Held(blocks, sum(block.tiles.nbytes for block in blocks))
+    origin, n_bytes = origin_of(blocks), sum(block.tiles.nbytes for block in blocks)
+    sums = np.sum([sums_of(block, origin) for block in blocks], axis=0)
+    return _Held(blocks, n_bytes, held.rows, (origin, sums))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, TypeVar
@@ -15,7 +15,7 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block, most_rows
 from polars_kmeans._data.columns import literal, numbered, read
 from polars_kmeans._data.passes import Through, merge_in_turn
-from polars_kmeans.errors import ClusterError
+from polars_kmeans._data.readings import Levels, Readings, levels_in, origin_of, sums_of
 
 if TYPE_CHECKING:
     from polars_kmeans._prepare.encode import Encoding, Numbers
@@ -24,8 +24,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _WINDOW = 4  # batches whose results are held at once
-# How far a sum may stray between passes, relative to its terms, by rounding upstream.
-_ROUNDING = {"float32": 1e-6, "float64": 1e-11}
 
 
 @dataclass(frozen=True)
@@ -33,9 +31,10 @@ class StreamingTable:
     query: pl.LazyFrame
     inputs: Inputs
     streaming: bool = True
+    readings: Readings = field(default_factory=Readings)
 
     def frames(self) -> _Batches:
-        return _Batches(self.query, self.inputs, len(self.inputs.features))
+        return _Batches(self.query, self.inputs, len(self.inputs.features), self.readings)
 
     def blocks(self, encoding: Encoding) -> _Blocks:
         return _Blocks(self, encoding)
@@ -46,6 +45,7 @@ class _Batches:
     query: pl.LazyFrame
     inputs: Inputs
     width: int
+    readings: Readings
 
     def fold(
         self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
@@ -55,12 +55,15 @@ class _Batches:
     def map(self, change: Callable[[pl.DataFrame], Result]) -> Through[pl.DataFrame, Result]:
         return Through(self, change)
 
-    def counted(self, title: str, n_rows: int | None = None) -> Iterator[pl.DataFrame]:
+    def counted(self, title: str) -> Iterator[pl.DataFrame]:
         """The frames, of which there is at least one, with a progress bar."""
         done = 0
+        levels: Levels = set()
         for frame in self._frames():
             yield frame
-            progress.advance(title, done := done + frame.height, n_rows)
+            levels |= levels_in(frame, self.inputs)
+            progress.advance(title, done := done + frame.height, self.readings.n_rows)
+        self.readings.check_rows(0, done, levels)
         if not done:
             yield read(self.query.clear(), self.inputs.columns)
 
@@ -93,49 +96,33 @@ class _Blocks:
     table: StreamingTable
     encoding: Encoding
     n_passes: int = 0
-    first: Array | None = None  # the checksum of the first pass
+    origins: list[Array] = field(default_factory=list)  # the first to be found serves all sums
 
     def fold(
         self, step: Callable[[Block], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        inputs, n_rows = self.table.inputs, None
-        if self.first is not None:
-            inputs, n_rows = inputs.without_text(), int(self.first[-1, 0])
+        table = self.table
+        inputs = table.inputs.without_text() if self.n_passes else table.inputs
         self.n_passes += 1
-        batches = _Batches(self.table.query, inputs, self.encoding.width)
-        frames = map(inputs.checked, batches.counted(f"Pass {self.n_passes}", n_rows))
+        batches = _Batches(table.query, inputs, self.encoding.width, table.readings)
+        frames = map(inputs.checked, batches.counted(f"Pass {self.n_passes}"))
         numbers = (self.encoding.numbers(frame, inputs.missing) for frame in frames)
         result: Result
-        checksum, result = _merged(
+        sums, result = _merged(
             partial(_merge, merge), pool.feed(partial(self._step, step), numbers)
         )
-        if self.first is None:
-            self.first = checksum
-        self._check_unchanged(self.first, checksum)
+        table.readings.check_sums(0, self.encoding, self.origins[0], sums)
         return result
 
     def map(self, change: Callable[[Block], Result]) -> Through[Block, Result]:
         return Through(self, change)
 
     def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
-        checksum = np.zeros((5, self.encoding.width))
-        block = self.encoding.block(numbers, checksum=checksum)
-        checksum[3], checksum[4] = block.weights.sum(), block.n_rows
-        return checksum, step(block)
-
-    def _check_unchanged(self, first: Array, now: Array) -> None:
-        _, squares, _, weight, n_rows = first
-        beside = np.concatenate([squares[:1], squares[:-1]])
-        root = np.sqrt(squares)
-        sizes = np.array(
-            [root * np.sqrt(weight), squares, root * np.sqrt(beside), weight, 0 * n_rows]
-        )
-        if (np.abs(now - first) > _ROUNDING[self.encoding.precision] * sizes).any():
-            raise ClusterError(
-                f"The source changed between passes: pass 1 read {n_rows[0]:,.0f} rows, and pass "
-                f"{self.n_passes} read {now[-1, 0]:,.0f} with other sums. A streaming fit reads it "
-                "several times, so sink it to a file first, or seed any sampling in the query."
-            )
+        block = self.encoding.block(numbers)
+        block.lasting = False
+        if not self.origins:
+            self.origins.append(origin_of([block]))
+        return sums_of(block, self.origins[0]), step(block)
 
 
 def _merged(merge: Callable[[list[Result]], Result], results: Iterator[Result]) -> Result:

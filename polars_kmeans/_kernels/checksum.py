@@ -1,30 +1,29 @@
-"""Sums by which one pass over a stream is compared with another."""
+"""Sums by which one reading of a source is compared with another."""
 
-from .compiler import Array, kernel
-from .tiles import RUN, fill_run
-from .vector import (
-    load,
-    multiply_add,
-    total,
-    wide_zeros,
-)
+from .compiler import Array, inline, kernel
+from .tiles import RUN
+from .vector import Vector, load, multiply_add, total, where, wide_zeros
+
+
+@inline
+def _from_origin(tiles: Array, t: int, j: int, origin: Array) -> Vector:
+    x = load(tiles, (t, j), wide_zeros()) - origin[j]
+    return where(x == x, x, 0.0)
 
 
 @kernel
-def fill_and_check(
-    tiles: Array, columns: tuple[Array, int, Array, Array, Array], weights: Array, sums: Array
-) -> None:
-    """`fill`, and while a run is in the cache add up Σwx, Σwx², and Σwxy with the column before."""
-    zero = wide_zeros()
+def add_up(tiles: Array, weights: Array, origin: Array, sums: Array) -> None:
+    """Σwx, Σwx², and Σwxy with the column before, or for the first column with the last."""
+    zero, width = wide_zeros(), tiles.shape[1]
     for first in range(0, len(tiles), RUN):
-        fill_run(tiles, first, *columns)
-        for j in range(tiles.shape[1]):
+        for j in range(width):
             linear = square = mixed = zero
             for t in range(first, min(first + RUN, len(tiles))):
-                x = load(tiles, (t, j), zero)
+                x = _from_origin(tiles, t, j, origin)
+                y = _from_origin(tiles, t, (j or width) - 1, origin)
                 weighted = x * load(weights, t, zero)
                 linear, square = linear + weighted, multiply_add(weighted, x, square)
-                mixed = multiply_add(weighted, load(tiles, (t, max(j - 1, 0)), zero), mixed)
+                mixed = multiply_add(weighted, y, mixed)
             sums[0, j] += total(linear)
             sums[1, j] += total(square)
             sums[2, j] += total(mixed)

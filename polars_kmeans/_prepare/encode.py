@@ -92,24 +92,15 @@ class Encoding:
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
-    def block(
-        self,
-        numbers: Numbers,
-        screen: bool = True,
-        checksum: Array | None = None,
-        tiles: Array | None = None,
-    ) -> Block:
-        """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays.
-
-        A block that serves one pass alone adds to a `checksum`, by which passes are compared.
-        """
+    def block(self, numbers: Numbers, screen: bool = True, tiles: Array | None = None) -> Block:
+        """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays."""
         tiles = empty_tiles(numbers.n_rows, self.width, self.precision) if tiles is None else tiles
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
         block = Block(tiles, weights, spans, numbers.n_rows)
-        block.even, block.lasting = numbers.weights is None, checksum is None
+        block.even = numbers.weights is None
         if numbers.weights is not None:
             _weigh(block, numbers.weights)
-        block.extremes = block.fill(self._place_wide(numbers.matrices, tiles), screen, checksum)
+        block.extremes = block.fill(self._place_wide(numbers.matrices, tiles), screen)
         self.check_finite(*block.extremes)
         return block
 

@@ -1,26 +1,12 @@
 """The same fits in memory, streaming and on Dask."""
 
-import os
-import signal
-
 import numpy as np
 import polars as pl
 import pytest
 from polars.io.plugins import register_io_source
-from samples import BILL, blobs, centers_of, column, labels_of, table
+from samples import BILL, blobs, column, messy, table
 
 import polars_kmeans as pk
-from conftest import start_cluster
-from polars_kmeans._data import dask as workers
-
-
-def messy(n):
-    rng = np.random.default_rng(n)
-    frame = table(blobs(n, 3, 5, apart=1.5) * [1, 10, 100])
-    frame = frame.with_columns(kind=rng.choice(["a", "b", "c"], n), w=rng.integers(0, 4, n))
-    return frame.with_columns(
-        pl.when(pl.Series(rng.random(n) < 0.97)).then(name) for name in ("x0", "kind", "w")
-    )
 
 
 def counting(frame, scans):
@@ -94,25 +80,41 @@ def test_streaming_choose_k_shares_its_scans():
     "change",
     [
         lambda frame, n: frame[n:],
-        lambda frame, n: frame.with_columns(frame["x0"].clone().scatter(5, float(n))),
+        lambda frame, n: frame.with_columns(frame["x0"].clone().scatter(5, frame[5, 0] + n)),
         lambda frame, n: frame.with_columns(pl.col("x0").shuffle(n)),
     ],
 )
-def test_a_changing_source_is_an_error(change):
-    frame, scans = table(blobs(5000, 2, 3)), []
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_a_changing_source_is_an_error(change, offset):
+    frame, scans = table(blobs(5000, 2, 3) + offset), []
     source = counting(frame, scans).map_batches(lambda batch: change(batch, len(scans)))
     with pytest.raises(pk.ClusterError, match="changed between passes"):
         source.cluster.fit(k=3, scale="none", streaming=True)
 
 
-def test_order_and_rounding_are_no_change():
-    frame, scans = table(blobs(5000, 2, 3)), []
+@pytest.mark.parametrize(("first", "later"), [("abc", "abd"), ("abc", "abb"), ("abb", "abc")])
+def test_levels_that_change_after_their_own_pass_are_an_error(first, later):
+    frame, scans = table(blobs(3000, 2, 3)), []
+
+    def with_levels(batch):
+        return batch.with_columns(kind=pl.Series([*(first if len(scans) == 1 else later)] * 1000))
+
+    source = counting(frame, scans).map_batches(
+        with_levels, schema={**frame.schema, "kind": pl.String}, projection_pushdown=False
+    )
+    with pytest.raises(pk.ClusterError, match="changed between passes: the level"):
+        source.cluster.fit("x0", "kind", k=3, streaming=True)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+def test_order_and_rounding_are_no_change(offset):
+    frame, scans = table(blobs(5000, 2, 3) + offset), []
     source = counting(frame, scans).map_batches(
         lambda batch: (
             batch.sample(fraction=1, shuffle=True, seed=len(scans)) * (1 + 2e-16 * len(scans))
         )
     )
-    options = {"k": 3, "scale": "none", "algorithm": "lloyd", "n_init": 1, "tol": 0}
+    options = {"k": 3, "scale": "none", "algorithm": "lloyd", "n_init": 1, "tol": 1e-5}
     model, expected = source.cluster.fit(streaming=True, **options), frame.cluster.fit(**options)
     assert (model.wcss, model.n_iter) == pytest.approx((expected.wcss, expected.n_iter))
 
@@ -120,42 +122,3 @@ def test_order_and_rounding_are_no_change():
 def test_hartigan_needs_memory():
     with pytest.raises(pk.ClusterError, match="in memory"):
         column(1, 2).lazy().cluster.fit(k=2, algorithm="hartigan", streaming=True)
-
-
-def test_dask_reads_parquet(client, tmp_path):
-    frame = messy(3000)
-    for i, part in enumerate([frame[:1000], frame.clear(), frame[1000:]]):
-        part.write_parquet(tmp_path / f"{i}.parquet", row_group_size=300)
-    columns, options = ("x0", pl.col("x1").abs(), "kind"), {"k": 4, "scale": "zscore"}
-    expected = labels_of(frame.cluster.kmeans(*columns, **options))
-    for source in (tmp_path, str(tmp_path / "*.parquet")):
-        model = pk.fit_distributed(source, *columns, client=client, **options)
-        assert labels_of(frame.cluster.predict(model)) == expected
-    with pytest.raises(pk.ClusterError, match="matches no Parquet file"):
-        pk.fit_distributed(tmp_path / "absent*", k=2, client=client)
-    with pytest.raises(pk.ClusterError, match="depends on other rows"):
-        pk.fit_distributed(tmp_path, pl.col("x1") - pl.col("x1").mean(), k=2, client=client)
-
-
-def test_a_killed_worker_changes_nothing(monkeypatch):
-    from distributed import Client
-
-    frame = table(blobs(40_000, 16, 9, apart=0.5))
-    options = {"init": frame[:9], "algorithm": "lloyd", "scale": "zscore", "tol": 0}
-    fold, passes = workers._OnWorkers.fold, []
-
-    def fold_and_kill(self, step, merge):
-        passes.append(step)
-        if len(passes) == 4:
-            holder = client.who_has(self.held)[self.held[0].key][0]
-            os.kill(client.run(os.getpid)[holder], signal.SIGTERM)
-        return fold(self, step, merge)
-
-    monkeypatch.setattr(workers._OnWorkers, "fold", fold_and_kill)
-    with start_cluster() as cluster, Client(cluster, set_as_default=False) as client:
-        parts = [part.lazy() for part in frame.iter_slices(10_000)]
-        model = pk.fit_distributed(parts, client=client, **options)
-    assert len(passes) > 6
-    np.testing.assert_allclose(
-        centers_of(model), centers_of(frame.cluster.fit(**options)), atol=1e-12
-    )
