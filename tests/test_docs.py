@@ -6,7 +6,6 @@ With UPDATE_DOCS=1 in the environment, the pages are given the output of today i
 import os
 import re
 import runpy
-import shutil
 import sys
 from pathlib import Path
 
@@ -14,6 +13,8 @@ import polars as pl
 import pytest
 
 import polars_kmeans as pk
+
+pytestmark = pytest.mark.usefixtures("beside_the_data")
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -42,12 +43,6 @@ def with_output(text, names, capsys):
         return head + "".join(f"{line.rstrip()}\n" for line in lines) + "```"
 
     return SNIPPET.sub(run, text)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder_with_the_data(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "data", tmp_path / "data")
-    monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.parametrize(
