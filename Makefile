@@ -8,7 +8,7 @@ demo: $(VENV)/.export
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
