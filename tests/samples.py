@@ -1,5 +1,7 @@
 """Seeded data, and slow, obvious answers to check against."""
 
+import tracemalloc
+
 import numpy as np
 import polars as pl
 
@@ -46,3 +48,14 @@ def shuffled(frame, seed=1):
     order = np.random.default_rng(seed).permutation(frame.height)
     parts = [frame[rows] for rows in np.array_split(order, 3)]
     return pl.concat(parts, rechunk=False), order.argsort()
+
+
+def peak_bytes(call):
+    """The most that Python and NumPy hold during a call, once its kernels are loaded."""
+    call()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()

@@ -79,7 +79,7 @@ class Layout:
         lanes = kernels.vector.LANES
         self.counts, self.spans = counts, spans_of(counts, lanes)
         self.slots = slots_of(counts, lanes)  # each row's place in the block
-        self._sources = np.zeros(self.spans[-1, 1] * lanes, np.intp)
+        self._sources = np.zeros(self.spans[-1, 1] * lanes, np.uint32)
         self._sources[self.slots] = np.arange(len(self.slots))
         self._padding = (self._sources == 0).reshape(-1, lanes)
         self._padding.flat[self.slots[0]] = False

@@ -42,4 +42,5 @@ class MemoryTable:
         if not encoding.is_sparse:
             return InMemory([*pool.feed(encoding.block, numbers)])
         # Kept, these blocks would be hundreds of times the frame's size.
-        return Through(InMemory([*numbers]), lambda n: replace(encoding.block(n), lasting=False))
+        parts = InMemory([*numbers], window=2)
+        return Through(parts, lambda part: replace(encoding.block(part), lasting=False))

@@ -17,8 +17,6 @@ Part = TypeVar("Part", covariant=True)
 Inner = TypeVar("Inner")
 Result = TypeVar("Result")
 
-_WINDOW = 32  # parts whose results are held at once
-
 
 class Source(Protocol[Part]):
     """A table in parts, of which there is always at least one."""
@@ -40,11 +38,12 @@ class InMemory(Generic[Part]):
     """Parts in a list, visited on all cores."""
 
     parts: Sequence[Part]
+    window: int = 32  # parts whose results are held at once
 
     def fold(
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        windows = (self.parts[i : i + _WINDOW] for i in range(0, len(self.parts), _WINDOW))
+        windows = (self.parts[i : i + self.window] for i in range(0, len(self.parts), self.window))
         return merge_in_turn(merge, (pool.run(step, window) for window in windows))
 
     def map(self, change: Callable[[Part], Result]) -> "InMemory[Result]":

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.blocks import MOST_VALUES, Array, Block
 from polars_kmeans._data.distinct import (
     ROUNDING,
     Points,
@@ -65,8 +65,8 @@ def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Samp
 def _merge_points(lists: list[list[Points]]) -> list[Points]:
     """Merge copies only once the points have doubled, as it takes a sort."""
     parts = concatenate(lists)
-    sizes = [len(part.weights) for part in parts]
-    return [distinct(joined(parts))] if sum(sizes) > 2 * sizes[0] + _SKETCH_SIZE * 4 else parts
+    sizes = [part.values.size for part in parts]
+    return [distinct(joined(parts))] if sum(sizes) > 2 * sizes[0] + MOST_VALUES else parts
 
 
 class _Survey(NamedTuple):

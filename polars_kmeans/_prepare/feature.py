@@ -112,8 +112,9 @@ class Feature:
         if dtype.is_temporal():
             return _seconds(values, self.origin)[:, None]
         if self.origin:
-            exact = values.cast(pl.Int128) if dtype.is_integer() else values.cast(pl.Float64)
-            return (exact - self.origin).cast(precision).to_numpy()[:, None]
+            exact = pl.Int128 if dtype.is_integer() else pl.Float64
+            values = values.cast(exact) - pl.Series([self.origin], dtype=pl.Int128).cast(exact)
+            return values.cast(precision).to_numpy()[:, None]
         ready = dtype == precision or (dtype in (pl.Int64, pl.Int32) and not values.has_nulls())
         return (values if ready else values.cast(precision)).to_numpy()[:, None]
 

@@ -2,9 +2,10 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from samples import column, labels_of, table
+from samples import column, labels_of, peak_bytes, table
 
 import polars_kmeans as pk
+from polars_kmeans._data import groups
 
 
 def test_a_small_group_gets_one_warning(run):
@@ -69,3 +70,45 @@ def test_a_group_without_values_scales_to_nulls():
     assert_frame_equal(
         frame.with_columns(pl.col("x").cluster.scale().over("g")), frame.cluster.scale(by="g")
     )
+
+
+def test_under_correlation_a_group_has_only_its_own_levels():
+    rng = np.random.default_rng(0)
+    frame = table(rng.normal(size=(300, 2))).with_columns(g=np.arange(300) % 2)
+    kinds = np.where(frame["g"], rng.choice([*"ab"], 300), rng.choice([*"cdefghij"], 300))
+    options = {"k": 4, "metric": "correlation", "scale": "none", "distance": True}
+    labelled = frame.with_columns(kind=kinds).cluster.kmeans("^x.$", "kind", by="g", **options)
+    for part in labelled.partition_by("g"):
+        assert_frame_equal(part.cluster.kmeans("^x.$", "kind", **options), part)
+
+
+def test_a_group_without_values_gets_no_labels_when_k_is_chosen():
+    values = np.random.default_rng(0).normal(size=60) + np.arange(60) % 2 * 30
+    frame = column(*values, None, None).with_columns(g=np.arange(62) // 60)
+    with pytest.warns(pk.ClusterWarning, match="1 of 2 groups"):
+        labels = labels_of(frame.cluster.kmeans(k="auto", by="g"))
+    assert labels == [*labels_of(column(*values).cluster.kmeans(k="auto")), None, None]
+
+
+def test_a_group_is_numbered_by_the_sizes_of_its_labels():
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"a": rng.integers(4, size=600) * 1e13, "b": rng.normal(0, 10, 600)})
+    labels = frame.with_columns(g=0).cluster.kmeans(k=12, by="g", scale="none")["cluster"]
+    assert np.bincount(labels).tolist() == sorted(np.bincount(labels), reverse=True)
+
+
+def test_many_groups_take_several_blocks_and_stay_in_place(monkeypatch):
+    frame = table(np.random.default_rng(0).random((900, 2))).with_columns(g=np.arange(900) % 45)
+    expected = frame.cluster.kmeans(k=2, by="g", scale="zscore", distance=True)
+    scaled = frame.cluster.scale(by="g")
+    monkeypatch.setattr(groups, "MOST_VALUES", 300)
+    assert_frame_equal(frame.cluster.kmeans(k=2, by="g", scale="zscore", distance=True), expected)
+    assert_frame_equal(frame.cluster.scale(by="g"), scaled)
+
+
+@pytest.mark.filterwarnings("ignore:100,000 of 100,000 groups")
+@pytest.mark.parametrize("verb", [{"k": 1}, {}])
+def test_one_row_groups_need_little_memory(verb):
+    frame = table(np.random.default_rng(0).random((100_000, 20))).with_row_index("g")
+    call = frame.cluster.kmeans if verb else frame.cluster.scale
+    assert peak_bytes(lambda: call(by="g", **verb)) < 7 * frame.estimated_size()

@@ -232,3 +232,14 @@ def test_a_refit_keeps_its_segments_unless_others_are_far_better(n):
         refitted = later.cluster.fit(init=model)
         halves = later.select(refitted.expr())["cluster"] == later.select(model.expr())["cluster"]
         assert halves.mean() == (1 if same else 0.5)
+
+
+@pytest.mark.parametrize("change", [{"sizes": [3, 3]}, {"sizes": [5, 0]}, {"total_ss": 0.01}])
+def test_a_file_that_contradicts_itself_is_refused(tmp_path, change):
+    (tmp_path / "model.json").write_text(json.dumps(json.loads(VERSION_1.read_bytes()) | change))
+    with pytest.raises(pk.ClusterError, match=f"damaged.*`{next(iter(change))}`"):
+        pk.KMeansModel.load(tmp_path / "model.json")
+
+
+def test_internals_are_not_public():
+    assert not {"recipe", "precedence", "fitted_centers"} & {*dir(column(1).cluster.fit(k=1))}

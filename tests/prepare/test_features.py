@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 import pytest
-from samples import BILL, ODD_NAMES, blobs, centers_of, column, labels_of, table
+from samples import BILL, ODD_NAMES, blobs, centers_of, column, labels_of, peak_bytes, table
 
 import polars_kmeans as pk
 
@@ -191,3 +191,34 @@ def test_a_row_is_encoded_alike_in_a_short_frame_and_a_long_one(other):
     model = frame.cluster.fit(k=4, scale="zscore")
     whole = frame.cluster.predict(model, distance=True)
     assert whole.head(300).equals(frame.head(300).cluster.predict(model, distance=True))
+
+
+def test_a_category_of_many_levels_needs_little_memory():
+    levels = np.random.default_rng(0).zipf(1.2, 100_000) % 1000
+    frame = pl.DataFrame({"kind": [f"k{level}" for level in levels]})
+    assert peak_bytes(lambda: frame.cluster.kmeans("kind", k=2)) < 100_000 * 1000 * 8 / 4
+    assert labels_of(frame.cluster.kmeans("kind", k=2)) == (levels == 1).astype(int).tolist()
+
+
+@pytest.mark.parametrize(
+    ("start", "dtype"),
+    [
+        (2**60, pl.Int64),
+        (2**63, pl.UInt64),
+        (-(2**100), pl.Int128),
+        (17 * 10**17, pl.Datetime("ns")),
+    ],
+)
+def test_large_whole_numbers_keep_their_differences(run, fit, start, dtype):
+    steps = np.array([0, 1, 100, 102])
+    frame = column(*(start + int(step) for step in steps), dtype=dtype)
+    expected = (steps - steps.mean()) / steps.std(ddof=1)
+    np.testing.assert_allclose(run(frame, "scale", "x")["x"], expected, atol=1e-6)
+    assert labels_of(frame.cluster.predict(fit(frame, "x", k=2))) == [0, 0, 1, 1]
+
+
+def test_our_outputs_under_any_name_are_no_features(run):
+    frame = column(0, 1, 2, 3, 10).cluster.kmeans(k=3, name="segment", distance=True)
+    assert frame.cluster.fit(k=2).features == ["x"]
+    again = run(frame, "kmeans", k=5, name="segment")
+    assert again["segment_distance"].to_list() == [0] * 5
