@@ -17,6 +17,7 @@ from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criterion, chooser
 from polars_kmeans._evaluate.confusion import Confusion, confusion
 from polars_kmeans._evaluate.distances import distances_of
 from polars_kmeans._evaluate.gap import Rule
+from polars_kmeans._evaluate.labelled import Labelled
 from polars_kmeans._evaluate.profile import profile
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
@@ -44,6 +45,8 @@ class DescribingVerbs(Verbs[Frame]):
         model: KMeansModel | None = None,
         sample: int | None = None,
         by: By = None,
+        weights: str | None = None,
+        name: str = "silhouette",
     ) -> Frame:
         """Add each row's `silhouette`: from -1 (nearer another cluster) to 1 (well inside its own).
 
@@ -58,6 +61,10 @@ class DescribingVerbs(Verbs[Frame]):
             the result is exact, up to 500,000 rows.
         by
             The groups, if the labels were fitted per group.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+        name
+            The new column's name.
 
         Examples
         --------
@@ -65,16 +72,8 @@ class DescribingVerbs(Verbs[Frame]):
         >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
         [0.8, 0.75, 0.0]
         """
-        return with_silhouette(
-            self._frame,
-            columns,
-            label=label,
-            scale=scale,
-            metric=metric,
-            model=model,
-            sample=sample,
-            by=by,
-        )
+        options = Options.of_space(scale, metric, model)
+        return with_silhouette(self._frame, columns, options, label, by, weights, name, sample)
 
     @verb
     def distances(
@@ -163,7 +162,9 @@ class DescribingVerbs(Verbs[Frame]):
             return sensitivity_of(found.data, found.model)
 
     @verb
-    def confusion(self, truth: str, label: str = "cluster", *, by: By = None) -> Confusion:
+    def confusion(
+        self, truth: str, label: str = "cluster", *, by: By = None, weights: str | None = None
+    ) -> Confusion:
         """Compare the labels with known classes, under the best one-to-one matching.
 
         Examples
@@ -172,10 +173,16 @@ class DescribingVerbs(Verbs[Frame]):
         >>> labelled.cluster.confusion("species").recall["matched"].to_list()
         [147, 54, 116]
         """
-        return confusion(self._frame.lazy(), truth, label=label, by=by)
+        return confusion(Labelled(self._frame.lazy(), label, by, weights), truth)
 
     @verb
-    def profile(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> pl.DataFrame:
+    def profile(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+    ) -> pl.DataFrame:
         """What sets each cluster apart, in any columns, whether clustered on or not.
 
         A row for each cluster and column, or level of a category, gives the cluster's typical
@@ -187,7 +194,7 @@ class DescribingVerbs(Verbs[Frame]):
         >>> frame.cluster.profile()["mean"].to_list()
         [1.0, 11.0]
         """
-        return profile(self._frame.lazy(), columns, label=label, by=by)
+        return profile(Labelled(self._frame.lazy(), label, by, weights).read(columns))
 
     @verb
     def report(

@@ -1,19 +1,24 @@
 """The charts of `df.cluster.plot`.
 
-Each method imports its view when called, because that loads Altair.
+Each method imports its chart when called, because that loads Altair.
 """
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from polars_kmeans._api.verbs import verb
-from polars_kmeans._charts import inputs as plot_inputs
-from polars_kmeans._charts.trace import trace
-from polars_kmeans._data.columns import By
-from polars_kmeans._evaluate.labelled import read_groups
+from polars_kmeans._data.columns import By, describe
+from polars_kmeans._evaluate.labelled import Group, Labelled
+from polars_kmeans._evaluate.silhouette import with_silhouette
+from polars_kmeans._evaluate.variables import is_categorical
+from polars_kmeans._model.model import check_model, with_predictions
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.select import Columns, select
+from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
@@ -38,6 +43,7 @@ class Plot:
         *columns: IntoColumns,
         label: str | None = "cluster",
         by: By = None,
+        weights: str | None = None,
         model: KMeansModel | None = None,
         centers: bool = True,
         ellipses: bool = True,
@@ -53,6 +59,8 @@ class Plot:
             The column to colour by: clusters, or any other categories. `None` for no colours.
         by
             The columns that the labels were fitted by. Each group gets its own chart.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
         model
             Mark this model's centres, and take principal components in its fitted space.
             A frame that has no `cluster` column is labelled with it.
@@ -67,12 +75,11 @@ class Plot:
         >>> df.cluster.plot.scatter("a", "b").properties(title="Two pairs")
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.layout import each
+        from polars_kmeans._charts.scatter import scatter_chart
 
-        groups = plot_inputs.placed(self._frame, columns, label, by, model)
-        return views.each(
-            groups, views.scatter, label=label, model=model, centers=centers, ellipses=ellipses
-        )
+        groups = _placed(self._frame, columns, label, by, weights, model)
+        return each(groups, scatter_chart, model=model, centers=centers, ellipses=ellipses)
 
     @verb
     def scatter3d(
@@ -80,6 +87,7 @@ class Plot:
         *columns: IntoColumns,
         label: str | None = "cluster",
         by: By = None,
+        weights: str | None = None,
         model: KMeansModel | None = None,
         centers: bool = True,
     ) -> Chart:
@@ -90,7 +98,7 @@ class Plot:
         *columns
             Three columns are the axes, the last one upright. More are shown by their first
             three principal components.
-        label, by, model, centers
+        label, by, weights, model, centers
             As for `scatter`.
 
         Examples
@@ -99,13 +107,20 @@ class Plot:
         >>> df.cluster.plot.scatter3d("a", "b", "c", label=None)
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.layout import each
+        from polars_kmeans._charts.scatter3d import scatter3d_chart
 
-        groups = plot_inputs.placed(self._frame, columns, label, by, model)
-        return views.each(groups, views.scatter3d, label=label, model=model, centers=centers)
+        groups = _placed(self._frame, columns, label, by, weights, model)
+        return each(groups, scatter3d_chart, model=model, centers=centers)
 
     @verb
-    def box(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+    def box(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+    ) -> Chart:
         """Draw the clusters' box plots side by side, in a panel for each column.
 
         Whiskers reach the last value within 1.5 interquartile ranges of the box. Values beyond
@@ -119,6 +134,8 @@ class Plot:
             The column of cluster labels.
         by
             The columns that the labels were fitted by. Each group gets its own chart.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
 
         Examples
         --------
@@ -126,12 +143,19 @@ class Plot:
         >>> df.cluster.plot.box("a")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.box import box_chart
+        from polars_kmeans._charts.layout import each
 
-        return views.each(read_groups(self._frame, columns, label, by), views.box, label=label)
+        return each(Labelled(self._frame, label, by, weights).read(columns), box_chart)
 
     @verb
-    def bar(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+    def bar(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+    ) -> Chart:
         """Draw the share of each cluster's rows at each level, in a panel for each column.
 
         Parameters
@@ -139,7 +163,7 @@ class Plot:
         *columns
             Categorical or whole-number columns; beyond twelve levels, the rarest are merged.
             By default every Boolean, String, Categorical and Enum column.
-        label, by
+        label, by, weights
             As for `box`.
 
         Examples
@@ -148,13 +172,20 @@ class Plot:
         >>> df.cluster.plot.bar("plan")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.bar import bar_chart
+        from polars_kmeans._charts.layout import each
 
-        groups = plot_inputs.categorical(self._frame, columns, label, by)
-        return views.each(groups, views.bar, label=label)
+        labelled = Labelled(self._frame, label, by, weights)
+        return each(labelled.read(columns) if columns else _categorical(labelled), bar_chart)
 
     @verb
-    def profile(self, *columns: IntoColumns, label: str = "cluster", by: By = None) -> Chart:
+    def profile(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+    ) -> Chart:
         """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
 
         Parameters
@@ -162,7 +193,7 @@ class Plot:
         *columns
             Any columns; a categorical one gets a row for each level. Those that differ most
             between the clusters come first. By default every numeric column.
-        label, by
+        label, by, weights
             As for `box`.
 
         Examples
@@ -171,9 +202,10 @@ class Plot:
         >>> df.cluster.plot.profile("a", "paid")
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.layout import each
+        from polars_kmeans._charts.profile import profile_chart
 
-        return views.each(read_groups(self._frame, columns, label, by), views.profile, label=label)
+        return each(Labelled(self._frame, label, by, weights).read(columns), profile_chart)
 
     @verb
     def silhouette(
@@ -181,6 +213,7 @@ class Plot:
         *columns: IntoColumns,
         label: str = "cluster",
         by: By = None,
+        weights: str | None = None,
         scale: Scale = None,
         metric: Metric = "euclidean",
         model: KMeansModel | None = None,
@@ -193,7 +226,7 @@ class Plot:
         *columns
             The columns that were clustered on. With neither these nor a model, the frame's
             `silhouette` column is drawn.
-        label, by
+        label, by, weights
             As for `box`.
         scale, metric, model
             The space to measure in, as for `df.cluster.silhouette`.
@@ -206,12 +239,22 @@ class Plot:
         >>> df.cluster.plot.silhouette("a").title.subtitle
         ['The dashed line is the mean, 0.80.']
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.layout import each
+        from polars_kmeans._charts.silhouette import silhouette_chart
 
-        groups = plot_inputs.scored(
-            self._frame, columns, label, by, scale=scale, metric=metric, model=model, sample=sample
-        )
-        return views.each(groups, views.silhouette, label=label)
+        labelled, name = Labelled(self._frame, label, by, weights), "silhouette"
+        if columns or model is not None:
+            options = Options.of_space(scale, metric, model)
+            scored = with_silhouette(
+                self._frame, columns, options, label, by, weights, name, sample
+            )
+            labelled = replace(labelled, frame=scored)
+        elif name not in self._frame.collect_schema():
+            raise ClusterError(
+                "The frame has no 'silhouette' column to draw. Name the columns that were "
+                "clustered on, or pass the `model`."
+            )
+        return each(labelled.collect({name: name}), silhouette_chart)
 
     @verb
     def steps(
@@ -241,8 +284,38 @@ class Plot:
         >>> df.cluster.plot.steps("a", "b", k=2)
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts import views
+        from polars_kmeans._charts.steps import steps_chart
 
-        rows, note = plot_inputs.traceable(self._frame, columns)
-        run = trace(rows.lazy(), (rows.columns,), k=k, scale=scale, init=init, seed=seed)
-        return views.steps(run, note)
+        (group,) = Labelled(self._frame, None).read(columns)
+        return steps_chart(group, k=k, scale=scale, init=init, seed=seed)
+
+
+def _placed(
+    frame: pl.LazyFrame,
+    columns: Columns,
+    label: str | None,
+    by: By,
+    weights: str | None,
+    model: KMeansModel | None,
+) -> list[Group]:
+    """The rows of a scatter. A model supplies the columns and the labels that are not given."""
+    if model is None:
+        return Labelled(frame, label, by, weights).read(columns)
+    check_model(model)
+    if label == "cluster" and label not in frame.collect_schema():
+        frame = with_predictions(frame, model, "cluster", False)
+    selection = select(frame, columns) if columns else model._recipe.inputs(frame).selection
+    # A computed feature may have the name of its source, and the centres are those of the result.
+    shown = {name: model._recipe.computed.get(name, own) for name, own in selection.columns.items()}
+    return Labelled(frame, label, by, weights).collect(shown)
+
+
+def _categorical(labelled: Labelled) -> list[Group]:
+    schema, taken = labelled.frame.collect_schema(), labelled.taken
+    names = [name for name in schema if is_categorical(schema[name]) and name not in taken]
+    if not names:
+        raise ClusterError(
+            "There is no categorical column to draw. Name a column of whole numbers, or show "
+            f"numeric columns with `plot.box`. {describe(schema)}"
+        )
+    return labelled.collect({name: name for name in names})

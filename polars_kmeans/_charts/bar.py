@@ -1,25 +1,64 @@
 """The share of each cluster's rows at each level, a panel for each categorical column."""
 
-from collections.abc import Mapping
-
 import altair as alt
+import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.layout import PANEL_HEIGHT, arrange, panel_width
+from polars_kmeans._charts.layout import (
+    MARKS,
+    MOST_PANELS,
+    PAGE_WIDTH,
+    PANEL_HEIGHT,
+    Chart,
+    arrange,
+    first_panels,
+    panel_width,
+)
 from polars_kmeans._charts.palette import Palette, named
 from polars_kmeans._charts.text import heading, number_tip, plain, plain_column, tip
+from polars_kmeans._evaluate.codes import Coded, as_categories
+from polars_kmeans._evaluate.labelled import Group
+
+_MOST_LEVELS = 12  # more do not fit along a panel's axis
+_MOST_BARS = PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
 
 
-def bar_chart(
-    panels: Mapping[str, pl.DataFrame], *, label: str, note: str | None = None
-) -> alt.ConcatChart:
-    """Each column's table has `cluster`, `level`, `rows` and `share`, in the order to draw."""
-    palette = Palette.of(pl.concat(shares["cluster"] for shares in panels.values()), label)
-    bars = len(palette.present) * max(shares["level"].n_unique() for shares in panels.values())
-    width = min(panel_width(bars), 780)
-    drawn = [_panel(shares, name, palette, width) for name, shares in panels.items()]
-    names = next(iter(panels)) if len(panels) == 1 else "Levels"
-    return arrange(drawn, width, heading(f"{names} by {label}", note))
+def bar_chart(group: Group, budget: int = MARKS) -> Chart:
+    """The level shares of categorical columns, in as many of the largest clusters as fit."""
+    labels = group.labels
+    room = max(2, 2 * budget // (_MOST_LEVELS * len(labels.levels)))
+    shown, cut = first_panels(group.columns, min(MOST_PANELS, room))
+    tables = {values.name: _shares(values, labels) for values in shown}
+    n_levels = max(table["level"].n_unique() for table in tables.values())
+    largest = labels.decode(np.argsort(-labels.sizes, kind="stable")[: _MOST_BARS // n_levels])
+    note = f"The {len(largest)} largest of {len(labels.levels):,} clusters."
+    palette = Palette.of(largest, group.label)
+    width = min(panel_width(len(largest) * n_levels), PAGE_WIDTH)
+    panels = [
+        _panel(table.filter(pl.col("cluster").is_in(largest.implode())), name, palette, width)
+        for name, table in tables.items()
+    ]
+    subject = shown[0].name if len(shown) == 1 else "Levels"
+    notes = cut, note if len(largest) < len(labels.levels) else None
+    return arrange(panels, width, heading(f"{subject} by {group.label}", *notes))
+
+
+def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
+    """The `rows` of each `cluster` at each `level`, and their `share` of the cluster."""
+    coded = Coded.of(as_categories(values, "columns"))
+    counts = coded.against(labels)[:, :-1]
+    names = [*coded.levels.cast(pl.String), "(missing)"]
+    ranked = np.argsort(-counts.sum(axis=1), kind="stable")[: np.count_nonzero(counts.any(axis=1))]
+    common = ranked if len(ranked) <= _MOST_LEVELS else ranked[: _MOST_LEVELS - 1]
+    levels = [(names[i], counts[i]) for i in sorted(common)]
+    if len(rare := ranked[len(common) :]):
+        levels.append((f"({len(rare)} others)", counts[rare].sum(axis=0)))
+    return pl.concat(
+        pl.DataFrame(
+            {"cluster": labels.levels, "level": name, "rows": n, "share": n / labels.sizes}
+        )
+        for name, n in levels
+    )
 
 
 def _panel(shares: pl.DataFrame, name: str, palette: Palette, width: int) -> alt.Chart:

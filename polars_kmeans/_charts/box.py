@@ -1,14 +1,31 @@
 """Box plots of the clusters side by side, a panel for each column."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.layout import PANEL_HEIGHT, Measure, arrange, panel_width
+from polars_kmeans._charts.layout import (
+    MARKS,
+    MOST_PANELS,
+    PANEL_HEIGHT,
+    Chart,
+    Measure,
+    arrange,
+    first_panels,
+    panel_width,
+)
 from polars_kmeans._charts.palette import INK, Palette, named
 from polars_kmeans._charts.text import heading, number_tip
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._evaluate.codes import Coded
+from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.ranked import Ranked, ranked_by_cluster
+from polars_kmeans._evaluate.variables import Variable, variables
 
+_WHISKER = 1.5  # Tukey's reach, in interquartile ranges
+_OUTLIERS = 2, 100  # the fewest and the most that are drawn on each side of a box
 _STATISTICS = {
     "high": "upper whisker",
     "q3": "upper quartile",
@@ -18,17 +35,52 @@ _STATISTICS = {
 }
 
 
-def box_chart(
-    panels: Sequence[tuple[Measure, pl.DataFrame]], *, label: str, notes: Sequence[str | None] = ()
-) -> alt.ConcatChart:
-    """Each table has `cluster`, `size`, `low`, `q1`, `median`, `q3`, `high` and `outliers`."""
-    palette = Palette.of(pl.concat(boxes["cluster"] for _, boxes in panels), label)
+def box_chart(group: Group, budget: int = MARKS) -> Chart:
+    """Tukey's boxes from all rows, with about `budget` outliers."""
+    shown, cut = first_panels(variables(group.columns), MOST_PANELS)
+    most = int(np.clip(budget // (2 * len(shown) * len(group.labels.levels)), *_OUTLIERS))
+    tables = [_boxes(variable, group.labels, most) for variable in shown]
+    thinned = any(table["thinned"].any() for table in tables)
+    note = "Boxes use all rows. Outliers are sampled, keeping the extremes." if thinned else None
+    palette = Palette.of(group.labels.levels, group.label)
     width = panel_width(len(palette.present))
-    drawn = [_panel(named(boxes), measure, palette, width) for measure, boxes in panels]
-    names = panels[0][0].title if len(panels) == 1 else "Distributions"
-    return arrange(
-        drawn, width, heading(f"{names} by {label}", *notes, width=48 if len(panels) == 1 else 80)
+    panels = [
+        _panel(named(boxes), Measure.of(variable), palette, width)
+        for variable, boxes in zip(shown, tables, strict=True)
+    ]
+    subject = shown[0].title if len(shown) == 1 else "Distributions"
+    title = heading(f"{subject} by {group.label}", cut, note, width=48 if len(shown) == 1 else 80)
+    return arrange(panels, width, title)
+
+
+def _boxes(variable: Variable, labels: Coded, most: int) -> pl.DataFrame:
+    clusters = ranked_by_cluster(variable, labels)
+    return pl.DataFrame(
+        [{"cluster": cluster, **_box(ranked, most)} for cluster, ranked in clusters.items()],
+        schema_overrides={"cluster": labels.levels.dtype, "outliers": pl.List(pl.Float64)},
     )
+
+
+def _box(ranked: Ranked, most: int) -> dict[str, Any]:
+    values, (q1, median, q3) = ranked.values, ranked.quantiles([0.25, 0.5, 0.75])
+    first = values.searchsorted(q1 - _WHISKER * (q3 - q1))
+    end = values.searchsorted(q3 + _WHISKER * (q3 - q1), "right")
+    sides = [np.unique(values[:first]), np.unique(values[end:])]
+    return {
+        "size": len(values),
+        "low": min(values[first], q1),
+        "q1": q1,
+        "median": median,
+        "q3": q3,
+        "high": max(values[end - 1], q3),
+        "outliers": [value for side in sides for value in _spaced(side, most).tolist()],
+        "thinned": max(map(len, sides)) > most,
+    }
+
+
+def _spaced(values: Array, count: int) -> Array:
+    """At most `count` values at even ranks, with the first and the last."""
+    return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(np.intp)]
 
 
 def _panel(boxes: pl.DataFrame, measure: Measure, palette: Palette, width: int) -> alt.LayerChart:

@@ -1,21 +1,24 @@
 """Axes, sizes and the arrangement of panels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 from zlib import crc32
 
 import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.text import heading, number_tip, plain, time_tip
+from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.variables import Variable
 from polars_kmeans.errors import ClusterError
 
 Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart
 
 WIDTH, HEIGHT = 400, 320
 PANEL_WIDTH, PANEL_HEIGHT = 240, 200
-_PAGE_WIDTH = 780
-_MOST_GROUPS = 24
+PAGE_WIDTH = 780
+MARKS = 3_000  # a chart's budget: under Altair's 5,000 rows, and well under a megabyte
+MOST_PANELS = 24  # a few screens, beyond which nobody compares them
 # Vega's own labels for days and hours name no year, or no month.
 _TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
 
@@ -27,6 +30,10 @@ class Measure(NamedTuple):
 
     title: str
     is_time: bool = False
+
+    @classmethod
+    def of(cls, variable: Variable) -> Self:
+        return cls(variable.title, variable.is_time)
 
     def x(self, field: str) -> alt.X:
         """The field on the horizontal axis."""
@@ -61,21 +68,33 @@ def panel_width(clusters: int) -> int:
     return max(PANEL_WIDTH, 18 * clusters)
 
 
+def first_panels(columns: Sequence[_T], most: int) -> tuple[Sequence[_T], str | None]:
+    """The columns that get a panel, and a note if some do not."""
+    note = f"The first {most} of {len(columns):,} columns."
+    return columns[:most], note if len(columns) > most else None
+
+
 def arrange(panels: Sequence[Chart], width: int, title: alt.TitleParams) -> alt.ConcatChart:
     """Panels of that width under one title, in as many rows as a page needs."""
-    columns = max(1, _PAGE_WIDTH // width)
+    columns = max(1, PAGE_WIDTH // width)
     if len(panels) == 4:
         columns = min(columns, 2)
     return alt.ConcatChart(concat=list(panels), columns=columns, title=title, spacing=28)
+
+
+def each(groups: Sequence[Group], chart: Callable[..., Chart], **options: object) -> Chart:
+    """One kind of chart for every group. They share the budget of marks."""
+    named = {group.name: group for group in groups}
+    return by_group(named, lambda group: chart(group, MARKS // len(groups), **options))
 
 
 def by_group(groups: Mapping[str, _T], draw: Callable[[_T], Chart]) -> Chart:
     """A chart for each group that was clustered separately. Ungrouped data has the name ""."""
     if "" in groups:
         return draw(groups[""])
-    if len(groups) > _MOST_GROUPS:
+    if len(groups) > MOST_PANELS:
         raise ClusterError(
-            f"`by` gives {len(groups):,} groups, and a chart holds at most {_MOST_GROUPS}. "
+            f"`by` gives {len(groups):,} groups, and a chart holds at most {MOST_PANELS}. "
             "Filter the frame to the groups of interest."
         )
     charts = {name: draw(group) for name, group in groups.items()}

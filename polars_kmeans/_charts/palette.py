@@ -26,8 +26,8 @@ INK = "#24292f"
 GREY = "#a8adb3"
 UNLABELLED = "(no label)"
 
-_LARGEST_NUMBER = 1_000
-_LEGEND_ROWS = 16
+_LARGEST_NUMBER = 1_000  # larger labels are codes of the user's, and not cluster numbers
+_LEGEND_ROWS = 16  # as tall as a chart
 
 
 @dataclass(frozen=True)

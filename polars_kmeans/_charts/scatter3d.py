@@ -3,7 +3,7 @@
 Vega-Lite has no third dimension, so the chart does the projection itself, from two angles.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import product
 from math import floor, log10
 from typing import Any
@@ -11,36 +11,35 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.layout import WIDTH, Measure, parameter_name
-from polars_kmeans._charts.palette import GREY, INK, Palette, named
+from polars_kmeans._charts.cloud import Cloud
+from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, Measure, parameter_name
+from polars_kmeans._charts.palette import GREY, INK, Palette
 from polars_kmeans._charts.scatter import center_marks, point_marks
-from polars_kmeans._charts.text import heading, plain
+from polars_kmeans._charts.text import plain
+from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._model.model import KMeansModel
 
 _AXES = ("x", "y", "z")
-_YAW, _PITCH = 0.55, 0.35
-_RADIANS_PER_WIDTH = 3.5
+_YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another
+_RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
 _REACH = 1.8  # a little over the distance to a corner of the cube
 
 
 def scatter3d_chart(
-    points: pl.DataFrame,
-    measures: Mapping[str, Measure],
-    *,
-    label: str | None,
-    centers: pl.DataFrame | None = None,
-    notes: Sequence[str | None] = (),
-    group: str = "",
-) -> alt.LayerChart:
-    """As `scatter_chart`, with a `z` in each table. `group` tells equal charts apart."""
-    palette = Palette.of(points["cluster"], label) if label is not None else None
+    group: Group, budget: int = MARKS, *, model: KMeansModel | None, centers: bool = True
+) -> Chart:
+    """The rows in a cube."""
+    cloud = Cloud.of(group, 3, model)
+    points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
+    palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
     cube = _into_cube(points)
     dots = point_marks(points, palette, measures).transform_calculate(**cube)
     layers = [_edges(), dots.encode(order="depth:Q"), _axis_names(points, measures)]
-    if centers is not None:
-        layers += center_marks(alt.Chart(named(centers)).transform_calculate(**cube))
-    drag = parameter_name("drag", points, group, label, measures)
+    if centers:
+        layers += [marks.transform_calculate(**cube) for marks in center_marks(cloud.centers())]
+    drag = parameter_name("drag", points, group.name, group.label, measures)
     scene = alt.layer(*(_projected(layer, drag) for layer in layers))
-    title = heading("All rows" if label is None else f"Rows by {label}", "Drag to turn.", *notes)
+    title = cloud.heading(len(points), "Drag to turn.")
     chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH, title=title)
     chart.view = alt.ViewBackground(cursor="grab")
     whole: alt.LayerChart = chart.resolve_scale(x="independent", y="independent")

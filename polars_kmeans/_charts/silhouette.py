@@ -1,19 +1,53 @@
 """The rows' silhouette widths as bars, widest first within each cluster."""
 
 import altair as alt
+import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.layout import HEIGHT, WIDTH
+from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart
 from polars_kmeans._charts.palette import INK, Palette, named
 from polars_kmeans._charts.text import heading, number_tip
+from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.ranked import ranked_by_cluster
+from polars_kmeans._evaluate.variables import variables
+from polars_kmeans.errors import ClusterError
 
 _THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name
 
 
-def silhouette_chart(
-    clusters: pl.DataFrame, *, label: str, note: str | None = None
-) -> alt.LayerChart:
-    """`clusters` has `cluster`, `size`, `mean` and `widths`, a falling list at even ranks."""
+def silhouette_chart(group: Group, budget: int = MARKS) -> Chart:
+    """The widths in the group's one column."""
+    if len(group.labels.levels) < 2:
+        raise ClusterError(
+            f"Column {group.label!r} holds one cluster, and a silhouette compares two or more. "
+            "Fit with a larger `k`."
+        )
+    clusters = _clusters(group, budget // 3)
+    scored, labelled = clusters["scored"].sum(), group.labels.counts[:-1].sum()
+    note = f"From a sample: {scored:,} of {labelled:,} rows have a width."
+    return _draw(clusters, group.label, note if scored < labelled else None)
+
+
+def _clusters(group: Group, budget: int) -> pl.DataFrame:
+    """Each cluster's `size`, rows `scored`, `mean` and falling `widths`, about `budget` in all."""
+    labels = group.labels
+    clusters = ranked_by_cluster(variables(group.columns)[0], labels)
+    density = min(1, budget / sum(len(ranked.values) for ranked in clusters.values()))
+    sizes = dict(zip(labels.levels, labels.sizes.tolist(), strict=True))
+    bars = [
+        {
+            "cluster": cluster,
+            "size": sizes[cluster],
+            "scored": (scored := len(ranked.values)),
+            "mean": np.average(ranked.values, weights=ranked.weights),
+            "widths": ranked.quantiles(np.linspace(1, 0, max(2, int(density * scored)))).tolist(),
+        }
+        for cluster, ranked in clusters.items()
+    ]
+    return pl.DataFrame(bars, schema_overrides={"cluster": labels.levels.dtype})
+
+
+def _draw(clusters: pl.DataFrame, label: str, note: str | None) -> Chart:
     palette = Palette.of(clusters["cluster"], label)
     bands = _bands(named(clusters))
     mean = clusters.select(pl.col("mean").dot("size") / pl.col("size").sum()).item()
@@ -61,7 +95,7 @@ def _bars(bands: pl.DataFrame, palette: Palette) -> alt.Chart:
 
 def _names(bands: pl.DataFrame) -> alt.Chart:
     names = [
-        f"{cluster}: {size:,} {'row' if size == 1 else 'rows'}, mean {mean:.2f}"
+        f"{cluster}: {size:,.10g} {'row' if size == 1 else 'rows'}, mean {mean:.2f}"
         for cluster, size, mean in bands.select("cluster", "size", "mean").iter_rows()
     ]
     table = bands.select(at=pl.col("top") + pl.col("thickness") / 2, name=pl.Series(names))

@@ -1,34 +1,64 @@
 """A slider through Lloyd's algorithm: the start, then assign and update by turns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.layout import HEIGHT, WIDTH, Measure, parameter_name
+from polars_kmeans._charts.cloud import Cloud
+from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, Measure, parameter_name
 from polars_kmeans._charts.palette import GREY, INK, Palette, named
 from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._charts.text import heading, number_tip
+from polars_kmeans._charts.trace import Trace, trace
+from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.variables import variables
+from polars_kmeans.errors import ClusterError
+
+_MOST_ROWS = 1_500  # each carries a label for every step
 
 
-def steps_chart(
-    points: pl.DataFrame,
-    centers: pl.DataFrame,
-    wcss: Sequence[float],
-    *,
-    x: Measure,
-    y: Measure,
-    note: str | None = None,
-) -> alt.VConcatChart:
-    """Step 0 is the start, odd steps assign and even steps update.
+def steps_chart(group: Group, **options: Any) -> Chart:
+    """One run on the group's two columns. `options` are those of `trace`."""
+    if len(group.columns) != 2 or any(values.dtype.is_nested() for values in group.columns):
+        found = ", ".join(f"{values.name!r} ({values.dtype})" for values in group.columns)
+        raise ClusterError(f"`plot.steps` got {found}. Name two numeric columns, x and y.")
+    cloud = Cloud.of(group, 2)
+    sampled = cloud.rows.take(cloud.sample(_MOST_ROWS))
+    rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
+    total = len(cloud.rows.labels.codes)
+    note = f"Run on a sample of {len(rows):,} of {total:,} rows." * (len(rows) < total)
+    return _draw(trace(rows.lazy(), (rows.columns,), **options), note)
 
-    `points` has `x`, `y` and `labels`, a list with an entry for each assignment. `centers` has
-    `x`, `y`, `cluster` and the number of `updates` so far. `wcss` is that after steps 1, 2, ...
-    """
+
+def _on_the_wall_clock(values: pl.Series) -> pl.Series:
+    """Charts show local times, so the centres must be found in them too."""
+    if values.dtype != pl.Datetime:
+        return values
+    return values.alias("").dt.replace_time_zone(None).alias(values.name)
+
+
+def _draw(run: Trace, note: str) -> Chart:
+    """Step 0 is the start, odd steps assign and even steps update."""
+    x, y = variables(run.points)
+    units = [1_000 if axis.is_time else 1 for axis in (x, y)]  # a fit counts time in seconds
+    labels = np.transpose(run.labels).tolist()
+    points = pl.DataFrame({"x": x.values, "y": y.values, "labels": labels})
+    centers = pl.concat(
+        pl.DataFrame(positions * units, ["x", "y"], orient="row")
+        .with_row_index("cluster")
+        .with_columns(updates=updates)
+        for updates, positions in enumerate(run.centers)
+    )
+    wcss = np.column_stack([run.wcss_assigned, run.wcss_updated]).ravel().tolist()
     step = parameter_name("step", centers)
     slider = alt.binding_range(min=0, max=len(wcss), step=1, name="Step ")
     layers = [_points(points, centers, step), *_centers(centers, step)]
-    plane = alt.layer(*(layer.encode(x.x("x"), y.y("y")) for layer in layers))
+    plane = alt.layer(
+        *(layer.encode(Measure.of(x).x("x"), Measure.of(y).y("y")) for layer in layers)
+    )
     panels = [plane.properties(width=WIDTH, height=HEIGHT), _progress(wcss, step)]
     chart = alt.VConcatChart(vconcat=panels, title=heading("k-means, step by step", note))
     return chart.add_params(alt.param(name=step, value=1, bind=slider))
@@ -49,12 +79,12 @@ def _points(points: pl.DataFrame, centers: pl.DataFrame, step: str) -> alt.Chart
 
 def _centers(centers: pl.DataFrame, step: str) -> list[alt.Chart]:
     """The centres now, and the trails by which they came."""
-    base = alt.Chart(named(centers))
-    so_far = base.transform_filter(f"datum.updates <= floor({step} / 2)")
+    so_far = alt.Chart(named(centers)).transform_filter(f"datum.updates <= floor({step} / 2)")
     trails = so_far.mark_line(color=INK, strokeWidth=1.2).encode(
         detail="cluster:N", order="updates:Q"
     )
-    return [trails, *center_marks(base.transform_filter(f"datum.updates == floor({step} / 2)"))]
+    now = f"datum.updates == floor({step} / 2)"
+    return [trails, *(marks.transform_filter(now) for marks in center_marks(centers))]
 
 
 def _progress(wcss: Sequence[float], step: str) -> alt.LayerChart:

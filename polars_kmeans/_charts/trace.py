@@ -21,7 +21,7 @@ from polars_kmeans._prepare.scale import Scale
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans.errors import check_choice, check_count
 
-_MOST_STEPS = 60
+_MOST_STEPS = 60  # each adds a label to every row of the chart
 
 
 @dataclass

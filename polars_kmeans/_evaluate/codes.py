@@ -6,23 +6,26 @@ from typing import Self, cast
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_kmeans._evaluate.agreement import Counts, contingency
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.sample import members
+from polars_kmeans._evaluate.agreement import contingency
 from polars_kmeans.errors import ClusterError
 
-MAX_LEVELS = 1_000
+MAX_LEVELS = 1_000  # a table of two such columns still has only a million cells
+_SMALL = 2**16  # labels up to this are counted in an array, which is quicker than hashing
 
 
 @dataclass(frozen=True)
 class Coded:
     """A categorical column as its sorted `levels` and each row's position among them.
 
-    A null has the code `len(levels)`.
+    A null has the code `len(levels)`. Rows may have positive `weights`, which count as copies.
     """
 
     levels: pl.Series
-    codes: NDArray[np.intp]
+    codes: Array
+    weights: Array | None = None
 
     @classmethod
     def of(cls, values: pl.Series) -> Self:
@@ -42,17 +45,40 @@ class Coded:
         return cls(levels, codes.to_numpy())
 
     @cached_property
-    def counts(self) -> NDArray[np.intp]:
+    def counts(self) -> Array:
         """The number of rows at each level, and then of nulls."""
         return np.bincount(self.codes, minlength=len(self.levels) + 1)
 
-    def against(self, other: "Coded") -> Counts:
-        """The rows at each pair of levels, with the nulls in a last row and column."""
-        counts = contingency(self.codes, other.codes)
+    @cached_property
+    def sizes(self) -> Array:
+        """The rows at each level, or their weight."""
+        if self.weights is None:
+            return self.counts[:-1]
+        return np.bincount(self.codes, self.weights, len(self.counts))[:-1]
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows at each level."""
+        return members(self.codes, self.counts)[:-1]
+
+    def means(self, values: Array) -> Array:
+        """The mean of finite values at each level, and then a 0 for the nulls."""
+        weighted = values if self.weights is None else values * self.weights
+        totals = np.bincount(self.codes, weighted, len(self.counts))
+        return np.asarray(totals / np.append(np.where(self.sizes > 0, self.sizes, 1), np.inf))
+
+    def take(self, rows: Array) -> "Coded":
+        """The rows at these positions."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Coded(self.levels, self.codes[rows], weights)
+
+    def against(self, other: "Coded") -> Array:
+        """The sizes of each pair of levels, by the other's weights. Nulls come last."""
+        counts = contingency(self.codes, other.codes, other.weights)
         spare = np.subtract((len(self.levels) + 1, len(other.levels) + 1), counts.shape)
         return np.pad(counts, [(0, spare[0]), (0, spare[1])])
 
-    def decode(self, codes: NDArray[np.intp]) -> pl.Series:
+    def decode(self, codes: Array) -> pl.Series:
         """The values that these codes stand for."""
         return self.levels.extend_constant(None, 1).gather(codes)
 
@@ -66,11 +92,11 @@ def _limited(levels: pl.Series, name: str) -> pl.Series:
     return levels
 
 
-def small_codes(labels: pl.Series) -> NDArray[np.intp] | None:
+def small_codes(labels: pl.Series) -> Array | None:
     """The labels as they are, if all are small whole numbers and so need no hashing."""
     if not labels.dtype.is_integer() or labels.has_nulls() or labels.is_empty():
         return None
-    small = cast(int, labels.min()) >= 0 and cast(int, labels.max()) <= 2**16
+    small = cast(int, labels.min()) >= 0 and cast(int, labels.max()) <= _SMALL
     return labels.cast(pl.Int64).to_numpy() if small else None
 
 

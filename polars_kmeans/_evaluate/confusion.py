@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_kmeans._data.columns import By, existing, unclaimed
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import existing, unclaimed
 from polars_kmeans._evaluate import agreement
 from polars_kmeans._evaluate.codes import Coded, as_categories
-from polars_kmeans._evaluate.labelled import Group, collect_groups
+from polars_kmeans._evaluate.labelled import Group, Labelled
 from polars_kmeans._methods.matching import best_matching
 from polars_kmeans.errors import ClusterError
 
@@ -26,7 +26,7 @@ class Confusion:
     """How far the clusters agree with known classes.
 
     With `by`, each group is matched on its own, the tables start with its keys, and the scores
-    are means over the groups, weighted by their rows.
+    are means over the groups, weighted by their rows. With `weights`, counts are total weights.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class Confusion:
 
     def plot(self) -> Chart:
         """The table as a heat map, shaded by each cell's share of its class."""
-        from polars_kmeans._charts.heatmap import confusion_chart
+        from polars_kmeans._charts.confusion import confusion_chart
         from polars_kmeans._charts.layout import by_group
 
         notes = [self._scores()] if len(self._cells) == 1 else []
@@ -87,31 +87,32 @@ class Confusion:
         return f"Accuracy {self.accuracy:.1%}, {indices}"
 
 
-def confusion(
-    frame: pl.LazyFrame, truth: str, *, label: str = "cluster", by: By = None
-) -> Confusion:
+def confusion(labelled: Labelled, truth: str) -> Confusion:
     """Compare the labels with the classes in `truth`, over the rows that have both."""
-    existing(frame.collect_schema(), truth, "truth")
-    groups = collect_groups(frame, {truth: truth}, label, by)
+    existing(labelled.frame.collect_schema(), truth, "truth")
+    groups = labelled.collect({truth: truth})
+    label = groups[0].label
     matches = [match for match in map(_Match.of, groups) if match.counts.size]
     if not matches:
         raise ClusterError(
             f"No row has both a {truth!r} and a {label!r}. Name a `truth` column with values."
         )
-    sizes = [int(match.counts.sum()) for match in matches]
+    sizes = np.array([match.counts.sum() for match in matches])
     scores = [
-        float(np.dot([score(match.counts) for match in matches], np.divide(sizes, sum(sizes))))
-        for score in (agreement.adjusted_rand, agreement.nmi)
+        (agreement.adjusted_rand(match.counts, match.unit), agreement.nmi(match.counts))
+        for match in matches
     ]
+    adjusted_rand, nmi = (sizes / sizes.sum() @ np.array(scores)).tolist()
+    n_rows = sum(int(match.compared.sum()) for match in matches)
     recall = pl.concat(match.recall(truth) for match in matches)
     return Confusion(
         table=pl.concat((match.table(truth) for match in matches), how="diagonal"),
         recall=recall,
-        accuracy=int(recall["matched"].sum()) / sum(sizes),
-        adjusted_rand=scores[0],
-        nmi=scores[1],
-        n_rows=sum(sizes),
-        n_missing=sum(len(group.labels.codes) for group in groups) - sum(sizes),
+        accuracy=float(recall["matched"].sum() / sizes.sum()),
+        adjusted_rand=adjusted_rand,
+        nmi=nmi,
+        n_rows=n_rows,
+        n_missing=sum(len(group.labels.codes) for group in groups) - n_rows,
         truth=truth,
         label=label,
         _cells={match.group.name: match.cells() for match in matches},
@@ -125,8 +126,9 @@ class _Match:
     group: Group
     classes: pl.Series
     clusters: pl.Series
-    counts: agreement.Counts
-    rows: NDArray[np.intp]
+    counts: Array
+    rows: Array
+    compared: Array  # which of the group's rows have both a class and a label
 
     @classmethod
     def of(cls, group: Group) -> _Match:
@@ -135,9 +137,14 @@ class _Match:
         seen = np.flatnonzero(counts.any(axis=1))
         rows, matched = best_matching(-counts[seen])
         order = np.concatenate([matched, np.setdiff1d(np.arange(counts.shape[1]), matched)])
-        return cls(
-            group, classes.decode(seen), group.labels.decode(order), counts[seen][:, order], rows
-        )
+        compared = (classes.codes < len(counts)) & (group.labels.codes < counts.shape[1])
+        clusters = group.labels.decode(order)
+        return cls(group, classes.decode(seen), clusters, counts[seen][:, order], rows, compared)
+
+    @property
+    def unit(self) -> float:
+        weights = self.group.labels.weights
+        return agreement.unit_weight(None if weights is None else weights[self.compared])
 
     def table(self, truth: str) -> pl.DataFrame:
         counts = pl.DataFrame(self.counts, self.clusters.cast(pl.String).to_list(), orient="row")

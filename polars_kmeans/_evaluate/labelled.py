@@ -1,22 +1,16 @@
 """Reading a labelled frame: its columns and cluster labels, in each group that was fitted alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from polars_kmeans._data.columns import (
-    By,
-    Column,
-    check_name,
-    describe,
-    key_names,
-    read,
-    unclaimed,
-)
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import By, Column, check_name, describe, key_names, read, unclaimed
+from polars_kmeans._data.groups import Groups
 from polars_kmeans._evaluate.codes import Coded, as_categories
+from polars_kmeans._prepare.encode import check_weight_range
+from polars_kmeans._prepare.inputs import check_weights
 from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans.errors import ClusterError
 
@@ -32,16 +26,18 @@ class Group:
     keys: list[pl.Series]
     columns: list[pl.Series]
     labels: Coded
+    label: str
+    is_labelled: bool = True  # if not, all rows are one cluster
 
     @property
     def name(self) -> str:
         """The group's `by` values, in words."""
         return ", ".join(f"{key.name} = {key[0]}" for key in self.keys)
 
-    def take(self, rows: NDArray[np.intp]) -> "Group":
+    def take(self, rows: Array) -> "Group":
         """The rows at these positions."""
         columns = [values.alias("").gather(rows).alias(values.name) for values in self.columns]
-        return Group(self.keys, columns, Coded(self.labels.levels, self.labels.codes[rows]))
+        return replace(self, columns=columns, labels=self.labels.take(rows))
 
     def keyed(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with the group's `by` values in front."""
@@ -52,52 +48,69 @@ class Group:
         return pl.DataFrame([*keys, *table])
 
 
-def read_groups(frame: pl.LazyFrame, columns: Columns, label: str | None, by: By) -> list[Group]:
-    """Select the columns, by default the numeric ones, and collect them with their labels."""
-    schema = frame.collect_schema()
-    label_column(schema, label)  # the likelier mistake is reported first
-    exclude = [*key_names(schema, by), *([label] if label else [])]
-    return collect_groups(frame, select(frame, columns, exclude=exclude).columns, label, by)
+@dataclass(frozen=True)
+class Labelled:
+    """A frame, with the names of its labels, groups and weights."""
 
+    frame: pl.LazyFrame
+    label: str | None
+    by: By = None
+    weights: str | None = None
 
-def collect_groups(
-    frame: pl.LazyFrame, columns: Mapping[str, Column], label: str | None, by: By
-) -> list[Group]:
-    """Run the frame once, and split it into the groups that have a label, in order of key."""
-    schema = frame.collect_schema()
-    keys = key_names(schema, by)
-    table = read(frame, [label_column(schema, label), *keys, *columns.values()])
-    if table.is_empty():
-        raise ClusterError("The frame has no rows. Check the filters that led to it.")
-    parts = _partition(table, table.columns[1 : 1 + len(keys)])
-    groups = [_group(part, label, keys, list(columns)) for part in parts]
-    if labelled := [group for group in groups if len(group.labels.levels)]:
-        return labelled
-    raise ClusterError(f"Column {label!r} is all null, so there are no clusters. Fit them first.")
+    def __post_init__(self) -> None:
+        check_weights(self.frame, self.weights)
+        schema = self.frame.collect_schema()
+        if self.label is not None:
+            check_name("label", self.label)
+        if self.label is not None and self.label not in schema:
+            raise ClusterError(
+                f"`label` is {self.label!r}, but there is no such column. Add one with `kmeans` or "
+                f"`predict`, or name another. {describe(schema)}"
+            )
 
+    @property
+    def taken(self) -> list[str]:
+        """The columns that have a role here, and so are not described by default."""
+        roles = [name for name in (self.label, self.weights) if name is not None]
+        return [*roles, *key_names(self.frame.collect_schema(), self.by)]
 
-def label_column(schema: pl.Schema, label: str | None) -> Column:
-    """The labels. Without any, all rows are one cluster."""
-    if label is None:
-        return pl.repeat(0, pl.len())
-    check_name("label", label)
-    if label not in schema:
+    def read(self, columns: Columns) -> list[Group]:
+        """The groups, with the selected columns: by default the numeric ones."""
+        return self.collect(select(self.frame, columns, exclude=self.taken).columns)
+
+    def collect(self, columns: Mapping[str, Column]) -> list[Group]:
+        """Run the frame once, and split it into the groups that have a label, in order of key."""
+        labels = pl.repeat(0, pl.len()) if self.label is None else self.label
+        table = read(self.frame, [labels, *columns.values(), *self.taken[self.label is not None :]])
+        if self.weights is not None:
+            table = table.filter(read_weights(table.to_series(len(columns) + 1)) > 0)
+        if table.is_empty():
+            raise ClusterError("The frame has no rows. Check the filters that led to it.")
+        groups = [self._group(part, [*columns], keys) for part, keys in self._split(table)]
+        if labelled := [group for group in groups if len(group.labels.levels)]:
+            return labelled
         raise ClusterError(
-            f"`label` is {label!r}, but there is no such column. Add one with `kmeans` or "
-            f"`predict`, or name another. {describe(schema)}"
+            f"Column {self.label!r} is all null, so there are no clusters. Fit them first."
         )
-    return label
+
+    def _split(self, table: pl.DataFrame) -> list[tuple[pl.DataFrame, list[pl.Series]]]:
+        if not (names := key_names(self.frame.collect_schema(), self.by)):
+            return [(table, [])]
+        table, groups = Groups.split(table, len(names))
+        order = groups.keys.with_row_index().sort(groups.keys.columns, nulls_last=True)["index"]
+        rows = groups.each()
+        return [(table[rows[i]], [*map(pl.Series.alias, groups.keys[i], names)]) for i in order]
+
+    def _group(self, part: pl.DataFrame, names: list[str], keys: list[pl.Series]) -> Group:
+        label = self.label or ""
+        values, *columns = map(pl.Series.alias, part, [label, *names])
+        weights = None if self.weights is None else read_weights(part.to_series(-1))
+        labels = replace(Coded.of(as_categories(values, "label")), weights=weights)
+        return Group(keys, columns, labels, label, self.label is not None)
 
 
-def _partition(table: pl.DataFrame, keys: list[str]) -> list[pl.DataFrame]:
-    if not keys:
-        return [table]
-    parts = table.partition_by(keys)
-    firsts = pl.concat(part.select(keys).head(1) for part in parts)
-    return [parts[i] for i in firsts.select(pl.arg_sort_by(keys, nulls_last=True)).to_series()]
-
-
-def _group(part: pl.DataFrame, label: str | None, keys: list[str], names: list[str]) -> Group:
-    labels, *others = map(pl.Series.alias, part, [label or "", *keys, *names])
-    firsts = [key.head(1) for key in others[: len(keys)]]
-    return Group(firsts, others[len(keys) :], Coded.of(as_categories(labels, "label")))
+def read_weights(values: pl.Series) -> Array:
+    """A column of weights, checked, with 0 for a missing one."""
+    weights = values.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
+    check_weight_range(weights)
+    return weights

@@ -1,48 +1,48 @@
 """What sets each cluster apart: its means and level shares against those of all rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from polars_kmeans._data.attach import with_nulls
-from polars_kmeans._data.columns import By
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.distinct import ROUNDING
+from polars_kmeans._evaluate.agreement import unit_weight
 from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import Group, read_groups
+from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._evaluate.variables import Variable, is_categorical, variables
-from polars_kmeans._prepare.select import Columns
 
 _NOTABLE = 0.4  # standard deviations from the overall mean
 _TRAITS_IN_A_SENTENCE = 3
 
 
-def profile(
-    frame: pl.LazyFrame, columns: Columns, *, label: str = "cluster", by: By = None
-) -> pl.DataFrame:
-    """A row for each cluster and column, or each level of a categorical column.
+class _Trait(NamedTuple):
+    """A variable, or one level of a category as a 0/1 indicator."""
 
-    `mean` is the cluster's mean, or its share of the level, and `overall` that of all labelled
-    rows; `text` and `overall_text` are the two written out. `z` is their difference in overall
-    standard deviations. `explained` is the share of the column's variance that lies between the
-    clusters. Missing values are left out column by column.
-    """
-    groups = read_groups(frame, columns, label, by)
+    column: str
+    level: str | None
+    write: Callable[[float, float], str]
+    moments: Array  # the size, mean and variance in each cluster
+
+
+def profile(groups: list[Group]) -> pl.DataFrame:
+    """The verb `profile`."""
     return pl.concat(group.keyed(group_profile(group)) for group in groups)
 
 
 def group_profile(group: Group) -> pl.DataFrame:
-    """The profile of one group, cluster by cluster."""
+    """A row for each cluster and trait. Missing values are left out column by column."""
     columns = [None if is_categorical(each.dtype) else variables([each]) for each in group.columns]
     moments = iter(_moments([each for own in columns for each in own or ()], group.labels))
-    parts = []
+    traits = []
     for values, own in zip(group.columns, columns, strict=True):
         if own is None:
-            parts += _level_shares(values, group.labels)
+            traits += _levels(values, group.labels)
         else:
-            parts += [_means(variable, group.labels, next(moments)) for variable in own]
-    return pl.concat(parts).sort("cluster", maintain_order=True)
+            traits += [_Trait(each.name, None, each.text, next(moments)) for each in own]
+    return _contrast(traits, group.labels)
 
 
 def sentences(table: pl.DataFrame) -> list[str]:
@@ -50,92 +50,76 @@ def sentences(table: pl.DataFrame) -> list[str]:
     return [_sentence(rows) for rows in table.partition_by("cluster")]
 
 
-def _moments(numbers: list[Variable], labels: Coded) -> NDArray[np.float64]:
-    """The count, mean and variance of the finite values, by variable and cluster."""
+def _moments(numbers: list[Variable], labels: Coded) -> Array:
+    """The size, mean and variance of the finite values, by variable and cluster."""
     found = np.zeros((3, len(numbers), len(labels.levels) + 1))
     if numbers:
-        each = pl.exclude("code")
         columns = {str(i): _finite(variable.values) for i, variable in enumerate(numbers)}
-        aggregates = {" n": each.count(), " mean": each.mean(), " var": each.var(ddof=0)}
-        table = (
-            pl.LazyFrame({"code": labels.codes, **columns})
-            .group_by("code")
-            .agg(expr.name.suffix(suffix) for suffix, expr in aggregates.items())
-            .collect()
-        )
-        values = table.drop("code").fill_null(0).to_numpy()
+        rows = pl.LazyFrame({"code": labels.codes, "weight": labels.weights, **columns})
+        aggregates = _aggregates(pl.exclude("code", "weight"), labels.weights is not None)
+        named = (expr.name.suffix(f" {i}") for i, expr in enumerate(aggregates))
+        table = rows.group_by("code").agg(named).collect()
+        values = np.nan_to_num(table.drop("code").to_numpy())
         found[:, :, table["code"].to_numpy()] = values.T.reshape(3, len(numbers), -1)
     return found[:, :, :-1].swapaxes(0, 1)
 
 
-def _finite(values: NDArray[np.floating]) -> pl.Series:
-    finite = np.isfinite(values)
-    return pl.Series(values) if finite.all() else with_nulls(values, np.flatnonzero(~finite))
+def _aggregates(values: pl.Expr, weighted: bool) -> list[pl.Expr]:
+    if not weighted:
+        return [values.count(), values.mean(), values.var(ddof=0)]
+    size = values.is_not_null().cast(pl.Float64).dot("weight")
+    mean = values.dot("weight") / size
+    return [size, mean, ((values - mean) ** 2).dot("weight") / size]
 
 
-def _means(variable: Variable, labels: Coded, moments: NDArray[np.float64]) -> pl.DataFrame:
-    counts, means, variances = moments
-    table, between, total = _contrast(labels, counts, means, variances, variable.text)
-    return _described(table, variable.name, None, between, total)
+def _finite(values: Array) -> pl.Series:
+    return with_nulls(values, np.flatnonzero(~np.isfinite(values)))
 
 
-def _level_shares(values: pl.Series, labels: Coded) -> list[pl.DataFrame]:
-    """Each level as a 0/1 indicator. The column's variance is the sum of theirs."""
+def _levels(values: pl.Series, labels: Coded) -> list[_Trait]:
     coded = Coded.of(values)
     counts = coded.against(labels)[:-1, :-1]
-    sizes = counts.sum(axis=0).astype(np.float64)
-    shares = counts / np.maximum(sizes, 1) if len(counts) else np.zeros((1, len(sizes)))
-    contrasts = [_contrast(labels, sizes, p, p * (1 - p), lambda p, _: f"{p:.0%}") for p in shares]
-    tables, between, total = zip(*contrasts, strict=True)
-    levels = coded.levels.cast(pl.String).to_list() or [None]
+    sizes = counts.sum(axis=0)
+    shares = counts / np.where(sizes > 0, sizes, 1) if len(counts) else np.zeros((1, len(sizes)))
     return [
-        _described(table, values.name, level, sum(between), sum(total))
-        for table, level in zip(tables, levels, strict=True)
+        _Trait(values.name, level, lambda p, _: f"{p:.0%}", np.array([sizes, p, p * (1 - p)]))
+        for level, p in zip(coded.levels.cast(pl.String).to_list() or [None], shares, strict=True)
     ]
 
 
-def _contrast(
-    labels: Coded,
-    counts: NDArray[np.float64],
-    means: NDArray[np.float64],
-    variances: NDArray[np.float64],
-    write: Callable[[float, float], str],
-) -> tuple[pl.DataFrame, float, float]:
-    """The clusters' means against the overall one, and the between and total sums of squares."""
-    overall = float(counts @ means / max(counts.sum(), 1))
-    between = float(counts @ (means - overall) ** 2)
-    total = between + float(counts @ variances)
-    spread = float(np.sqrt(total / max(counts.sum() - 1, 1)))
-    if spread <= 1e-14 * abs(overall):  # a constant column, but for rounding in its means
-        spread = between = total = 0.0
-    texts = [
-        write(mean, spread) if count else None for mean, count in zip(means, counts, strict=True)
-    ]
-    table = pl.DataFrame({"cluster": labels.levels, "size": labels.counts[:-1]}).with_columns(
-        mean=pl.Series(np.where(counts > 0, means, np.nan), nan_to_null=True),
-        overall=pl.lit(overall if counts.any() else None, pl.Float64),
-        text=pl.Series(texts, dtype=pl.String),
-        overall_text=pl.lit(write(overall, spread) if counts.any() else None, pl.String),
-    )
-    z = (pl.col("mean") - overall) / (spread or np.inf)
-    return table.with_columns(z=z), between, total
+def _contrast(traits: list[_Trait], labels: Coded) -> pl.DataFrame:
+    """The clusters' means against the overall ones. A category's variance is that of its levels."""
+    sizes, means, variances = np.stack([trait.moments for trait in traits], axis=2)
+    with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for no values
+        overall = (sizes * means).sum(axis=0) / sizes.sum(axis=0)
+        between = (sizes * (means - overall) ** 2).sum(axis=0)
+        total = between + (sizes * variances).sum(axis=0)
+        spread = np.sqrt(total / (sizes.sum(axis=0) - unit_weight(labels.weights)))
+    varies = spread > ROUNDING * abs(overall)
+    between, total, spread = np.where(varies, [between, total, spread], 0)
+    _, column = np.unique([trait.column for trait in traits], return_inverse=True)
+    between, total = (np.bincount(column, squares)[column] for squares in (between, total))
+    means = np.where(sizes > 0, means, np.nan)
+    cluster, trait = np.indices(means.shape).reshape(2, -1)
+    table = {
+        "cluster": labels.levels.gather(cluster),
+        "size": labels.sizes[cluster],
+        "column": pl.Series([each.column for each in traits]).gather(trait),
+        "level": pl.Series([each.level for each in traits], dtype=pl.String).gather(trait),
+        "mean": means.ravel(),
+        "overall": overall[trait],
+        "z": ((means - overall) / np.where(varies, spread, np.inf)).ravel(),
+        "explained": (between / np.where(total > 0, total, 1))[trait],
+        "text": pl.concat(_written(traits, row, spread) for row in means),
+        "overall_text": _written(traits, overall, spread).gather(trait),
+    }
+    return pl.DataFrame(table).fill_nan(None)
 
 
-def _described(
-    table: pl.DataFrame, name: str, level: str | None, between: float, total: float
-) -> pl.DataFrame:
-    return table.select(
-        "cluster",
-        "size",
-        pl.lit(name).alias("column"),
-        pl.lit(level, pl.String).alias("level"),
-        "mean",
-        "overall",
-        "z",
-        pl.lit(between / total if total else 0.0).alias("explained"),
-        "text",
-        "overall_text",
-    )
+def _written(traits: list[_Trait], values: Array, spreads: Array) -> pl.Series:
+    each = zip(traits, values.tolist(), spreads.tolist(), strict=True)
+    texts = [None if np.isnan(value) else one.write(value, spread) for one, value, spread in each]
+    return pl.Series(texts, dtype=pl.String)
 
 
 def _sentence(rows: pl.DataFrame) -> str:

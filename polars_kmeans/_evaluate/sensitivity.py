@@ -8,9 +8,10 @@ import polars as pl
 
 from polars_kmeans._data import progress
 from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.sample import by_label
 from polars_kmeans._evaluate import agreement
 from polars_kmeans._evaluate.stability import jaccards
-from polars_kmeans._evaluate.subset import by_label, subset
+from polars_kmeans._evaluate.subset import subset
 from polars_kmeans._fit import fit
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
@@ -20,8 +21,9 @@ from polars_kmeans._prepare.scale import Method, Metric, Scale
 from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError
 
-RESAMPLES = 100
-STABILITY_ROWS, SENSITIVITY_ROWS = 5_000, 30_000
+RESAMPLES = 100  # as in fpc's `clusterboot`
+STABILITY_ROWS = 5_000  # refitted for every resample, in about a second in all
+SENSITIVITY_ROWS = 30_000  # refitted only a few times
 
 
 def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int) -> pl.DataFrame:

@@ -9,7 +9,7 @@ from polars_kmeans._methods import batch
 from polars_kmeans._methods.budget import light
 from polars_kmeans._methods.settings import Settings
 
-_VALUES_AT_ONCE = 2**20
+_VALUES_AT_ONCE = 2**20  # resamples are fitted together, in a block of a few megabytes
 
 
 def jaccards(subset: Subset, centers: Array, n_resamples: int, settings: Settings) -> Array:

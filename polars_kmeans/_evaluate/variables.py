@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from polars_kmeans.errors import ClusterError
 
-_DAY = 86_400_000
+_DAY = 86_400_000  # milliseconds
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _convert(values: pl.Series) -> list[Variable]:
     name, values, dtype = values.name, values.alias("value"), values.dtype
     if isinstance(dtype, pl.Array) and dtype.inner.is_numeric():
         matrix = values.cast(pl.Array(pl.Float64, dtype.size)).to_numpy()
-        return [Variable(f"{name}[{i}]", entries) for i, entries in enumerate(matrix.T)]
+        return [Variable(f"{name}[{i}]", entries) for i, entries in enumerate(matrix.T.copy())]
     if dtype == pl.Date:
         return [Variable(name, _floats(values.dt.epoch("ms")), "date")]
     if dtype == pl.Datetime:

@@ -5,6 +5,8 @@ import numpy as np
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._evaluate.pairs import for_each_slab
 
+_SUMS_AT_ONCE = 2**19  # a few megabytes
+
 
 def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool) -> Array:
     """Each row's width under each labelling, from one pass over the distances.
@@ -27,7 +29,7 @@ def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool
         # One minus the cosine is linear in the other row, so a cell acts through its sum.
         totals = np.add.reduceat(values * weights[:, None], edges[:-1])
         masses = np.add.reduceat(weights, edges[:-1])[:, None]
-        size = max(2**19 // len(edges), 1)
+        size = max(_SUMS_AT_ONCE // len(edges), 1)
         for rows in (slice(start, start + size) for start in range(0, len(order), size)):
             sums = masses - totals @ values[rows].T
             score(rows, np.where(sums > 8 * np.finfo(values.dtype).eps * masses, sums, 0.0))
@@ -42,6 +44,7 @@ class _Clustering:
     def __init__(self, labels: Array, weights: Array, edges: Array) -> None:
         _, self.own = np.unique(labels, return_inverse=True)
         self.sizes = np.bincount(self.own, weights)
+        self.selves = weights.clip(max=1)  # a row is no neighbour of itself, but its copies are
         of_cell = self.own[edges[:-1]]
         self.cells = of_cell.argsort(kind="stable")
         self.firsts = of_cell[self.cells].searchsorted(np.arange(len(self.sizes)))
@@ -56,7 +59,7 @@ class _Clustering:
         else:
             sums = sums[self.cells]
         own, each = self.own[rows], np.arange(sums.shape[1])
-        others = self.sizes[own] - 1
+        others = self.sizes[own] - self.selves[rows]
         within = sums[own, each] / np.where(others > 0, others, 1)
         sums[own, each] = np.inf
         between = (sums / self.sizes[:, None]).min(axis=0)

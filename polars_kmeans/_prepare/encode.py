@@ -179,12 +179,17 @@ def _place_indicators(codes: Array, tiles: Array) -> None:
     tiles[len(codes) // lanes :, :, len(codes) % lanes :] = np.nan
 
 
-def _weigh(block: Block, weights: Array) -> None:
+def check_weight_range(weights: Array) -> None:
+    """Refuse negative and infinite weights."""
     if len(bad := weights[(weights < 0) | (weights > LARGEST)]):
         raise ClusterError(
             f"`weights` holds {bad[0]:g}, but a weight must be from 0 to {LARGEST:g}. "
             "Clip the column, or filter those rows out."
         )
+
+
+def _weigh(block: Block, weights: Array) -> None:
+    check_weight_range(weights)
     block.weights = lay_out(weights, block.tiles)
     if (unknown := np.isnan(block.weights)).any():
         block.missing, block.weights[unknown] = unknown.view(np.int8), 0.0

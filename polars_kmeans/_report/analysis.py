@@ -14,7 +14,7 @@ from polars_kmeans._data.table import Table
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, choose
 from polars_kmeans._evaluate.confusion import confusion
-from polars_kmeans._evaluate.labelled import Group, collect_groups
+from polars_kmeans._evaluate.labelled import Group, Labelled
 from polars_kmeans._evaluate.profile import group_profile
 from polars_kmeans._evaluate.sensitivity import RESAMPLES, sensitivity_of, stability_of
 from polars_kmeans._fit import fit
@@ -60,17 +60,17 @@ def report(
         stability = stability_of(prepared, model, int(options.get("n_resamples", RESAMPLES)))
         sensitivity = sensitivity_of(prepared, model)
         label = unclaimed("cluster", data.columns)
-        labelled = with_predictions(data, model, label, False).lazy()
+        labelled = Labelled(with_predictions(data, model, label, False).lazy(), label)
 
-    features = model._recipe.inputs(labelled).selection.columns
-    (group,) = collect_groups(labelled, features, label, None)
+    features = model._recipe.inputs(labelled.frame).selection.columns
+    (group,) = labelled.collect(features)
     described = group
     if model._recipe.computed:  # a logarithm that has its source's name would pass for the source
         numeric = {name for name, dtype in data.schema.items() if dtype.is_numeric()}
         own = {name: name if name in numeric else each for name, each in features.items()}
-        (described,) = collect_groups(labelled, own, label, None)
+        (described,) = labelled.collect(own)
     profile = group_profile(described)
-    compared = None if truth is None else confusion(labelled, truth, label=label)
+    compared = None if truth is None else confusion(labelled, truth)
     return Report(
         model=model,
         choice=choice,

@@ -10,9 +10,13 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from polars_kmeans._charts import views
+from polars_kmeans._charts.bar import bar_chart
+from polars_kmeans._charts.box import box_chart
 from polars_kmeans._charts.choice import usual_methods
-from polars_kmeans._charts.layout import Chart
+from polars_kmeans._charts.layout import MARKS, Chart
+from polars_kmeans._charts.profile import profile_map
+from polars_kmeans._charts.scatter import scatter_chart
+from polars_kmeans._charts.scatter3d import scatter3d_chart
 from polars_kmeans._evaluate.variables import is_categorical
 
 if TYPE_CHECKING:
@@ -22,7 +26,6 @@ if TYPE_CHECKING:
     from polars_kmeans._model.model import KMeansModel
 
 _MOST_DISTRIBUTIONS = 12
-_LABEL = "cluster"
 
 
 def report_charts(
@@ -34,10 +37,10 @@ def report_charts(
     confusion: Confusion | None,
 ) -> dict[str, list[Chart]]:
     """The charts of each section of the page."""
-    scatters = [views.scatter, views.scatter3d][: len(model._recipe.names) - 1]
+    scatters = [scatter_chart, scatter3d_chart][: len(model._recipe.names) - 1]
     return {
-        "overview": [view(fitted, label=_LABEL, model=model) for view in scatters],
-        "profile": [views.profile_map(profile, label=_LABEL)],
+        "overview": [view(fitted, model=model) for view in scatters],
+        "profile": [profile_map(profile, described.label)],
         "distributions": [
             _distribution(described, values) for values in _most_telling(described, profile)
         ],
@@ -54,5 +57,5 @@ def _most_telling(group: Group, profile: pl.DataFrame) -> list[pl.Series]:
 
 
 def _distribution(group: Group, values: pl.Series) -> Chart:
-    view = views.bar if is_categorical(values.dtype) else views.box
-    return view(replace(group, columns=[values]), views.MARKS // 4, label=_LABEL)
+    view = bar_chart if is_categorical(values.dtype) else box_chart
+    return view(replace(group, columns=[values]), MARKS // 4)

@@ -1,3 +1,4 @@
+import tracemalloc
 from datetime import date, timedelta
 from decimal import Decimal
 
@@ -131,6 +132,45 @@ def test_principal_components_are_scikit_learns(iris):
     expected = PCA(2).fit_transform(scale(iris[:, :4].to_numpy())) * (149 / 150) ** 0.5
     found = chart.layer[1].data.select("x", "y").to_numpy()
     np.testing.assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0), atol=1e-5)
+
+
+def test_more_columns_than_rows_take_little_memory():
+    values = np.random.default_rng(0).normal(size=(50, 10_000))
+    plot = pl.DataFrame(values).cluster.plot
+    tracemalloc.start()
+    chart = plot.scatter(label=None)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10 * values.nbytes
+    expected = PCA(2, svd_solver="full").fit_transform(scale(values)) * (49 / 50) ** 0.5
+    found = chart.data.select("x", "y").to_numpy()
+    np.testing.assert_allclose(np.sort(found, axis=0), np.sort(expected, axis=0), atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [2, 40])
+def test_centres_under_cosine_lie_inside_their_clusters(width):
+    rng = np.random.default_rng(0)
+    df = pl.DataFrame(rng.normal(size=(600, width)) + 3 * np.eye(width)[rng.integers(2, size=600)])
+    chart = df.cluster.plot.scatter(model=df.cluster.fit(k=2, metric="cosine", scale="none"))
+    means = chart.layer[1].data.group_by("cluster").agg(pl.mean("x", "y")).sort("cluster")
+    np.testing.assert_allclose(chart.layer[-1].data["x", "y"], means["x", "y"], atol=1e-5)
+
+
+def test_many_centres_are_small_and_unnamed():
+    df = blobs(1_000).drop("cluster")
+    model = df.cluster.fit("a", "b", k=200, algorithm="lloyd", n_init=1)
+    drawing = Drawing(df.cluster.plot.scatter(model=model))
+    assert len(drawing.marks("symbol")) == 1_000 + 200
+    assert max(mark["size"] for mark in drawing.marks("symbol")) < 50
+    assert not drawing.marks("text")
+
+
+def test_bars_of_many_clusters_show_the_largest():
+    df = blobs(*[10] * 899, 20).with_columns(code=pl.int_range(pl.len()) % 10)
+    chart = df.cluster.plot.bar("code")
+    assert chart.title.subtitle == ["The 39 largest of 900 clusters."]
+    assert len(Drawing(chart).marks("rect")) == 390
+    assert "899" in {bar["cluster"] for bar in records(chart, "share")}
 
 
 def test_ellipses_lie_at_the_95_percent_distance_from_the_mean():

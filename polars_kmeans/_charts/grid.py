@@ -1,0 +1,33 @@
+"""Grids of coloured cells with their values written in."""
+
+import altair as alt
+import polars as pl
+
+from polars_kmeans._charts.palette import INK, Palette, named
+from polars_kmeans._charts.text import plain_column
+
+
+def grid(
+    cells: pl.DataFrame, palette: Palette, fill: alt.Fill, is_dark: str, tips: list[alt.Tooltip]
+) -> alt.LayerChart:
+    """`cells` has `cluster`, `row` and `text`, in the order to draw."""
+    table = plain_column(named(cells), "row")
+    rows = table["row"].unique(maintain_order=True).to_list()
+    axis = alt.Axis(title=None, ticks=False, domain=False, labelPadding=6)
+    base = alt.Chart(table).encode(
+        palette.across(),
+        alt.Y("row:N", scale=alt.Scale(domain=rows), axis=axis),
+        tooltip=[palette.tip(), *tips],
+    )
+    ink = alt.ExprRef(f"{is_dark} ? 'white' : '{INK}'")
+    layers = [
+        base.mark_rect(stroke="white", strokeWidth=2).encode(fill),
+        base.mark_text(fontSize=11, color=ink).encode(text="text:N"),
+    ]
+    columns = len(palette.present)
+    cell = max(6.5 * max(map(len, table["text"])) + 10, min(64, 400 / columns))
+    return alt.LayerChart(
+        layer=layers,
+        width=round(cell * columns),
+        height=(32 if len(rows) <= 12 else 20) * len(rows),
+    )
