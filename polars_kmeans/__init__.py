@@ -11,6 +11,7 @@ from polars_kmeans._api.frame import Cluster
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.confusion import Confusion
 from polars_kmeans._evaluate.distances import distance
+from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._report.report import Report
 from polars_kmeans.errors import ClusterError, ClusterWarning
@@ -24,6 +25,7 @@ __all__ = [
     "KChoice",
     "KMeansModel",
     "Report",
+    "Rules",
     "distance",
     "fit_distributed",
 ]

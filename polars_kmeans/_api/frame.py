@@ -9,6 +9,7 @@ import polars as pl
 from polars_kmeans._api.describing import DescribingVerbs
 from polars_kmeans._api.fitting import FittingVerbs
 from polars_kmeans._api.foreign import as_polars
+from polars_kmeans._api.production import ProductionVerbs
 from polars_kmeans._data.attach import Frame
 
 
@@ -20,7 +21,7 @@ class _ForeignTable(Protocol):
     def __arrow_c_stream__(self) -> Any: ...
 
 
-class Cluster(FittingVerbs[Frame], DescribingVerbs[Frame]):
+class Cluster(FittingVerbs[Frame], DescribingVerbs[Frame], ProductionVerbs[Frame]):
     """What `df.cluster` gives, and its typed spelling.
 
     It also takes a pandas frame, or a PyArrow table or dataset, and answers in Polars.

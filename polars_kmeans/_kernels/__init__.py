@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         screening,
         search,
         tiles,
+        tree,
         vector,
     )
 
@@ -43,6 +44,7 @@ __all__ = [
     "screening",
     "search",
     "tiles",
+    "tree",
     "vector",
 ]
 

@@ -1,0 +1,1 @@
+"""Short conditions that describe clusters, from a small decision tree."""

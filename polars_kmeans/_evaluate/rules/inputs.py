@@ -1,0 +1,81 @@
+"""The rows that rules are to describe."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import Column, literal, unclaimed
+from polars_kmeans._evaluate.codes import Coded
+from polars_kmeans._evaluate.labelled import Labelled
+from polars_kmeans._evaluate.rules.conditions import Subject
+from polars_kmeans._model.model import KMeansModel, check_model
+from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._prepare.select import Columns, Selection, select
+from polars_kmeans.errors import ClusterError
+
+
+class Rows(NamedTuple):
+    """The rows that have a label and a weight above 0."""
+
+    subjects: list[Subject]
+    values: pl.DataFrame  # a column for each subject
+    clusters: Coded
+    weights: Array
+
+
+def read_rows(
+    frame: pl.LazyFrame,
+    columns: Columns,
+    label: str,
+    model: KMeansModel | None,
+    weights: str | None,
+) -> Rows:
+    """Run the frame once. A model supplies the columns and the labels that are not given."""
+    if model is not None:
+        check_model(model)
+        model._recipe.inputs(frame)
+        columns = columns or (*_sources(model, frame.collect_schema()),)
+        if label == "cluster":
+            label = unclaimed(label, model.features)
+            frame = frame.with_columns(model.expr().alias(label))
+    source = Labelled(frame, label, weights=weights)
+    subjects = [*_subjects(select(frame, columns, exclude=source.taken))]
+    (group,) = source.collect({str(j): subject.expr() for j, subject in enumerate(subjects)})
+    is_labelled = group.labels.codes < len(group.labels.levels)
+    group = group if is_labelled.all() else group.take(is_labelled.nonzero()[0])
+    _check_finite(subjects, group.columns)
+    amounts = group.labels.weights
+    amounts = np.ones(len(group.labels.codes), np.int64) if amounts is None else amounts
+    return Rows(subjects, pl.DataFrame(group.columns), group.labels, amounts)
+
+
+def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:
+    """The columns that a model reads. People know `income`, and not its logarithm."""
+    for name, column in zip(model.features, model._recipe.columns, strict=True):
+        if roots := literal(column).meta.root_names():
+            yield from roots
+        else:  # a selector names none
+            yield name if name in schema else column
+
+
+def _subjects(selection: Selection) -> Iterator[Subject]:
+    for name, column in selection.columns.items():
+        dtype = selection.schema[name]
+        feature = Feature.of(name, dtype)
+        if isinstance(dtype, pl.Array):
+            for element, part in enumerate(feature.names):
+                yield Subject(part, column, cast(pl.DataType, dtype.inner), element)
+        else:
+            yield Subject(name, column, dtype)
+
+
+def _check_finite(subjects: list[Subject], values: list[pl.Series]) -> None:
+    for subject, column in zip(subjects, values, strict=True):
+        if column.dtype.is_float() and column.is_infinite().any():
+            raise ClusterError(
+                f"Column {subject.name!r} holds an infinity. Filter those rows out, or replace "
+                "the value with null."
+            )

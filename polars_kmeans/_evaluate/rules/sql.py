@@ -1,0 +1,52 @@
+"""Rules as one CASE expression."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+from polars_kmeans._evaluate.rules.conditions import COMPARISONS, Condition, Operator
+from polars_kmeans._sql.parameters import Parameters
+from polars_kmeans._sql.statement import Statement
+from polars_kmeans._sql.writer import Sql, Writer, case, inexpressible
+
+
+def rules_sql(
+    rules: Sequence[Sequence[Condition]],
+    labels: pl.Series,
+    table: str | Sequence[str],
+    dialect: str,
+    name: str,
+) -> str:
+    """A statement that gives each row the label of the rule that it meets."""
+    writer = Writer(dialect)
+    branches = [
+        (_all([_condition(writer, each) for each in rule]), writer.literal(label))
+        for rule, label in zip(rules, labels, strict=True)
+    ]
+    return Statement(writer, Parameters(writer)).select(table, case(branches), name)
+
+
+def _all(tests: list[Sql]) -> Sql:
+    return exp.and_(*tests, wrap=False) if tests else exp.true()
+
+
+def _condition(writer: Writer, condition: Condition) -> Sql:
+    subject = condition.subject
+    if not isinstance(subject.column, str):
+        raise inexpressible(subject.name)
+    values = writer.comparable(subject.column, subject.dtype, subject.element)
+    is_null = values.is_(exp.null())
+    if condition.only_null or not condition.tests:
+        return is_null if condition.only_null else is_null.not_()
+    passes = _all([_passes(writer, values, *test) for test in condition.tests.items()])
+    return exp.paren(exp.or_(passes, is_null)) if condition.or_null else passes
+
+
+def _passes(writer: Writer, values: Sql, sign: Operator, bound: Any) -> Sql:
+    if sign in COMPARISONS:
+        compared: Sql = COMPARISONS[sign](values, writer.bound(bound))
+        return compared
+    among = values.isin(*map(writer.literal, sorted(bound)))
+    return among if sign == "in" else among.not_()
