@@ -14,6 +14,8 @@ from polars_kmeans.errors import ClusterError, check_count
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
+    from polars_kmeans._evaluate.gap import Rule
+    from polars_kmeans._evaluate.recommendation import Evidence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,18 +26,29 @@ class KChoice:
     ----------
     k
         The recommendation. 1 means that no clusters were found.
+    evidence
+        "strong" for well separated clusters, "weak" for overlapping ones, and "none" for rows that
+        look like one lump.
+    best_split
+        The most useful k of at least 2. It is `k`, unless that is 1.
     reason
-        Why, in one sentence, and whether the evidence is weak or the range too short.
+        Why, in one sentence, and whether the range may be too short.
     table
-        A row for each k. A score is null where it is undefined or its method was not run.
+        A row for each k in the range. A score is null if it is undefined or was not asked for.
     sample_sizes
         For each method that used a sample, its number of rows.
+    gap_rule, gap_power
+        How the gap was read and computed.
     """
 
     k: int
+    best_split: int
+    evidence: Evidence
     reason: str
     table: pl.DataFrame
     sample_sizes: Mapping[str, int]
+    gap_rule: Rule
+    gap_power: int
     _picks: Mapping[str, int]
     _models: tuple[KMeansModel, ...]
 
@@ -63,7 +76,9 @@ class KChoice:
 
     def _summary(self) -> str:
         picks = ", ".join(f"{method} {k}" for method, k in self._picks.items())
-        return f"KChoice: k={self.k}. {self.reason}\nPicks: {picks}. {self._sampling()}".rstrip()
+        gap = f"The gap has power {self.gap_power} and the rule {self.gap_rule}."
+        notes = filter(None, [f"Picks: {picks}.", gap * ("gap" in self._picks), self._sampling()])
+        return f"KChoice: k={self.k}. {self.reason}\n{' '.join(notes)}"
 
     def __repr__(self) -> str:
         return f"{self._summary()}\n{self.table}"

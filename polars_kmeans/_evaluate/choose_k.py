@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, cast, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._evaluate import indices
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.gap import Gap, GapStudy, Rule
-from polars_kmeans._evaluate.recommendation import recommend
+from polars_kmeans._evaluate.recommendation import Evidence, Recommendation, recommend
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.subset import Subset, subset
 from polars_kmeans._evaluate.widths import silhouettes
@@ -29,6 +29,11 @@ Criterion = Literal["elbow", "silhouette", "gap", "calinski_harabasz", "davies_b
 MOST_K, MOST_DRAWS = 1_000, 100_000  # either is hours of work
 SAMPLE_SIZES = {"silhouette": 10_000, "gap": 2_000}
 _COLUMNS = "wcss", "silhouette", "gap", "gap_se", "calinski_harabasz", "davies_bouldin"
+_REASONS: dict[Evidence, str] = {
+    "strong": "The rows fall into {} well separated clusters",
+    "weak": "The rows split best into {} clusters, but these overlap, so the evidence is weak",
+    "none": "The rows look like one lump; to segment them anyway, k={} is the most useful",
+}
 
 
 @dataclass(frozen=True)
@@ -37,14 +42,19 @@ class Criteria:
 
     k_max: int = 10
     methods: Criterion | Sequence[Criterion] | None = None
-    n_refs: int = 100
+    n_refs: int | None = None
     gap_rule: Rule = "globalSEmax"
     gap_power: int = 2
     gap_reference: Box = "pca"
+    k_min: int = 1
 
     def __post_init__(self) -> None:
         check_count("k_max", self.k_max, least=2, most=MOST_K)
-        check_count("n_refs", self.n_refs, least=2, most=MOST_DRAWS)
+        check_count("k_min", self.k_min, most=MOST_K)
+        if self.k_min > self.k_max:
+            raise ClusterError(f"`k_min` is {self.k_min}, above `k_max`. Raise `k_max` too.")
+        if self.n_refs is not None:
+            check_count("n_refs", self.n_refs, least=2, most=MOST_DRAWS)
         check_choice("gap_rule", self.gap_rule, get_args(Rule))
         check_choice("gap_reference", self.gap_reference, get_args(Box))
         if isinstance(self.gap_power, bool) or self.gap_power not in (1, 2):
@@ -62,33 +72,50 @@ class Criteria:
         return cast(list[Criterion], [*self.methods] if several else [self.methods])
 
 
-def chooser(k: int | Literal["auto"]) -> int | Chooser:
+def chooser(k: int | Literal["auto"], k_min: int = 1, k_max: int = 10) -> int | Chooser:
     """k, or the way to find the recommended one."""
-    return _recommended if k == "auto" else k
+    criteria = Criteria(k_min=k_min, k_max=k_max)
+    return partial(_recommended, criteria) if k == "auto" else k
 
 
-def _recommended(data: PreparedData) -> int:
-    return choose(data, Criteria()).k if len(data.solver.sample()) > 1 else 1
+def _recommended(criteria: Criteria, data: PreparedData) -> int:
+    if len(data.solver.sample()) == criteria.k_min == 1:
+        return 1
+    return recommend(data, int(criteria.k_min), _trimmed(data, criteria)).k
 
 
 def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     """The verb `choose_k`."""
-    k_max = _trimmed(data, int(criteria.k_max))
+    k_min, k_max = int(criteria.k_min), _trimmed(data, criteria)
     solutions = data.solver.fit_range(k_max)
     subsets = {m: subset(data, size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
-    scores = _scores(data, solutions, subsets, criteria)
-    picks: dict[str, int] = {
-        method: _pick(method, scores, criteria.gap_rule) for method in criteria.wanted
-    }
-    k, reason = recommend(scores, picks, trimmed=k_max < criteria.k_max)
-    empty = np.full(k_max, np.nan)
-    columns = [
-        pl.Series(name, scores.get(name, empty)).replace(np.inf, None).fill_nan(None)
-        for name in _COLUMNS
-    ]
-    table = pl.DataFrame([pl.Series("k", range(1, k_max + 1), pl.Int32), *columns])
-    sampled = {method: SAMPLE_SIZES[method] for method, part in subsets.items() if part.sampled}
-    return KChoice(k, reason, table, sampled, picks, tuple(_model(data, s) for s in solutions))
+    scores = {n: s[k_min - 1 :] for n, s in _scores(data, solutions, subsets, criteria).items()}
+    found = recommend(data, k_min, k_max)
+    return KChoice(
+        *found,
+        _reason(found, k_max, trimmed=k_max < criteria.k_max),
+        _table(scores, k_min, k_max),
+        {method: SAMPLE_SIZES[method] for method, part in subsets.items() if part.sampled},
+        criteria.gap_rule,
+        criteria.gap_power,
+        {m: k_min - 1 + _pick(m, scores, criteria.gap_rule) for m in criteria.wanted},
+        tuple(_model(data, solution) for solution in solutions),
+    )
+
+
+def _reason(found: Recommendation, k_max: int, trimmed: bool) -> str:
+    reason = _REASONS[found.evidence].format(found.best_split)
+    if trimmed:
+        return f"{reason}; the range stops at {k_max}, as the data has only {k_max} distinct rows."
+    if found.k == k_max and found.evidence != "none":
+        return f"{reason}; the range may be too short, so try a k_max above {k_max}."
+    return f"{reason}."
+
+
+def _table(scores: dict[str, Array], k_min: int, k_max: int) -> pl.DataFrame:
+    ks = pl.Series("k", range(k_min, k_max + 1), pl.Int32)
+    columns = [pl.Series(name, scores.get(name, np.full(len(ks), np.nan))) for name in _COLUMNS]
+    return pl.DataFrame([ks, *(column.replace(np.inf, None).fill_nan(None) for column in columns)])
 
 
 def _model(data: PreparedData, solution: Solution) -> KMeansModel:
@@ -96,16 +123,18 @@ def _model(data: PreparedData, solution: Solution) -> KMeansModel:
     return KMeansModel(checked(Fitted.of(data, solution, numbers), data.options))
 
 
-def _trimmed(data: PreparedData, k_max: int) -> int:
+def _trimmed(data: PreparedData, criteria: Criteria) -> int:
+    """`k_max`, or the number of distinct rows if that is less."""
     if not isinstance(data.options.init, str):
         raise ClusterError("`init` gives centres for one k. Leave it out, or name a method.")
     n_distinct = int(data.solver.sample().n_distinct)
-    if n_distinct < 2:
+    if n_distinct < (needed := max(criteria.k_min, 2)):
+        remedy = "Lower `k_min`." if n_distinct > 1 else "Use more rows, or columns that vary."
         raise ClusterError(
-            f"Choosing k needs at least 2 distinct usable rows, but the data has {n_distinct}: "
-            "it is one row, or constant. Use more rows, or columns that vary."
+            f"Choosing k needs at least {needed} distinct usable rows, but the data has "
+            f"{n_distinct}. {remedy}"
         )
-    return min(k_max, n_distinct)
+    return min(int(criteria.k_max), n_distinct)
 
 
 def _scores(
@@ -121,14 +150,20 @@ def _scores(
         categories = [columns for feature, columns in pairs if feature.kind == "category"]
         gap = GapStudy(subsets["gap"], len(centers), criteria.gap_power, settings)
         scores["gap"], scores["gap_se"] = gap.measure(
-            centers, int(criteria.n_refs), criteria.gap_reference, categories
+            centers, criteria.n_refs, criteria.gap_reference, categories
         )
     if "calinski_harabasz" in criteria.wanted:
-        n_rows = solutions[0].sizes[0] / data.lightest
+        n_rows = _row_count(data, solutions[0])
         scores["calinski_harabasz"] = indices.calinski_harabasz(scores["wcss"], n_rows)
     if "davies_bouldin" in criteria.wanted:
         scores["davies_bouldin"] = indices.davies_bouldin(data.rows, solutions)
     return scores
+
+
+def _row_count(data: PreparedData, one_cluster: Solution) -> float:
+    """Whole weights count rows. Others only say how much each row matters."""
+    total, lightest = float(one_cluster.sizes[0]), data.lightest
+    return total / lightest if lightest.is_integer() else int(one_cluster.n_rows)
 
 
 def _mean_silhouettes(subset: Subset, each_centers: list[Array], spherical: bool) -> Array:

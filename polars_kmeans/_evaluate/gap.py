@@ -8,16 +8,17 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.distinct import ROUNDING, Points, distinct_by_group, positions_of
 from polars_kmeans._evaluate.references import Box, References
 from polars_kmeans._evaluate.subset import Subset
-from polars_kmeans._methods import batch
-from polars_kmeans._methods.budget import light
+from polars_kmeans._evaluate.tables import Tables
 from polars_kmeans._methods.settings import Settings
 
 Rule = Literal["globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax"]
 
 _VALUES_AT_ONCE = 2**20
+# The mean of 50 reference sets errs by a seventh of the gap's own standard error. A set of many
+# values differs little from the next, so a wide table needs only a few.
+_FEWEST_REFS, _MOST_REFS, _VALUES_IN_ALL = 4, 50, 2**21
 
 
 class Gap(NamedTuple):
@@ -57,50 +58,42 @@ class GapStudy:
     power: int
     settings: Settings
 
-    def measure(self, centers: list[Array], n_refs: int, box: Box, categories: list[slice]) -> Gap:
+    def measure(
+        self, centers: list[Array], n_refs: int | None, box: Box, categories: list[slice]
+    ) -> Gap:
         """The gap of the fits with these centres, or on a sample, of fits to that sample."""
         data = Block.of(self.subset.values, self.subset.weights)
         if self.subset.sampled:
-            own = self._fit(data, np.array([data.n_rows]))[0]
+            own = self._fit(Tables(data, np.array([data.n_rows])))[0]
         else:
             own = dispersions(data, centers, self.power)
         references = References(self.subset.values, self.subset.weights, categories, box)
         rng = np.random.default_rng(self.settings.salt("references"))
-        at_once = max(_VALUES_AT_ONCE // (self.subset.size * data.tiles.shape[1]), 2)
+        n_values = self.subset.size * data.tiles.shape[1]
+        n_refs = int(n_refs or np.clip(_VALUES_IN_ALL // n_values, _FEWEST_REFS, _MOST_REFS))
+        at_once = max(_VALUES_AT_ONCE // n_values, 2)
         found = []
         for done in range(0, n_refs, at_once):
             progress.advance("Reference sets", done, n_refs)
-            found.append(self._fit(*self._draw(references, min(at_once, n_refs - done), rng)))
+            found.append(self._fit(self._draw(references, min(at_once, n_refs - done), rng)))
         return Gap.of(own, np.concatenate(found))
 
-    def _draw(
-        self, references: References, count: int, rng: np.random.Generator
-    ) -> tuple[Block, Array]:
+    def _draw(self, references: References, count: int, rng: np.random.Generator) -> Tables:
         size, dtype = self.subset.size, self.subset.values.dtype
-        weights = np.tile(self.subset.weights if self.subset.weighted else np.ones(size), count)
-        drawn = Block.of(references.draw(count * size, rng).astype(dtype, copy=False), weights)
-        if self.settings.spherical:
-            kernels.tiles.normalize(drawn.tiles, False)
-            drawn.fill({})
-        points = Points(drawn.values(), weights, positions_of(drawn)[: len(weights)])
-        points, counts = distinct_by_group(points, np.full(count, size), ROUNDING)
-        return Block.of(points.values, points.weights, counts), counts
+        drawn = references.draw(count * size, rng).astype(dtype, copy=False)
+        weights = self.subset.weights if self.subset.weighted else np.ones(size)
+        return Tables.of(drawn.reshape(count, size, -1), weights, self.settings.spherical)
 
-    def _fit(self, block: Block, counts: Array) -> Array:
-        """The dispersion of each span at each k."""
-        ks = np.minimum(np.arange(1, self.k_max + 1), counts[:, None])
-        spans = block.spans.repeat(self.k_max, axis=0)
-        budget = light(ks.ravel(), self.settings)
-        fits = batch.fit(block, ks.ravel(), self.settings, spans=spans, budget=budget)
+    def _fit(self, tables: Tables) -> Array:
+        """The dispersion of each table at each k."""
+        wcss, centers = tables.fit(np.arange(1, self.k_max + 1), self.settings)
         if self.power == 2:
-            return np.where(ks < counts[:, None], fits.wcss.reshape(ks.shape) / 2, 0.0)
-        centers = fits.centers.reshape(*ks.shape, *fits.centers.shape[1:])
+            return wcss / 2
 
-        def of_span(s: int) -> Array:
-            own = [padded[:k] for padded, k in zip(centers[s], ks[s], strict=True)]
-            return dispersions(block.cut(*block.spans[s]), own, self.power)
+        def of_table(t: int) -> Array:
+            return dispersions(tables.block.cut(*tables.block.spans[t]), centers[t], self.power)
 
-        return np.array(pool.run(of_span, range(len(ks))))
+        return np.array(pool.run(of_table, range(len(centers))))
 
 
 def dispersions(block: Block, each_centers: list[Array], power: int) -> Array:

@@ -218,4 +218,4 @@ def test_on_long_tails_the_answer_does_not_follow_k_max():
     assert [
         choice.picks["gap"] >= most - 1 for choice, most in zip(choices, (12, 16), strict=True)
     ] == [True, True]
-    assert choices[0].k == choices[1].k == choices[0].picks["silhouette"]
+    assert choices[0].k == choices[1].k == 1
