@@ -11,7 +11,18 @@ from pathlib import Path
 
 from benchmarks.harness import ROOT, Row
 
-SECTIONS = ["same_work", "quality", "defaults", "choosing", "large", "startup", "charts", "width"]
+SECTIONS = [
+    "same_work",
+    "quality",
+    "defaults",
+    "small",
+    "embeddings",
+    "choosing",
+    "large",
+    "startup",
+    "charts",
+    "width",
+]
 PAGE = ROOT / "docs/performance.md"
 LIBRARIES = ["polars", "numba", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "dask-ml"]
 

@@ -13,7 +13,7 @@ import polars as pl
 from sklearn.cluster import KMeans
 
 import polars_kmeans as pk
-from benchmarks.data import blobs, frame_of, uniform
+from benchmarks.data import AS_GIVEN, blobs, frame_of, uniform
 from benchmarks.harness import Row, Timed, duration, once, race, size, versus
 from benchmarks.quality import SEEDS, fit
 
@@ -62,7 +62,7 @@ def _groups() -> Row:
     frame = frame_of(np.concatenate(groups)).with_columns(group=pl.int_range(pl.len()) // 200)
     times = race(
         {
-            "ours": lambda: pk.Cluster(frame).kmeans(k=3, by="group", distance=True, scale="none"),
+            "ours": lambda: pk.Cluster(frame).kmeans(k=3, by="group", distance=True, **AS_GIVEN),
             "scikit-learn": lambda: sum(
                 KMeans(3, n_init=10, random_state=0).fit(g).inertia_ for g in groups
             ),

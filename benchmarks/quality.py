@@ -13,7 +13,7 @@ import polars as pl
 from sklearn.cluster import KMeans
 
 import polars_kmeans as pk
-from benchmarks.data import Array, frame_of, published
+from benchmarks.data import AS_GIVEN, Array, frame_of, published
 from benchmarks.harness import Row, Timed, once, versus
 
 SEEDS = range(3)
@@ -21,7 +21,7 @@ WITH_TRUTH = ["s1", "s2", "s4", "a1", "a3", "unbalance", "d31", "r15", "birch1"]
 
 
 def fit(frame: pl.DataFrame, k: int, seed: int) -> pk.KMeansModel:
-    return pk.Cluster(frame).fit(k=k, seed=seed, scale="none")
+    return pk.Cluster(frame).fit(k=k, seed=seed, **AS_GIVEN)
 
 
 def _best_known(folder: Path) -> Iterator[Row]:

@@ -16,7 +16,7 @@ import sklearn.cluster
 import sklearnex.cluster
 
 import polars_kmeans as pk
-from benchmarks.data import Array, blobs, frame_of, published
+from benchmarks.data import AS_GIVEN, Array, blobs, frame_of, published, wcss_of
 from benchmarks.harness import Row, Timed, agree, race, size, speedup, versus
 
 MAIN = [
@@ -24,7 +24,7 @@ MAIN = [
     (10**5, 2, 100, 3),
     (10**6, 8, 10, 3),
     (200_000, 32, 50, 2),
-    (50_000, 384, 256, 1.5),
+    (50_000, 384, 256, 2),
 ]
 ODD = [(333_333, 5, 7, 2), (77_777, 13, 33, 2), (123_457, 27, 13, 2)]
 TYPES = np.float64, np.float32
@@ -41,21 +41,10 @@ def _faiss(values: Array, start: Array) -> Array:
     return model.assign(values)[1]
 
 
-def _wcss(values: Array, labels: Array) -> float:
-    sums = np.array([np.bincount(labels, column) for column in values.T])
-    return (values.astype(float) ** 2).sum() - (sums**2 / np.maximum(np.bincount(labels), 1)).sum()
-
-
 def _contest(values: Array, k: int) -> dict[str, Timed]:
     distinct = np.unique(values[:: len(values) // (20 * k)], axis=0)
     start = np.random.default_rng(0).permutation(distinct)[:k]
-    options = {
-        "init": frame_of(start),
-        "algorithm": "lloyd",
-        "max_iter": 20,
-        "tol": 0,
-        "scale": "none",
-    }
+    options = {"init": frame_of(start), "algorithm": "lloyd", "max_iter": 20, "tol": 0, **AS_GIVEN}
     frame = frame_of(values)
     times = race(
         {
@@ -66,7 +55,7 @@ def _contest(values: Array, k: int) -> dict[str, Timed]:
         }
     )
     for name, timed in times.items():
-        ratio = _wcss(values, timed.result) / _wcss(values, times["ours"].result)
+        ratio = wcss_of(values, timed.result) / wcss_of(values, times["ours"].result)
         agree(abs(ratio - 1) < 5e-3, f"{values.shape}, {name}")
     return times
 

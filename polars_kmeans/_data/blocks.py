@@ -15,6 +15,7 @@ Array = NDArray[Any]
 MOST_VALUES = 2**20  # in a block, so that it stays in the cache from one step to the next
 FEWEST_ROWS = 8192  # or else each block's totals would cost as much as its rows
 _WORTH_A_THREAD = 2**15  # values; fewer are done before a thread would wake
+_WORTH_A_KERNEL = 2**19  # values; fewer are copied sooner than a faster way compiles
 
 
 def most_rows(width: int) -> int:
@@ -45,9 +46,13 @@ def empty_tiles(n_rows: int, width: int, dtype: DTypeLike) -> Array:
 
 def place(values: Array, tiles: Array, padding: float) -> None:
     """Copy a matrix into as many columns of tiles, and pad the last tile."""
-    lanes = tiles.shape[2]
-    full, rest = divmod(len(values), lanes)
-    tiles[:full] = values[: full * lanes].reshape(full, lanes, values.shape[1]).swapaxes(1, 2)
+    (n_rows, width), lanes = values.shape, tiles.shape[2]
+    full, rest = divmod(n_rows, lanes)
+    plain = values.flags.c_contiguous and tiles.flags.c_contiguous and values.dtype == tiles.dtype
+    if plain and width >= lanes and values.size >= _WORTH_A_KERNEL:
+        kernels.transposition.place(values, tiles)
+    else:
+        tiles[:full] = values[: full * lanes].reshape(full, lanes, width).swapaxes(1, 2)
     if rest:
         tiles[full, :, :rest] = values[full * lanes :].T
         tiles[full, :, rest:] = padding

@@ -92,9 +92,11 @@ def draw(
     hashing: Hashing,
     odds: tuple[Array, float, Array],
     rows: Array,
-    chances: Array,
+    found: Array,
 ) -> int:
     """List the rows whose luck falls below their chance, and return their count.
+
+    Their chances go in the first line of `found`, and their luck in the second.
 
     The chance is the `appeal` of the row's place in the sketch, raised for a row far from all
     centres. Each centre can only lower it, so most tiles are out after the first few.
@@ -115,6 +117,7 @@ def draw(
                 break
         while lucky:
             lane = first_lane(lucky)
-            rows[count], chances[count] = t * LANES + lane, lane_of(chance, lane)
+            rows[count] = t * LANES + lane
+            found[0, count], found[1, count] = lane_of(chance, lane), room[0, lane]
             lucky, count = lucky & lucky - 1, count + 1
     return count

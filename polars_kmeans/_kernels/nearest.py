@@ -33,6 +33,17 @@ def distance_to_one(tiles: Array, t: int, points: Array, p: int) -> Vector:
 
 
 @inline
+def distance_to_two(tiles: Array, t: int, points: Array, p: int, q: int) -> tuple[Vector, Vector]:
+    """As `distance_to_one` twice, in little more time, as neither sum waits for the other."""
+    to_p = to_q = zeros(tiles)
+    for j in range(tiles.shape[1]):
+        x = load(tiles, (t, j), to_p)
+        from_p, from_q = x - points[p, j], x - points[q, j]
+        to_p, to_q = multiply_add(from_p, from_p, to_p), multiply_add(from_q, from_q, to_q)
+    return to_p, to_q
+
+
+@inline
 def closer(best: tuple[Vector, Vector], distance: Vector, center: int) -> tuple[Vector, Vector]:
     """Update a (distance, label) pair. Of equally near centres the first offered wins."""
     return minimum(best[0], distance), where(distance < best[0], center, best[1])
@@ -42,8 +53,10 @@ def closer(best: tuple[Vector, Vector], distance: Vector, center: int) -> tuple[
 def nearest(tiles: Array, t: int, centers: Array) -> tuple[Vector, Vector]:
     """The squared distance to the nearest centre, and its number, for the rows of tile `t`."""
     best = zeros(tiles) + np.inf, zeros(tiles)
-    for c in range(len(centers)):
-        best = closer(best, distance_to_one(tiles, t, centers, c), c)
+    for pair in range((len(centers) + 1) >> 1):
+        p, q = 2 * pair, min(2 * pair + 1, len(centers) - 1)
+        to_p, to_q = distance_to_two(tiles, t, centers, p, q)
+        best = closer(closer(best, to_p, p), to_q, q)
     return best
 
 

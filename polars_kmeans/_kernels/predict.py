@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from .bounds import Bounds
 from .compiler import Array, kernel
 from .screening import Scratch, Screen, assign
 from .tiles import fill, renumber, rescale
@@ -16,13 +15,13 @@ def label(
     tiles: Array,
     labels: Array,
     centers: Array,
-    screening: tuple[Screen, Scratch, Bounds, Array],
+    screening: tuple[Screen, Scratch, Array],
     numbers: Array,
     output: Array,
 ) -> None:
     """`fill`, `rescale`, `assign` and `renumber`, for as many rows at a time as `tiles` holds."""
     addresses, n_rows, missing, low, high = columns
-    screen, scratch, bounds, nothing = screening
+    screen, scratch, nothing = screening
     run = len(tiles) * LANES
     for first in range(0, n_rows, run):
         count = min(run, n_rows - first)
@@ -32,5 +31,5 @@ def label(
             addresses[j] += np.uint64(run * tiles.itemsize)
             scratch.upcoming[j] = addresses[j]  # fetched while these rows are being assigned
         rescale(tiles, *scaling)
-        assign(some, nothing, centers, labels, nothing, screen, scratch, bounds, True)
+        assign(some, nothing, centers, labels, nothing, screen, scratch, True)
         renumber(labels, numbers, output[first : first + count])

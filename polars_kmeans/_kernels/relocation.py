@@ -18,7 +18,10 @@ from .state import Fit, Work, copy_line, cut
 from .ties import TIE
 from .vector import LANES
 
-ROUGH_TOL = 1e-4
+ROUGH_TOL = 1e-4  # single-row moves follow, and gain more than the steps that this leaves out
+_SAME = 1e-7  # a trial that ends so close to where it began has come back to the same clusters
+_NEAR_MISS = 0.7  # of one cluster's WCSS; where other clusterings come so close, one may be better
+_PATIENCE = 2  # trials for each centre without a near miss, after which the clusters are plain
 
 
 @step
@@ -47,7 +50,8 @@ def _needy_row(fit: Fit, work: Work) -> tuple[int, int]:
 
 
 @step
-def _try_move(fit: Fit, region: Region, work: Work) -> bool:
+def _try_move(fit: Fit, region: Region, work: Work) -> float:
+    """Returns the region's WCSS after the move over that before. The move is kept if it gains."""
     room, places, members, origins = region
     size = min(len(fit.centers), MOST_CLUSTERS)
     spare = _spare_center(fit.centers, fit.totals, work.stream)
@@ -61,29 +65,33 @@ def _try_move(fit: Fit, region: Region, work: Work) -> bool:
         before += work.cluster_wcss[members[place]]
     copy_row(fit.tiles, row, trial.centers, places[spare])
     reach = before * (1 + size / n_rows)  # about what single-row moves can still gain
-    if descend(trial, work, ROUGH_TOL, reach)[0] > reach:
-        return False
-    hartigan(trial, work)
-    if assign_all(trial, work) >= before * (1 - 1e-7):
-        return False
+    after = descend(trial, work, ROUGH_TOL, reach)[0]
+    if after <= reach:
+        hartigan(trial, work)
+        after = assign_all(trial, work)
+    if after >= before * (1 - _SAME):
+        return after / before
     for place in range(size):
         copy_line(trial.centers, place, fit.centers, members[place])
         copy_line(trial.totals, place, fit.totals, members[place])
     for i in range(n_rows):
         fit.labels[origins[i, 0], origins[i, 1]] = members[trial.labels[i // LANES, i % LANES]]
-    return True
+    return after / before
 
 
 @step
-def relocate(fit: Fit, region: Region, work: Work, trials: int) -> None:
-    """Try so many moves on a settled fit."""
-    changed = True
+def relocate(fit: Fit, region: Region, work: Work, trials: int) -> bool:
+    """Try so many moves on a settled fit. Returns whether it stopped as the clusters are plain."""
+    changed, dull, near = True, 0, 1 + _NEAR_MISS / min(len(fit.centers), MOST_CLUSTERS)
     for _ in range(trials):
         if changed:
             measure(
                 fit.tiles, fit.weights, fit.centers, fit.labels, work.distances, work.cluster_wcss
             )
             accumulate(fit.weights, work.distances, work.cumulative)
-        changed = _try_move(fit, region, work)
-        if work.stop[0]:
-            return
+        ratio = _try_move(fit, region, work)
+        changed = ratio < 1 - _SAME
+        dull = 0 if changed or 1 + _SAME < ratio < near else dull + 1
+        if work.stop[0] or dull >= max(_PATIENCE * len(fit.centers), trials // 2):
+            return True
+    return False

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .bounds import Bounds, set_lower, set_upper, shortlist
 from .compiler import Array, inline, kernel, step
 from .lloyd import relabel, tally_all
 from .nearest import closer, distance_to_one
 from .vector import (
+    EVERY_LANE,
+    UNDERFLOW,
     Vector,
     bits,
     load,
@@ -21,17 +22,14 @@ from .vector import (
     multiply_add,
     prefetch,
     reinterpret,
-    sqrt,
     store,
     where,
     zeros,
 )
 
-_UNDERFLOW = np.float32(1e-30)
-
 
 class Screen(NamedTuple):
-    """The centres as the estimate uses them. One more, infinitely far, pads the lists."""
+    """The centres as the estimate uses them. One more, infinitely far, makes their count even."""
 
     origin: Array  # taken off rows and centres, to keep their squares small
     slopes: Array  # -2 times each centre
@@ -44,8 +42,6 @@ class Screen(NamedTuple):
 class Scratch(NamedTuple):
     tile: Array
     estimates: Array
-    listed: Array
-    flags: Array
     upcoming: Array  # for each column, the address of values that will be needed soon
     stride: int  # how many values on that moves with each tile
 
@@ -73,16 +69,13 @@ def _rank(
 
 
 @inline
-def _estimate(
-    squares: Vector, count: int, screen: Screen, scratch: Scratch
-) -> tuple[Vector, Vector]:
-    """The least two estimates among the listed centres, tagged. Four centres fill the registers."""
-    tile, estimates, listed = scratch.tile, scratch.estimates, scratch.listed
+def _estimate(squares: Vector, k: int, screen: Screen, scratch: Scratch) -> tuple[Vector, Vector]:
+    """The least two estimates, tagged. Four centres at a time fill the registers."""
+    tile, estimates = scratch.tile, scratch.estimates
     slopes, far = screen.slopes, reinterpret(zeros(tile) + np.inf)
     best = far, far
-    for group in range((count + 1) >> 2):
-        i = 4 * group
-        a, b, c, d = listed[i], listed[i + 1], listed[i + 2], listed[i + 3]
+    for group in range((k + 1) >> 2):
+        a, b, c, d = 4 * group, 4 * group + 1, 4 * group + 2, 4 * group + 3
         to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
         to_c, to_d = squares + screen.squares[c], squares + screen.squares[d]
         for j in range(len(tile)):
@@ -91,8 +84,8 @@ def _estimate(
             to_c, to_d = multiply_add(x, slopes[c, j], to_c), multiply_add(x, slopes[d, j], to_d)
         best = _rank(_rank(best, to_a, a, screen, estimates), to_b, b, screen, estimates)
         best = _rank(_rank(best, to_c, c, screen, estimates), to_d, d, screen, estimates)
-    if (count + 1) & 2:  # one or two are left
-        a, b = listed[count & -4], listed[(count & -4) + 1]
+    if (k + 1) & 2:  # one or two are left
+        a, b = k & -4, (k & -4) + 1
         to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
         for j in range(len(tile)):
             x = load(tile, j, squares)
@@ -108,7 +101,7 @@ def _recheck(
     """The exact nearest centre, among those whose estimate is within reach of an unsure row."""
     best = zeros(tiles) + np.inf, zeros(tiles)
     for c in range(len(centers)):
-        if scratch.flags[c] and unsure & ~bits(load(scratch.estimates, c, reach) > reach):
+        if unsure & ~bits(load(scratch.estimates, c, reach) > reach):
             best = closer(best, distance_to_one(tiles, t, centers, c), c)
     return best[1]
 
@@ -122,26 +115,17 @@ def assign(
     totals: Array,
     screen: Screen,
     scratch: Scratch,
-    bounds: Bounds,
     fresh: bool,
 ) -> None:
-    """As `lloyd.assign`. `bounds` may be empty, and so may `totals` if the labels are `fresh`."""
-    k, bounded, listed = len(centers), len(bounds.upper) > 0, scratch.listed
-    zero = zeros(scratch.tile)
-    count, open_rows = k, zero == zero
+    """As `lloyd.assign`. If the labels are `fresh`, `totals` may be empty."""
     for t in range(len(tiles)):
-        if bounded and not fresh:
-            count, open_rows = shortlist(bounds, t, labels, listed, scratch.flags)
-            if count == 0:
-                continue
-            listed[count] = k
         squares = _narrow(tiles, t, screen.origin, scratch)
-        best, second = _estimate(squares, count, screen, scratch)
-        margin = multiply_add(squares, screen.absolute, _UNDERFLOW)
+        best, second = _estimate(squares, len(centers), screen, scratch)
+        margin = multiply_add(squares, screen.absolute, UNDERFLOW)
         at_most = multiply_add(reinterpret(best), 1 + screen.relative, margin)
         reach = multiply_add(at_most, 1 + screen.relative, margin)
         new, sure = best & screen.tag, reinterpret(second) > reach
-        unsure = bits(open_rows) & ~bits(sure)
+        unsure = EVERY_LANE & ~bits(sure)
         if unsure:
             new = where(sure, new, _recheck(tiles, t, centers, unsure, reach, scratch))
         if fresh:
@@ -149,11 +133,4 @@ def assign(
             if len(totals):
                 tally_all(tiles, weights, t, new, totals)
         else:
-            relabel(tiles, weights, t, where(open_rows, new, load(labels, t, new)), labels, totals)
-        if bounded:
-            for i in range(count):
-                estimate = load(scratch.estimates, listed[i], zero)
-                set_lower(bounds, t, listed[i], estimate * (1 - screen.relative) - margin)
-            set_upper(
-                bounds, t, labels, where(open_rows, sqrt(at_most), load(bounds.upper, t, zero))
-            )
+            relabel(tiles, weights, t, new, labels, totals)

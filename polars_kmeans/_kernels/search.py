@@ -17,7 +17,8 @@ from .ties import TIE
 
 __all__ = ["STARTS", "Fit", "Jobs", "Plan", "Region", "Work", "run"]
 
-_MOST_ROUNDS, _WORTH_A_ROUND = 12, 5e-4
+_MOST_ROUNDS = 12  # of relocation; only a safeguard
+_WORTH_A_ROUND = 5e-4  # of the WCSS; after a round that gains less, the next rarely gains at all
 
 
 class Plan(NamedTuple):
@@ -78,6 +79,8 @@ def run(
 ) -> None:
     """Do some of the jobs. Any centres that they already hold are the given start."""
     for job in range(first, last):
+        if jobs.starts[job, 0] == jobs.starts[job, 1]:  # a chain that this table does without
+            continue
         fit = cut(rows, jobs.spans[job, 0], jobs.spans[job, 1], jobs.ks[job])
         best = jobs.centers[job][: jobs.ks[job]]
         _copy_centers(best, fit.centers)
@@ -88,10 +91,14 @@ def run(
         unassign(fit.labels, fit.totals)
         wcss = assign_all(fit, work)
         for round_ in range(_MOST_ROUNDS * (plan.lloyd and plan.hartigan)):
-            relocate(fit, region, work, jobs.trials[job] * (round_ > 0))
+            plain = relocate(fit, region, work, jobs.trials[job] * (round_ > 0))
             n_iter = hartigan(fit, work)
             before, wcss = wcss, assign_all(fit, work)
-            if jobs.trials[job] == 0 or (round_ > 0 and wcss >= before * (1 - _WORTH_A_ROUND)):
+            if (
+                plain
+                or jobs.trials[job] == 0
+                or (round_ > 0 and wcss >= before * (1 - _WORTH_A_ROUND))
+            ):
                 break
         _copy_centers(fit.centers, best)
         jobs.wcss[job], jobs.n_iter[job] = wcss, n_iter

@@ -17,10 +17,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 Vector: TypeAlias = Any
 
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-_REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+REGISTER_BYTES = 64 if "+avx512f" in FEATURES else 32 if "+avx" in FEATURES else 16
 # Rows in a tile. Two registers of Float32, or four of Float64, hide a multiply-add's latency.
-LANES = _REGISTER_BYTES // 2
+LANES = REGISTER_BYTES // 2
+EVERY_LANE = (1 << LANES) - 1  # as `bits`
+UNDERFLOW = np.float32(1e-30)  # more than a sum of Float32 squares can lose by being too small
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -51,7 +53,9 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -
     if source == target:
         return value
     if isinstance(source.dtype, types.Integer):
-        return builder.sitofp(value, wanted)
+        if isinstance(target.dtype, types.Integer):
+            return builder.trunc(value, wanted)
+        return (builder.sitofp if source.dtype.signed else builder.uitofp)(value, wanted)
     if isinstance(target.dtype, types.Integer):
         return builder.fptosi(value, wanted)
     resize = builder.fpext if source.dtype.bitwidth < target.dtype.bitwidth else builder.fptrunc
@@ -73,7 +77,10 @@ def _call_llvm(builder: Any, name: str, *values: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, kinds: Any, values: Any, stored: _VectorType) -> Any:
-    """A pointer to `array[*index, :]`, whose last lane is bounds-checked when Numba checks."""
+    """A pointer to `array[*index, :]`, whose last lane is bounds-checked when Numba checks.
+
+    An index with a part for every axis points at the first lane, anywhere along the last axis.
+    """
     (array_kind, index_kind), (array, index) = kinds[:2], values[:2]
     array = context.make_array(array_kind)(context, builder, array)
     if isinstance(index_kind, types.BaseTuple):
@@ -81,12 +88,13 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, stored: _Vecto
     else:
         parts = [(index, index_kind)]
     indices = [context.cast(builder, part, kind, types.intp) for part, kind in parts]
+    start = indices.pop() if len(indices) == array_kind.ndim else cgutils.intp_t(0)
     last_lane = cgutils.get_item_pointer(
         context,
         builder,
         array_kind,
         array,
-        [*indices, cgutils.intp_t(LANES - 1)],
+        [*indices, builder.add(start, cgutils.intp_t(LANES - 1))],
         boundscheck=context.enable_boundscheck,
     )
     first_lane = builder.gep(last_lane, [cgutils.intp_t(1 - LANES)])
@@ -157,7 +165,8 @@ _define_operator(minimum, _keep("<"))
 _define_operator(maximum, _keep(">"))
 
 
-def _intrinsic(define: Callable[..., Any]) -> Callable[..., Any]:
+def declare(define: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's `intrinsic`, with a type."""
     declared: Callable[..., Any] = intrinsic(define)
     return declared
 
@@ -173,19 +182,19 @@ def _zero(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_value_type(signature.return_type)(None)
 
 
-@_intrinsic
+@declare
 def zeros(_: Any, array: Any) -> Any:
     """A vector of zeros in an array's precision."""
     return _VectorType(array.dtype)(array), _zero
 
 
-@_intrinsic
+@declare
 def wide_zeros(_: Any) -> Any:
     """A vector of zeros in Float64."""
     return _VectorType(types.float64)(), _zero
 
 
-@_intrinsic
+@declare
 def load(_: Any, array: Any, index: Any, like: Any) -> Any:
     """`array[*index, :]`, as a vector of the same type as `like`."""
     stored = _VectorType(array.dtype)
@@ -197,7 +206,7 @@ def load(_: Any, array: Any, index: Any, like: Any) -> Any:
     return like(array, index, like), lower
 
 
-@_intrinsic
+@declare
 def load_at(_: Any, address: Any, first: Any, count: Any, like: Any) -> Any:
     """`count` values from a column at an address, from row `first`. The other lanes are NaN."""
 
@@ -215,7 +224,7 @@ def load_at(_: Any, address: Any, first: Any, count: Any, like: Any) -> Any:
     return like(address, first, count, like), lower
 
 
-@_intrinsic
+@declare
 def prefetch(_: Any, address: Any, first: Any, like: Any) -> Any:
     """Start to bring a vector into the cache, as for `load_at`. Any address is safe."""
 
@@ -232,7 +241,7 @@ def prefetch(_: Any, address: Any, first: Any, like: Any) -> Any:
     return types.void(address, first, like), lower
 
 
-@_intrinsic
+@declare
 def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """`array[*index, :] = vector`."""
     stored = _VectorType(array.dtype)
@@ -254,7 +263,7 @@ def _cells(context: Any, builder: Any, kinds: Any, values: Any) -> Iterator[tupl
         yield lane, cgutils.get_item_pointer(*arguments, boundscheck=context.enable_boundscheck)
 
 
-@_intrinsic
+@declare
 def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
     """`matrix[rows, column]`, with a row for each lane."""
 
@@ -267,7 +276,7 @@ def gather(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
     return _VectorType(matrix.dtype)(matrix, rows, column), lower
 
 
-@_intrinsic
+@declare
 def add_at(_: Any, matrix: Any, rows: Any, column: Any, vector: Any) -> Any:
     """`matrix[rows, column] += vector`, lane after lane, so that rows may repeat."""
 
@@ -279,7 +288,7 @@ def add_at(_: Any, matrix: Any, rows: Any, column: Any, vector: Any) -> Any:
     return types.void(matrix, rows, column, vector), lower
 
 
-@_intrinsic
+@declare
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     """`chosen` in the lanes of the mask, and `other` in the rest."""
 
@@ -290,19 +299,19 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return _first_vector(chosen, other)(mask, chosen, other), lower
 
 
-@_intrinsic
+@declare
 def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, in one instruction where the CPU has it."""
     return a(a, b, c), _lanewise("fmuladd")
 
 
-@_intrinsic
+@declare
 def sqrt(_: Any, vector: Any) -> Any:
     """The square root of each lane."""
     return vector(vector), _lanewise("sqrt")
 
 
-@_intrinsic
+@declare
 def reinterpret(_: Any, vector: Any) -> Any:
     """The same bits, as Int32 if they were Float32 and the other way round."""
     other = _VectorType(types.int32 if vector.dtype == types.float32 else types.float32)
@@ -313,29 +322,38 @@ def reinterpret(_: Any, vector: Any) -> Any:
     return other(vector), lower
 
 
-@_intrinsic
+@declare
 def lane_of(_: Any, vector: Any, lane: Any) -> Any:
     """The value in one lane."""
     return vector.dtype(vector, lane), lambda _, builder, __, args: builder.extract_element(*args)
 
 
-@_intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
-
+def _across(combine: Callable[..., Any]) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         folded, count = values[0], LANES
         while count := count // 2:
             half = ir.VectorType(cgutils.int32_t, count)
             low = builder.shuffle_vector(folded, folded, half(list(range(count))))
             high = builder.shuffle_vector(folded, folded, half(list(range(count, 2 * count))))
-            folded = builder.fadd(low, high)
+            folded = combine(builder, low, high)
         return builder.extract_element(folded, cgutils.int32_t(0))
 
-    return vector.dtype(vector), lower
+    return lower
 
 
-@_intrinsic
+@declare
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+    return vector.dtype(vector), _across(ir.IRBuilder.fadd)
+
+
+@declare
+def lowest(_: Any, vector: Any) -> Any:
+    """The least of the lanes."""
+    return vector.dtype(vector), _across(_keep("<"))
+
+
+@declare
 def bits(_: Any, mask: Any) -> Any:
     """A mask as an integer, with bit `i` set where lane `i` is true."""
 
@@ -345,7 +363,7 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), lower
 
 
-@_intrinsic
+@declare
 def first_lane(_: Any, lane_bits: Any) -> Any:
     """The lowest set bit's position. `lane_bits &= lane_bits - 1` then clears it."""
 

@@ -39,9 +39,10 @@ def fit(
     spans = block.spans if spans is None else spans
     n_rows, width = block.counts(spans), block.tiles.shape[1]
     budget = budget or full(ks, n_rows, width, settings, given is not None)
-    n_chains = budget.chains
     jobs = _jobs(block, spans, ks, budget, given)
-    passes = 10 * (jobs.starts[:, 1] - jobs.starts[:, 0] + jobs.trials)
+    n_chains = len(jobs.ks) // len(ks)
+    starts = jobs.starts[:, 1] - jobs.starts[:, 0]
+    passes = 10 * (starts + jobs.trials * (starts > 0))
     costs = np.cumsum(np.repeat(n_rows * ks * (width + 2), n_chains) * passes.astype(float))
     stop = np.zeros(1, bool)
     task = partial(_run, block, jobs, settings, _plan(settings, given is not None), stop)
@@ -76,8 +77,10 @@ def _plan(settings: Settings, given: bool) -> "kernels.search.Plan":
 def _jobs(
     block: Block, spans: Array, ks: Array, budget: SearchBudget, given: Array | None
 ) -> "kernels.search.Jobs":
-    n_chains, n_jobs = budget.chains, budget.chains * len(ks)
-    shares = budget.starts[:, None] * np.arange(n_chains + 1) // n_chains
+    n_chains = int(np.max(budget.chains))
+    n_jobs = n_chains * len(ks)
+    used = np.reshape(budget.chains, (-1, 1))
+    shares = budget.starts[:, None] * np.minimum(np.arange(n_chains + 1), used) // used
     shares += np.reshape(budget.first_start, (-1, 1))
     centers = np.zeros((n_jobs, ks.max(), block.tiles.shape[1]), block.tiles.dtype)
     if given is not None:
@@ -89,7 +92,7 @@ def _jobs(
         trials=np.repeat(budget.trials, n_chains),
         centers=centers,
         sizes=np.zeros(centers.shape[:2]),
-        wcss=np.zeros(n_jobs),
+        wcss=np.full(n_jobs, np.inf),
         n_iter=np.zeros(n_jobs, np.int64),
     )
 

@@ -4,18 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._methods import coding
 from polars_kmeans._methods.settings import Settings
 
 LARGE_SAMPLE, SMALL_SAMPLE = 2**17, 2**12
-_ROUND_WORK = 150_000  # values that one cluster's trials may copy in a round
+_WIDE = 64  # columns; from here on, single-row moves gain more than trials of relocation do
+_WIDE_CENTERS = 2048  # values in all centres; with so many, those trials take ten times as long
+_WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a round is too great
+
+_EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the trials
+_FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
+_TWO_CHAINS = 30_000  # multiply-adds in a pass; fewer are done before a second thread would help
+_ROW_COST = 4  # what else is done for a row takes as long as so many more columns
 
 
 class SearchBudget(NamedTuple):
     """For each fit: starts, shared among independent chains, and each chain's trials per round."""
 
-    chains: int
+    chains: Array | int
     starts: Array
     trials: Array
     first_start: Array | int = 0  # a start's number seeds it
@@ -23,7 +30,13 @@ class SearchBudget(NamedTuple):
 
 def whole_rows(k: int) -> int:
     """Up to this many distinct rows, the search sees them all."""
-    return max(SMALL_SAMPLE, thinned_rows(k, 1))
+    return max(3 * SMALL_SAMPLE, thinned_rows(k, 1))
+
+
+def is_wide(n_rows: int | Array, width: int, k: int) -> bool | Array:
+    """Whether a table of so many distinct rows is searched as byte codes."""
+    suits = (width >= _WIDE or k * width >= _WIDE_CENTERS) and width <= coding.MOST_COLUMNS
+    return suits & (n_rows * width * k >= _WIDE_WORK)
 
 
 def thinned_rows(k: int, width: int) -> int:
@@ -33,7 +46,9 @@ def thinned_rows(k: int, width: int) -> int:
 
 def sample_rows(k: int, width: int) -> int:
     """The size of the large sample, from which those are taken."""
-    return max(min(LARGE_SAMPLE, 32 * LARGE_SAMPLE // width), 4 * whole_rows(k))
+    return max(
+        min(LARGE_SAMPLE, 32 * LARGE_SAMPLE // width), 4 * max(SMALL_SAMPLE, thinned_rows(k, 1))
+    )
 
 
 def rounds(n_distinct: float) -> int:
@@ -50,17 +65,22 @@ def full(ks: Array, n_rows: Array, width: int, settings: Settings, given: bool) 
     """For tables that the search sees whole."""
     if settings.method.textbook:
         return _textbook(ks, 1 if given else textbook_starts(n_rows.max(), settings))
-    # Starts find a few clusters. Among many, every start errs somewhere, and relocation is better.
-    starts = 2 if given else settings.n_init or np.minimum(np.minimum(2 * ks, 8), 200 // ks)
-    return SearchBudget(2, np.maximum(starts, 2) * np.ones_like(ks), _trials(ks, n_rows, width))
+    trials = np.maximum(_trials_to_repair(ks, width), _trials_to_perfect(ks, n_rows, width))
+    trials = np.minimum(trials, (ks - 1) ** 3 + ks - 1) * _EFFORTS[settings.effort]
+    chains = 1 + ((ks > 6) | (n_rows * ks * (width + _ROW_COST) > _TWO_CHAINS))
+    each = (
+        1 if given else np.where(ks < _FEW_CLUSTERS, 3 * max(_EFFORTS[settings.effort] // 2, 1), 1)
+    )
+    starts = chains * each if given or not settings.n_init else np.maximum(settings.n_init, chains)
+    return SearchBudget(chains, starts.astype(np.int64), trials.astype(np.int64))
 
 
-def sampled(k: int, n_rows: int, width: int, settings: Settings) -> SearchBudget:
+def sampled(k: int, width: int, settings: Settings) -> SearchBudget:
     """For the contenders of one round. Small gains on a sample are noise, so they stop sooner."""
-    count = 1 if k == 1 else 4 if k < 100 else 2
+    count = 1 if k == 1 else 4 if k < 100 and settings.effort != "quick" else 2
     starts = -(-settings.n_init // count) if settings.n_init else 1 + (k < 50)
-    trials = min(int(_trials(np.array(k), n_rows, width)), 4 * (k - 1)) + 8 * (k > 1)
-    return separate(count, starts, trials)
+    trials = min(float(_trials_to_repair(np.array(k), width)), 4 * (k - 1)) + 8 * (k > 1)
+    return separate(count, starts, int(trials * _EFFORTS[settings.effort]))
 
 
 def separate(count: int, starts: int, trials: int) -> SearchBudget:
@@ -82,9 +102,15 @@ def _textbook(ks: Array, starts: int) -> SearchBudget:
     return SearchBudget(min(starts, 2), np.full(len(ks), starts), np.zeros_like(ks))
 
 
-def _trials(ks: Array, n_rows: Array | int, width: int) -> Array:
-    """More where there are more ways to place the centres, and where each trial is cheap."""
-    region = n_rows * np.minimum(kernels.region.MOST_CLUSTERS / ks, 1) * (width + 4)
-    affordable = np.maximum(np.minimum(_ROUND_WORK / region, np.minimum(1200 / ks, 64)), 2.5)
-    trials: Array = ((ks - 1) * np.minimum((ks - 1) ** 2 + 1, affordable)).astype(np.int64)
+def _trials_to_repair(ks: Array, width: int) -> Array:
+    """A few for each centre. In many columns a trial costs more, and finds less."""
+    each = max(36 / (width + _ROW_COST), 0.5) * np.clip(ks / 30, 1, 3)
+    trials: Array = (ks - 1) * each
+    return trials
+
+
+def _trials_to_perfect(ks: Array, n_rows: Array, width: int) -> Array:
+    """On a table like the iris, the very best clustering is within reach. It recedes quickly."""
+    reach = min(8 / (width + _ROW_COST), 1) ** 3 * np.minimum(350 / n_rows, 1) ** 2
+    trials: Array = 150 * reach * np.minimum(10 / ks, 1)
     return trials

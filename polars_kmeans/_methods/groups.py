@@ -10,7 +10,7 @@ from polars_kmeans._data.blocks import Array, Block, block_rows
 from polars_kmeans._data.distinct import ROUNDING, distinct_by_group, points_of
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._methods import batch
-from polars_kmeans._methods.budget import whole_rows
+from polars_kmeans._methods.budget import is_wide, whole_rows
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._methods.solver import Solver
@@ -22,7 +22,7 @@ def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) ->
     k = max(min(k, int(counts.max())), 1)
     centers = np.zeros((len(counts), k, block.tiles.shape[1]), block.tiles.dtype)
     ks, n_iter, sample_sizes = np.zeros((3, len(counts)), np.int64)
-    large = counts > whole_rows(k)
+    large = (counts > whole_rows(k)) | is_wide(counts, block.tiles.shape[1], k)
     if (small := (counts > 0) & ~large).any():
         own = None if given is None else given[small]
         ks[small], found = _fit_small(block, small, k, own, settings)

@@ -4,7 +4,7 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Columns, empty_tiles, no_extremes
-from polars_kmeans._methods.pruning import NOTHING, Centers, bounds_for, scratch_for
+from polars_kmeans._methods.pruning import NOTHING, Centers, scratch_for
 
 _VALUES_AT_ONCE = 2**14  # they stay in the innermost caches
 
@@ -24,7 +24,7 @@ def label_columns(
         tiles,
         np.empty((len(tiles), lanes), np.int32),
         centers.values,
-        (centers.screen, scratch_for(tiles, k)._replace(stride=lanes), bounds_for(0, k), NOTHING),
+        (centers.screen, scratch_for(tiles, k)._replace(stride=lanes), NOTHING),
         numbers,
         output,
     )

@@ -7,10 +7,12 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block, empty_tiles
+from polars_kmeans._methods import coding
 
 SCREEN_FROM = 200_000  # multiply-adds in a plain pass
-BOUNDS_FROM = 48  # columns; checking a bound takes as long as several of them
-_SAFE = 1e16  # the squares of values beyond this leave Float32's range
+SIEVE_FROM = 13_000  # multiply-adds for one row; fewer take less time than coding it
+_PASSING = 16  # what else screening does with a row takes as long as so many more centres
+SAFE = 1e16  # the squares of values beyond this leave Float32's range
 _AHEAD = 3  # tiles between the one at work and the one being fetched
 NOTHING = np.empty((0, 0))
 
@@ -33,7 +35,7 @@ class Centers:
         """None if the centres lie too far apart for Float32."""
         (k, width), origin = self.values.shape, middle(self.values)
         centered = self.values - origin
-        if np.abs(centered).max() > _SAFE:
+        if np.abs(centered).max() > SAFE:
             return None
         slopes = np.zeros((k + 1, width), np.float32)
         slopes[:k] = -2 * centered
@@ -45,6 +47,14 @@ class Centers:
         relative, absolute = np.float32(8 * rounding + tag * 2.0**-21), np.float32(5 * rounding)
         return kernels.screening.Screen(origin, slopes, squares, np.int32(tag), relative, absolute)
 
+    @cached_property
+    def sieve(self) -> "kernels.sieve.Sieve":
+        """Only for centres that have a `screen`."""
+        assert self.screen is not None
+        padded, origin = coding.padded(self.values), coding.padded(self.screen.origin[None])[0]
+        rounding = np.float32((len(origin) + 32) * 2.0**-22)
+        return kernels.sieve.Sieve(origin, coding.codebook(padded, origin), padded, rounding)
+
 
 def scratch_for(tiles: Array, k: int) -> "kernels.screening.Scratch":
     """Room for screening these tiles."""
@@ -53,62 +63,76 @@ def scratch_for(tiles: Array, k: int) -> "kernels.screening.Scratch":
     return kernels.screening.Scratch(
         tile=empty_tiles(lanes, width, np.float32)[0],
         estimates=empty_tiles(lanes, k + 1, np.float32)[0],
-        listed=np.arange(k + 1, dtype=np.uint32),
-        flags=np.ones(k, bool),
         upcoming=ahead + np.arange(width, dtype=np.uint64) * tiles.strides[1],
         stride=width * lanes,
     )
 
 
-def bounds_for(n_tiles: int, k: int) -> "kernels.bounds.Bounds":
-    """Room for bounds, which take 4 bytes for each row and centre. With no tiles, none are kept."""
-    lower = empty_tiles(n_tiles * kernels.vector.LANES, k, np.float32)
-    upper = np.empty((n_tiles, kernels.vector.LANES), np.float32)
-    return kernels.bounds.Bounds(upper, lower, *np.zeros((2, k), np.float32))
+def _room_for(tiles: Array, k: int) -> "kernels.sieve.Room":
+    (_, width, lanes), products = tiles.shape, coding.room_for_products(k)
+    return kernels.sieve.Room(
+        rows=coding.blank_rows(lanes, width, tiles.dtype),
+        lanes=np.empty(lanes, np.intp),
+        codes=coding.empty_codes(lanes, width),
+        products=products,
+        at_least=np.empty(products.shape[1:], np.float32),
+        listed=np.empty(products[0].size, np.uint32),
+    )
 
 
-def _screening_pays(block: Block, k: int) -> bool:
-    return k > 1 and block.tiles.size * k >= SCREEN_FROM
+def sieve_pays(k: int, width: int) -> bool:
+    """Whether byte codes are the fastest way to many rows' labels."""
+    enough = (
+        kernels.vector.LANES <= width <= coding.MOST_COLUMNS
+        and (k + _PASSING) * width >= SIEVE_FROM
+    )
+    return enough and kernels.quads.FASTER_THAN_FLOATS
+
+
+def _is_plain(block: Block, centers: Centers) -> bool:
+    k = len(centers.values)
+    return k == 1 or block.tiles.size * k < SCREEN_FROM or centers.screen is None
 
 
 class Pruner:
     """The assign step for one block, with what it keeps from pass to pass."""
 
     def __init__(self, block: Block, k: int) -> None:
-        n_tiles, width, _ = block.tiles.shape
         self._previous: Array | None = None
-        self._screened = _screening_pays(block, k)
-        if self._screened:
-            bounded = block.lasting and width >= BOUNDS_FROM and 4 < k <= 2 * width
-            self._room = scratch_for(block.tiles, k), bounds_for(n_tiles * bounded, k)
+        self._sifted = sieve_pays(k, block.tiles.shape[1])
+        self._leads = np.zeros((len(block.tiles) * self._sifted, block.lanes), np.float32)
 
     def assign(self, block: Block, centers: Centers, labels: Array, totals: Array) -> None:
-        arguments = block.tiles, block.weights, centers.values, labels, totals
-        self._screened = self._screened and centers.screen is not None
-        if self._screened and centers.screen:
-            self._note_moves(centers.values)
-            kernels.screening.assign(
-                *arguments, centers.screen, *self._room, self._previous is None
-            )
-            self._previous = centers.values
-        else:
+        arguments, k = (
+            (block.tiles, block.weights, centers.values, labels, totals),
+            len(centers.values),
+        )
+        if _is_plain(block, centers):
             kernels.lloyd.assign(*arguments)
+            self._leads.fill(0)
+        elif self._sifted:
+            memory = self._leads, self._drift(centers.values)
+            kernels.sieve.assign(*arguments, memory, centers.sieve, _room_for(block.tiles, k))
+        elif centers.screen:
+            scratch = scratch_for(block.tiles, k)
+            kernels.screening.assign(*arguments, centers.screen, scratch, self._previous is None)
+        self._previous = centers.values
 
-    def _note_moves(self, centers: Array) -> None:
-        upper, _, drift, travelled = self._room[1]
-        if self._previous is not None and len(upper):
-            moves = np.subtract(centers, self._previous, dtype=float)
-            drift[:] = np.sqrt(np.einsum("cj,cj->c", moves, moves)) * (1 + kernels.bounds.LOOSE)
-            np.nextafter(travelled + drift, np.inf, out=travelled, where=drift > 0)
+    def _drift(self, centers: Array) -> Array:
+        """How far each centre has moved since the last pass, plus the most that another has."""
+        if self._previous is None:
+            return np.zeros(len(centers))
+        gaps = np.subtract(centers, self._previous, dtype=float)
+        moves = np.sqrt(np.einsum("cj,cj->c", gaps, gaps))
+        second, first = np.sort(moves)[-2:]
+        drift: Array = moves + np.where(moves == first, second, first)
+        return drift
 
 
 def nearest(block: Block, centers: Centers) -> Array:
     """Each row's nearest centre."""
-    k = len(centers.values)
-    if not _screening_pays(block, k) or centers.screen is None:
+    if _is_plain(block, centers):
         return block.label(centers.values)[0]
-    labels, room = block.per_row(np.int32), (scratch_for(block.tiles, k), bounds_for(0, k))
-    kernels.screening.assign(
-        block.tiles, NOTHING, centers.values, labels, NOTHING, centers.screen, *room, True
-    )
+    labels = block.per_row(np.int32)
+    Pruner(block, len(centers.values)).assign(block, centers, labels, NOTHING)
     return labels

@@ -26,6 +26,8 @@ from polars_kmeans._methods import batch
 from polars_kmeans._methods.settings import Settings
 
 _SKETCH_SIZE = 2**15
+_SKETCH_STRIDE = 8  # so few of its places give its medians well enough
+_PILOT = 1024  # rows, from which a rough clustering is made
 _NO_KEY = np.iinfo(np.uint64).max
 
 
@@ -48,9 +50,9 @@ def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Samp
     repetitive = False
     if n_rows > size:
         salt = settings.salt(f"sample {size}")
-        survey = rows.fold(partial(_survey, salt, max(1024, 4 * k)), _merge_surveys)
+        survey = survey_of(rows, salt, max(_PILOT, 4 * k))
         if survey.n_distinct > 1.25 * size + 64:
-            chances = _chances(survey, size, k, settings)
+            chances = survey.chances(size, rough_centers(survey.pilot, k, settings))
             drawn = joined(rows.fold(partial(_draw, salt, chances), _merge_points))
             return Sample(distinct(drawn, ROUNDING), False, survey.n_distinct)
         repetitive = n_rows > 1.5 * survey.n_distinct
@@ -69,15 +71,46 @@ def _merge_points(lists: list[list[Points]]) -> list[Points]:
     return [distinct(joined(parts))] if sum(sizes) > 2 * sizes[0] + MOST_VALUES else parts
 
 
-class _Survey(NamedTuple):
+@dataclass(frozen=True)
+class Survey:
+    """What a first pass learns."""
+
     sketch: Array  # weight by hash
     keys: Array  # the least key in each slot
-    pilot: Array  # and its row: together a uniform sample of the distinct rows
+    rows: Array  # and its row: together a uniform sample of the distinct rows
 
     @property
     def n_distinct(self) -> float:
         """The least of m uniform keys is about 1 / m."""
         return float(len(self.keys) * (self.keys != _NO_KEY).sum() / (self.keys / _NO_KEY).sum())
+
+    @cached_property
+    def appeal(self) -> Array:
+        """By hash, a row's weight with its copies. Only what stands out from the blur counts."""
+        some = self.sketch[::_SKETCH_STRIDE]
+        usual = np.median(some)
+        blur = 4 * np.median(np.abs(some - usual)) or usual
+        return np.maximum(self.sketch - usual, blur) if usual else self.sketch
+
+    @cached_property
+    def pilot(self) -> Block:
+        found = self.keys != _NO_KEY
+        return Block.of(self.rows[found], self.appeal[self.keys[found] % _SKETCH_SIZE])
+
+    def chances(self, size: int, centers: Array) -> "Chances":
+        """For a sample of about `size` rows, which favours those far from all these centres."""
+        if size >= self.n_distinct:
+            return Chances(np.ones(1), 1.0, centers[:0])
+        weights = self.pilot.weights.ravel()[: self.pilot.n_rows]
+        distances = self.pilot.label(centers)[1].ravel()[: len(weights)].astype(float)
+        typical = typical_distance(distances, weights)
+        rate = rate_for(weights * (typical + distances), size / self.n_distinct)
+        return Chances(self.appeal * rate, typical, centers)
+
+
+def survey_of(rows: Rows, salt: np.uint64, pilot_size: int) -> Survey:
+    """Make the first pass."""
+    return rows.fold(partial(_survey, salt, pilot_size), _merge_surveys)
 
 
 def _hashed(block: Block, salt: np.uint64) -> tuple[Array, Array, "kernels.keys.Hashing"]:
@@ -85,45 +118,35 @@ def _hashed(block: Block, salt: np.uint64) -> tuple[Array, Array, "kernels.keys.
     return block.tiles, block.weights, kernels.keys.Hashing(along, salt, room, room.view(np.uint64))
 
 
-def _survey(salt: np.uint64, n_slots: int, block: Block) -> _Survey:
+def _survey(salt: np.uint64, n_slots: int, block: Block) -> Survey:
     keys = np.full(1 << (n_slots - 1).bit_length(), _NO_KEY, np.uint64)
     sketch, rows = np.zeros(_SKETCH_SIZE), np.zeros(len(keys), np.intp)
     kernels.keys.survey(*_hashed(block, salt), sketch, keys, rows)
     pilot = np.zeros((len(keys), block.tiles.shape[1]), block.tiles.dtype)
     pilot[keys != _NO_KEY] = block.take(rows[keys != _NO_KEY])
-    return _Survey(sketch, keys, pilot)
+    return Survey(sketch, keys, pilot)
 
 
-def _merge_surveys(surveys: list[_Survey]) -> _Survey:
-    sketch, keys, pilot = (array.copy() for array in surveys[0])
+def _merge_surveys(surveys: list[Survey]) -> Survey:
+    sketch, keys, pilot = map(np.copy, (surveys[0].sketch, surveys[0].keys, surveys[0].rows))
     for other in surveys[1:]:
         sketch += other.sketch
         lower = other.keys < keys
-        keys[lower], pilot[lower] = other.keys[lower], other.pilot[lower]
-    return _Survey(sketch, keys, pilot)
+        keys[lower], pilot[lower] = other.keys[lower], other.rows[lower]
+    return Survey(sketch, keys, pilot)
 
 
-class _Chances(NamedTuple):
+class Chances(NamedTuple):
     """A row's chance is `appeal[its hash] * (typical + its squared distance to the centres)`."""
 
     appeal: Array
     typical: float
     centers: Array
 
-
-def _chances(survey: _Survey, size: int, k: int, settings: Settings) -> _Chances:
-    found = survey.keys != _NO_KEY
-    usual = np.median(survey.sketch)
-    noise = np.median(np.abs(survey.sketch - usual))
-    # Rows that share a hash blur the sketch. Only what stands out from the blur is one row's own.
-    appeal = np.maximum(survey.sketch - usual, 4 * noise or usual) if usual else survey.sketch
-    weights = appeal[survey.keys[found] % _SKETCH_SIZE]
-    pilot = Block.of(survey.pilot[found], weights)
-    centers = rough_centers(pilot, k, settings)
-    distances = pilot.label(centers)[1].ravel()[: len(weights)].astype(float)
-    typical = typical_distance(distances, weights)
-    rate = rate_for(weights * (typical + distances), size / survey.n_distinct)
-    return _Chances(appeal * rate, typical, centers)
+    @property
+    def certain(self) -> bool:
+        """Whether every row is drawn."""
+        return not len(self.centers)
 
 
 def rough_centers(pilot: Block, k: int, settings: Settings) -> Array:
@@ -150,8 +173,14 @@ def rate_for(masses: Array, share: float) -> float:
     return float(rate)
 
 
-def _draw(salt: np.uint64, chances: _Chances, block: Block) -> list[Points]:
-    rows, odds = np.empty(block.weights.size, np.intp), np.empty(block.weights.size)
-    count = kernels.keys.draw(*_hashed(block, salt), chances, rows, odds)
-    weights = block.weights.ravel()[rows[:count]] / odds[:count]
-    return [points_of(Block.of(block.take(rows[:count]), weights))]
+def lucky_rows(salt: np.uint64, chances: Chances, block: Block) -> tuple[Array, Array, Array]:
+    """The rows drawn, their new weights, and for each a uniform number that follows its values."""
+    rows, found = np.empty(block.weights.size, np.intp), np.empty((2, block.weights.size))
+    count = kernels.keys.draw(*_hashed(block, salt), chances, rows, found)
+    odds, luck = found[:, :count]
+    return rows[:count], block.weights.ravel()[rows[:count]] / odds, luck / odds
+
+
+def _draw(salt: np.uint64, chances: Chances, block: Block) -> list[Points]:
+    rows, weights, _ = lucky_rows(salt, chances, block)
+    return [points_of(Block.of(block.take(rows), weights))]

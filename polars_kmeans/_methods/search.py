@@ -37,7 +37,7 @@ def search(sample: Sample, k: int, given: Array | None, settings: Settings) -> l
     """Search several small samples, and let their results compete on the large one."""
     width, found = sample.points.values.shape[1], []
     size = budget.thinned_rows(k, width)
-    plan = budget.sampled(k, size, width, settings)
+    plan = budget.sampled(k, width, settings)
     ks = np.full(len(plan.starts), k)
     for round_ in range(budget.rounds(sample.n_distinct)):
         reseeded = replace(settings, seed=settings.seed + (round_ << 64))

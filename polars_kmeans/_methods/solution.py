@@ -13,13 +13,14 @@ from polars_kmeans.errors import ClusterError
 
 @dataclass(frozen=True)
 class Start:
-    """Centres to polish. If the search saw all rows it has set `converged`, and they are final."""
+    """Centres to polish. If the search has set `converged`, they are final."""
 
     centers: Array
     n_iter: int = 0
     converged: bool | None = None
     sample_size: int | None = None
     wcss: float = 0.0  # on the sample
+    tol: float | None = None  # for the polish, if it is not to be the usual one
 
 
 @dataclass(frozen=True)

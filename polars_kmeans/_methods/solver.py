@@ -15,6 +15,7 @@ from polars_kmeans._methods.sample import Sample, draw
 from polars_kmeans._methods.search import SAMPLE_TOL, on_all_rows, search, seeds
 from polars_kmeans._methods.settings import Method, Settings
 from polars_kmeans._methods.solution import Solution, Start, best_of, too_few_rows
+from polars_kmeans._methods.wide.search import search_wide
 
 Algorithm = Literal["auto", "lloyd", "hartigan"]
 
@@ -79,15 +80,21 @@ class Solver:
         settings, method = self.settings, self.settings.method
         if given is not None and not method.hartigan:
             return [Start(given)]  # Lloyd's steps from there need no sample
+        wide = not method.textbook and budget.is_wide(self.n_rows, self.width, k)
+        start = search_wide(self.rows, k, given, settings) if wide else None
+        starts = [start] if start else self._on_sample(k, given)
+        if given is not None and settings.refit:
+            return [refit(self.sample(k), given, starts[0], settings)]
+        return starts
+
+    def _on_sample(self, k: int, given: Array | None) -> list[Start]:
         if len(sample := self.sample(k)) < k:
             raise too_few_rows(k, len(sample))
         small = sample.complete and len(sample) <= budget.whole_rows(k)
         if small and len(sample) == k and given is None:
             return [Start(sample.points.values, 1, True)]
-        starts = (on_all_rows if small else method.starts)(sample, k, given, settings)
-        if given is not None and settings.refit:
-            return [refit(sample, given, starts[0], settings)]
-        return starts
+        find = on_all_rows if small else self.settings.method.starts
+        return find(sample, k, given, self.settings)
 
     def _polish(self, contests: list[list[Start]], keep_labels: bool = False) -> list[Solution]:
         runs = [self._finish(start, keep_labels) for starts in contests for start in starts]
@@ -97,12 +104,16 @@ class Solver:
     def _finish(self, start: Start, keep_labels: bool) -> Passes[Solution]:
         final = start.converged is not None
         settings = replace(self.settings, max_iter=0) if final else self.settings
-        solution = yield from lloyd(start.centers, settings, self._tol(), keep_labels, start.wcss)
+        solution = yield from lloyd(
+            start.centers, settings, self._tol(start), keep_labels, start.wcss
+        )
         if final:
             solution = replace(solution, n_iter=start.n_iter, converged=bool(start.converged))
         return replace(solution, sample_size=start.sample_size or 0)
 
-    def _tol(self) -> float:
+    def _tol(self, start: Start) -> float:
+        if self.settings.tol is None and start.tol:
+            return max(start.tol, _STREAMING_TOL * self.streaming)
         if self.settings.tol is not None or self.n_rows <= budget.LARGE_SAMPLE:
             return self.settings.tol or _NEARLY_ZERO * self.streaming
         searched = not self.settings.method.textbook

@@ -10,14 +10,21 @@ import polars_kmeans as pk
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._methods import assignment, pruning
 
-SHAPES = [(1, 1, 1), (33, 1, 2), (257, 3, 5), (1001, 7, 12), (500, 53, 19)]
+SHAPES = [(1, 1, 1), (33, 1, 2), (257, 3, 5), (1001, 7, 12), (500, 53, 19), (300, 131, 70)]
+STEPS = ["plain", "screened", "sifted"]
+
+
+def force(monkeypatch, step):
+    """Make every pass use one assign step, whether or not it pays."""
+    monkeypatch.setattr(pruning, "SCREEN_FROM", np.inf if step == "plain" else 0)
+    monkeypatch.setattr(pruning, "sieve_pays", lambda k, width: step == "sifted")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
-@pytest.mark.parametrize("screen_from", [0, np.inf])
-def test_the_pass_equals_numpy(monkeypatch, screen_from, n, d, k, dtype):
-    monkeypatch.setattr(pruning, "SCREEN_FROM", screen_from)
+@pytest.mark.parametrize("step", STEPS)
+def test_the_pass_equals_numpy(monkeypatch, step, n, d, k, dtype):
+    force(monkeypatch, step)
     rng = np.random.default_rng(n)
     values, weights = blobs(n, d, k).astype(dtype), rng.integers(0, 4, n).astype(float)
     block = Block.of(values, weights)
@@ -48,9 +55,8 @@ def test_pruning_changes_no_label(monkeypatch, kind, dtype):
         "huge": values * extreme,
     }[kind]
     frame, found = table(values.astype(dtype)), []
-    for screen_from, bounds_from in ((np.inf, np.inf), (0, np.inf), (0, 0)):
-        monkeypatch.setattr(pruning, "SCREEN_FROM", screen_from)
-        monkeypatch.setattr(pruning, "BOUNDS_FROM", bounds_from)
+    for step in STEPS:
+        force(monkeypatch, step)
         options = {"init": frame[10:33], "algorithm": "lloyd", "scale": "none", "distance": True}
         found.append(frame.cluster.kmeans(**options))
     assert found[0].equals(found[1])

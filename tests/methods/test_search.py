@@ -89,7 +89,7 @@ def test_a_small_far_group_survives_the_sample(apart):
 def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives():
     values = blobs(100_000, 3, 5)
     centers, appeal, typical = values[:7].copy(), 0.01, 2.0
-    odds = sample._Chances(np.full(8, appeal), typical, centers)
+    odds = sample.Chances(np.full(8, appeal), typical, centers)
     (drawn,) = sample._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
 
     def chances(rows):
