@@ -1,4 +1,9 @@
-"""Each promise of docs/reference.md, over random frames and options."""
+"""Each promise of docs/reference.md, over random frames and options.
+
+`refusal` says beforehand, from NumPy alone, which calls must fail. All others must succeed.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,35 +34,110 @@ MAKERS = {
 }
 
 
+FEWEST_FEATURES = {"euclidean": 1, "cosine": 2, "correlation": 3}
+NO_ROWS = "all null|No row|Every weight is 0"
+
+
+class Problem(NamedTuple):
+    frame: pl.DataFrame
+    names: list[str]
+    options: dict
+
+
 @st.composite
 def problems(draw):
-    rng, n = (
-        np.random.default_rng(draw(st.integers(0, 999))),
-        draw(st.sampled_from([1, 2, 9, 17, 70, 400, 5000])),
-    )
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    n = draw(st.sampled_from([70, 400, 17, 5000, 9, 2, 1]))
     names = draw(st.lists(st.sampled_from([*MAKERS]), min_size=1, max_size=4, unique=True))
     frame = pl.DataFrame({name: MAKERS[name](rng, n) for name in names})
     frame = frame.with_columns(w=rng.choice([0, 1, 2, 0.3], n), g=rng.integers(3, size=n))
     if draw(st.booleans()):
         frame = frame.with_columns(pl.when(pl.Series(rng.random(n) < 0.9)).then(names[0]))
     options = {
-        "k": draw(st.sampled_from([1, 2, 3, 5, 14])),
+        "k": draw(st.sampled_from([3, 2, 1, 5, 14])),
         "scale": draw(st.sampled_from(["none", "zscore", "minmax", "robust"])),
         "metric": draw(st.sampled_from(["euclidean", "euclidean", "cosine", "correlation"])),
         "algorithm": draw(st.sampled_from(["auto", "auto", "lloyd", "hartigan"])),
         "init": draw(st.sampled_from(["k-means++", "random", "random-partition"])),
         "weights": draw(st.sampled_from([None, "w"])),
+        "missing": "keep",
         "seed": draw(st.integers(0, 3)),
     }
-    return frame, names, options
+    if options["metric"] != "euclidean":
+        # Directions would depend on weighted quartiles, which `scaled` does not know, and beside
+        # billions, on rounding.
+        if options["scale"] == "robust":
+            options["weights"] = None
+        if options["scale"] == "none" and {"offset", "day"} & {*names}:
+            options["scale"] = "zscore"
+    return Problem(frame, names, options)
 
 
-def attempt(verb, *columns, **options):
-    """The result, or None for a refusal. Any other exception breaks the promise of clear errors."""
-    try:
+def encoded(series, whole):
+    """The numbers of a column. A category has the levels that it has in the `whole` frame."""
+    if series.dtype == pl.String:
+        return series.to_numpy()[:, None] == whole[series.name].drop_nulls().unique().to_numpy()
+    values = series.to_physical().to_numpy().astype(bool if series.dtype == pl.Boolean else float)
+    return values if values.ndim == 2 else values[:, None]
+
+
+def scaled(values, weights, method):
+    if method == "none" or values.dtype == bool:
+        return values
+    if method == "minmax":
+        shift, spread = values.min(axis=0), np.ptp(values, axis=0)
+    else:
+        shift = np.average(values, axis=0, weights=weights)
+        squares = weights @ (values - shift) ** 2
+        spread = np.sqrt(squares / max(weights.sum() - weights.min(), 1e-9))
+    if method == "robust":
+        low, shift, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
+        spread = np.where(high > low, high - low, spread)
+    return np.where(np.ptp(values, axis=0) > 0, (values - shift) / np.maximum(spread, 1e-99), 0)
+
+
+def n_distinct(frame, names, options):
+    """How many different points the rows that can move a centre make in the fitted space."""
+    rows = frame.drop_nulls(names).filter(pl.col("w") > 0 if options["weights"] else True)
+    if rows.is_empty() or options["metric"] == "euclidean":
+        return rows.select(names).unique().height
+    weights = rows["w"].to_numpy() if options["weights"] else np.ones(rows.height)
+    parts = [scaled(encoded(rows[name], frame), weights, options["scale"]) for name in names]
+    return n_directions(np.hstack(parts).astype(float), options["metric"])
+
+
+def n_directions(points, metric):
+    if metric == "correlation":
+        points = points - points.mean(axis=1, keepdims=True)
+    lengths = np.linalg.norm(points, axis=1)
+    directions = points[lengths > 1e-9] / lengths[lengths > 1e-9, None]
+    return len(np.unique(directions.round(9), axis=0))
+
+
+def refusal(frame, names, options, k, by=None):
+    """What the error must say, or None if the call must succeed."""
+    if any(frame[name].null_count() == frame.height for name in names):
+        return f"{NO_ROWS}|needs at least"
+    narrow = (
+        sum(encoded(frame[name], frame).shape[1] for name in names)
+        < FEWEST_FEATURES[options["metric"]]
+    )
+    if n_distinct(frame, names, {**options, "metric": "euclidean"}) == 0:
+        return NO_ROWS + "|needs at least" * narrow
+    if narrow:
+        return "needs at least . features"
+    if by is None and n_distinct(frame, names, options) < k:
+        return "distinct"
+    return None
+
+
+def outcome(message, verb, *columns, **options):
+    """The result of a call that must succeed, or None for one that must fail with `message`."""
+    if message is None:
         return verb(*columns, **options)
-    except pk.ClusterError:
-        return None
+    with pytest.raises(pk.ClusterError, match=message):
+        verb(*columns, **options)
+    return None
 
 
 @quickly
@@ -66,20 +146,23 @@ def test_rows_stay_and_their_order_does_not_matter(problem, by):
     frame, names, options = problem
     before = pl.DataFrame(frame.to_dict(as_series=False), frame.schema)
     other, restore = shuffled(frame)
-    labelled = attempt(frame.cluster.kmeans, names, by=by, **options)
-    again = attempt(lambda: other.lazy().cluster.kmeans(names, by=by, **options).collect()[restore])
+    message = refusal(*problem, options["k"], by)
+    labelled = outcome(message, frame.cluster.kmeans, names, by=by, **options)
+    again = outcome(message, lambda: other.lazy().cluster.kmeans(names, by=by, **options).collect())
     assert_frame_equal(frame, before, check_exact=True)
-    assert (labelled is None) == (again is None)
-    if labelled is not None:
+    if message is None:
         assert_frame_equal(labelled.drop("cluster"), frame, check_exact=True)
-        assert_frame_equal(again, labelled, check_exact=True)
+        assert_frame_equal(again[restore], labelled, check_exact=True)
+        for group in labelled.partition_by(by) if by else [labelled]:
+            k = min(options["k"], n_distinct(group, names, options))
+            assert set(group["cluster"].drop_nulls()) == set(range(k))
 
 
 @quickly
 @given(problems())
 def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, problem):
     frame, names, options = problem
-    if (model := attempt(frame.cluster.fit, names, **options)) is None:
+    if not (model := outcome(refusal(*problem, options["k"]), frame.cluster.fit, names, **options)):
         return
     model.save(path := tmp_path_factory.getbasetemp() / "model.json")
     labelled = frame.cluster.predict(pk.KMeansModel.load(path), distance=True)
@@ -107,14 +190,24 @@ def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, proble
 def test_scores_are_in_range_or_refused(problem):
     frame, names, options = problem
     frame, k = frame.head(400), options.pop("k")
-    if choice := attempt(frame.cluster.choose_k, names, k_max=4, n_refs=3, **options):
-        assert 1 <= choice.k <= choice.table.height
+    if choice := outcome(
+        refusal(frame, names, options, 2),
+        frame.cluster.choose_k,
+        names,
+        k_max=4,
+        n_refs=3,
+        **options,
+    ):
+        assert 1 <= choice.k <= choice.table.height == min(4, n_distinct(frame, names, options))
         assert choice.table.select(pl.all().is_finite().all()).row(0) == (True,) * 7
         assert choice.table["wcss"].is_sorted(descending=True)
         widths = frame.cluster.predict(choice.model()).cluster.silhouette(model=choice.model())
         assert widths["silhouette"].is_between(-1, 1).all()
-    stable = attempt(frame.cluster.stability, names, k=k, n_resamples=3, **options)
-    assert stable is None or stable["jaccard"].is_between(0, 1).all()
+    message = refusal(frame, names, options, k)
+    stable = outcome(message, frame.cluster.stability, names, k=k, n_resamples=3, **options)
+    if message is None:
+        assert stable.height == k
+        assert stable["jaccard"].is_between(0, 1).all()
 
 
 @quickly
@@ -122,7 +215,11 @@ def test_scores_are_in_range_or_refused(problem):
 def test_scaling_ignores_order_to_the_last_bit(problem, method, by):
     frame, names, _ = problem
     other, restore = shuffled(frame)
-    if (scaled := attempt(frame.cluster.scale, names, method=method, by=by)) is not None:
+    numbers = [name for name in names if name not in ("flag", "word")]
+    empty = any(frame[name].null_count() == frame.height for name in numbers)
+    message = "nothing to scale" if not numbers else "all null" if empty else None
+    result = outcome(message, frame.cluster.scale, names, method=method, by=by)
+    if message is None:
         again = other.lazy().cluster.scale(names, method=method, by=by).collect()[restore]
-        assert_frame_equal(again, scaled, check_exact=True)
-        assert scaled.null_count().equals(frame.null_count())
+        assert_frame_equal(again, result, check_exact=True)
+        assert result.null_count().equals(frame.null_count())
