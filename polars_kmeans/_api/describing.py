@@ -16,6 +16,7 @@ from polars_kmeans._data.progress import shown
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criterion, chooser
 from polars_kmeans._evaluate.confusion import Confusion, confusion
 from polars_kmeans._evaluate.distances import distances_of
+from polars_kmeans._evaluate.examples import examples
 from polars_kmeans._evaluate.gap import Rule
 from polars_kmeans._evaluate.labelled import Labelled
 from polars_kmeans._evaluate.profile import profile
@@ -197,14 +198,28 @@ class DescribingVerbs(Verbs[Frame]):
         return profile(Labelled(self._frame.lazy(), label, by, weights).read(columns))
 
     @verb
+    def examples(self, model: KMeansModel, n: int = 3, *, name: str = "cluster") -> Frame:
+        """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"name": [*"abcde"], "x": [0, 1, 3, 10, 11]})
+        >>> frame.cluster.examples(frame.head(4).cluster.fit(k=2), n=1)["name"].to_list()
+        ['b', 'd']
+        """
+        return examples(self._frame, model, n, name)
+
+    @verb
     def report(
         self,
         *columns: IntoColumns,
         k: int | Literal["auto"] = "auto",
+        model: KMeansModel | None = None,
+        label: str | None = None,
         truth: str | None = None,
         k_max: int = 10,
         methods: Criterion | Sequence[Criterion] | None = None,
-        n_refs: int = 100,
+        n_refs: int | None = None,
         gap_rule: Rule = "globalSEmax",
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
@@ -225,6 +240,11 @@ class DescribingVerbs(Verbs[Frame]):
 
         Parameters
         ----------
+        model
+            Report on this model's clusters of the rows, with no new fit.
+        label
+            Report on the clusters in this column, from any source. The columns and their
+            preparation then only say where to measure them.
         truth
             A column of known classes to compare with.
         k, k_max, ...

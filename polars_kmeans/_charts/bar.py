@@ -9,13 +9,15 @@ from polars_kmeans._charts.layout import (
     MOST_PANELS,
     PAGE_WIDTH,
     PANEL_HEIGHT,
+    TILE_AXIS,
     Chart,
     arrange,
     first_panels,
     panel_width,
+    tile,
 )
 from polars_kmeans._charts.palette import Palette, named
-from polars_kmeans._charts.text import heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.text import heading, level_axis, number_tip, plain, plain_column, tip
 from polars_kmeans._evaluate.codes import Coded, as_categories
 from polars_kmeans._evaluate.labelled import Group
 
@@ -43,6 +45,14 @@ def bar_chart(group: Group, budget: int = MARKS) -> Chart:
     return arrange(panels, width, heading(f"{subject} by {group.label}", *notes))
 
 
+def bar_tile(group: Group) -> Chart:
+    """The shares in the group's one column, for a page's grid, which has the legend."""
+    (values,), palette = group.columns, Palette.of(group.labels.levels, group.label)
+    width = panel_width(len(palette.present))
+    panel = _panel(_shares(values, group.labels), values.name, palette, width, in_grid=True)
+    return tile(panel, values.name, "Share of the cluster's rows.")
+
+
 def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
     """The `rows` of each `cluster` at each `level`, and their `share` of the cluster."""
     coded = Coded.of(as_categories(values, "columns"))
@@ -61,12 +71,14 @@ def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
     )
 
 
-def _panel(shares: pl.DataFrame, name: str, palette: Palette, width: int) -> alt.Chart:
+def _panel(
+    shares: pl.DataFrame, name: str, palette: Palette, width: int, in_grid: bool = False
+) -> alt.Chart:
     table = plain_column(named(shares), "level")
     levels = table["level"].unique(maintain_order=True).to_list()
-    fits = 6 * max(map(len, levels)) * len(levels) < width
-    across = alt.Axis(title=plain(name), labelAngle=0 if fits else -35, ticks=False, labelPadding=6)
-    up = alt.Axis(title="Share of the cluster's rows", format="%", tickCount=5, gridOpacity=0.5)
+    across = level_axis(levels, width, title=None if in_grid else plain(name), labelLimit=110)
+    style = TILE_AXIS if in_grid else {"title": "Share of the cluster's rows"}
+    up = alt.Axis(format="%", tickCount=5, gridOpacity=0.5, **style)
     tips = [
         tip("level", name),
         number_tip("rows", "rows", ","),
@@ -79,7 +91,7 @@ def _panel(shares: pl.DataFrame, name: str, palette: Palette, width: int) -> alt
             alt.X("level:N", scale=alt.Scale(domain=levels), axis=across),
             alt.XOffset("cluster:N", scale=alt.Scale(domain=palette.present)),
             alt.Y("share:Q", axis=up),
-            palette.color(),
+            palette.color(legend=not in_grid),
             tooltip=[palette.tip(), *tips],
         )
     )

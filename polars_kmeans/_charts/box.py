@@ -1,5 +1,6 @@
 """Box plots of the clusters side by side, a panel for each column."""
 
+from functools import partial
 from typing import Any
 
 import altair as alt
@@ -10,19 +11,23 @@ from polars_kmeans._charts.layout import (
     MARKS,
     MOST_PANELS,
     PANEL_HEIGHT,
+    TILE_AXIS,
     Chart,
-    Measure,
     arrange,
     first_panels,
     panel_width,
+    tile,
 )
+from polars_kmeans._charts.measure import Measure, far_note
 from polars_kmeans._charts.palette import INK, Palette, named
 from polars_kmeans._charts.text import heading, number_tip
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._evaluate.ranked import Ranked, ranked_by_cluster
-from polars_kmeans._evaluate.variables import Variable, variables
+from polars_kmeans._evaluate.tails import Tails
+from polars_kmeans._evaluate.variables import Variable
+from polars_kmeans._evaluate.wrapping import unwrapped
 
 _WHISKER = 1.5  # Tukey's reach, in interquartile ranges
 _OUTLIERS = 2, 100  # the fewest and the most that are drawn on each side of a box
@@ -37,28 +42,34 @@ _STATISTICS = {
 
 def box_chart(group: Group, budget: int = MARKS) -> Chart:
     """Tukey's boxes from all rows, with about `budget` outliers."""
-    shown, cut = first_panels(variables(group.columns), MOST_PANELS)
-    most = int(np.clip(budget // (2 * len(shown) * len(group.labels.levels)), *_OUTLIERS))
-    tables = [_boxes(variable, group.labels, most) for variable in shown]
-    thinned = any(table["thinned"].any() for table in tables)
+    shown, cut = first_panels(unwrapped(group), MOST_PANELS)
+    each = [_boxes(variable, group.labels, budget // len(shown)) for variable in shown]
+    thinned = any(boxes["thinned"].any() for boxes, _ in each)
     note = "Boxes use all rows. Outliers are sampled, keeping the extremes." if thinned else None
+    notes = cut, note, far_note(*(measure.tails for _, measure in each))
     palette = Palette.of(group.labels.levels, group.label)
-    width = panel_width(len(palette.present))
-    panels = [
-        _panel(named(boxes), Measure.of(variable), palette, width)
-        for variable, boxes in zip(shown, tables, strict=True)
-    ]
+    panels = [_panel(boxes, measure, palette, {}) for boxes, measure in each]
     subject = shown[0].title if len(shown) == 1 else "Distributions"
-    title = heading(f"{subject} by {group.label}", cut, note, width=48 if len(shown) == 1 else 80)
-    return arrange(panels, width, title)
+    title = heading(f"{subject} by {group.label}", *notes, width=48 if len(shown) == 1 else 80)
+    return arrange(panels, panel_width(len(palette.present)), title)
 
 
-def _boxes(variable: Variable, labels: Coded, most: int) -> pl.DataFrame:
+def box_tile(group: Group, budget: int) -> Chart:
+    """The boxes of the group's one column, for a page's grid."""
+    boxes, measure = _boxes(unwrapped(group)[0], group.labels, budget)
+    panel = _panel(boxes, measure, Palette.of(group.labels.levels, group.label), TILE_AXIS)
+    scale = "Log scale." * bool(measure.tails.knee)
+    return tile(panel, measure.title, scale, far_note(measure.tails))
+
+
+def _boxes(variable: Variable, labels: Coded, budget: int) -> tuple[pl.DataFrame, Measure]:
     clusters = ranked_by_cluster(variable, labels)
-    return pl.DataFrame(
+    most = int(np.clip(budget // (2 * len(labels.levels)), *_OUTLIERS))
+    boxes = pl.DataFrame(
         [{"cluster": cluster, **_box(ranked, most)} for cluster, ranked in clusters.items()],
         schema_overrides={"cluster": labels.levels.dtype, "outliers": pl.List(pl.Float64)},
     )
+    return named(boxes), Measure.of(variable, Tails.of(variable, clusters.values()))
 
 
 def _box(ranked: Ranked, most: int) -> dict[str, Any]:
@@ -83,24 +94,25 @@ def _spaced(values: Array, count: int) -> Array:
     return values[np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(np.intp)]
 
 
-def _panel(boxes: pl.DataFrame, measure: Measure, palette: Palette, width: int) -> alt.LayerChart:
+def _panel(
+    boxes: pl.DataFrame, measure: Measure, palette: Palette, style: dict[str, Any]
+) -> alt.LayerChart:
+    width, y = panel_width(len(palette.present)), partial(measure.y, style=style)
     thickness = min(44, 0.66 * width / len(palette.present))
     color = palette.color(legend=False)
     tips = [measure._replace(title=title).tip(field) for field, title in _STATISTICS.items()]
-    base = alt.Chart(boxes).encode(palette.across())
+    base = alt.Chart(boxes).encode(palette.across(width))
     summary = base.encode(tooltip=[palette.tip(), number_tip("size", "rows", ","), *tips])
     outliers = base.transform_flatten(["outliers"]).mark_point(size=18, strokeWidth=1.2)
     layers = [
-        summary.mark_rule(color=INK).encode(measure.y("low"), y2="high"),
+        summary.mark_rule(color=INK).encode(y("low"), y2="high"),
         summary.mark_bar(size=thickness, stroke=INK, strokeWidth=0.7, orient="vertical").encode(
-            measure.y("q1"), color, y2="q3"
+            y("q1"), color, y2="q3"
         ),
         summary.mark_tick(
             size=thickness, thickness=2, color=INK, opacity=1, orient="horizontal"
-        ).encode(measure.y("median")),
+        ).encode(y("median")),
     ]
     if boxes["outliers"].list.len().sum():
-        layers.append(
-            outliers.encode(measure.y("outliers"), color, tooltip=[measure.tip("outliers")])
-        )
+        layers.append(outliers.encode(y("outliers"), color, tooltip=[measure.tip("outliers")]))
     return alt.LayerChart(layer=layers, width=width, height=PANEL_HEIGHT)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.layout import PANEL_HEIGHT, PANEL_WIDTH, Chart, Measure, arrange
+from polars_kmeans._charts.layout import PANEL_HEIGHT, PANEL_WIDTH, Chart, arrange
+from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import COLORS, GREY, INK
 from polars_kmeans._charts.text import heading, number_tip
 from polars_kmeans.errors import ClusterError, check_choice

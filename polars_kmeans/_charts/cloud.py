@@ -1,7 +1,8 @@
 """A group's rows as points in two or three dimensions, with their centres."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import altair as alt
@@ -9,33 +10,39 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.components import Components
-from polars_kmeans._charts.layout import Measure
+from polars_kmeans._charts.measure import Measure, far_note
 from polars_kmeans._charts.text import heading
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, columns_of
 from polars_kmeans._data.distinct import directions
 from polars_kmeans._data.memory import cut
 from polars_kmeans._data.sample import by_label
+from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.ranked import by_cluster
+from polars_kmeans._evaluate.tails import Tails
 from polars_kmeans._evaluate.variables import Variable, variables
+from polars_kmeans._evaluate.wrapping import unwrapped
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.encode import Numbers
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, NoRowsError
 
 _FIELDS = ("x", "y", "z")
 _MOST_DETAILS = 6  # columns in a tooltip
+_MOST_TAMED = 100  # columns: among more, no single one decides the components
 _GRID = 8  # bands of each axis, by which rows without labels are sampled
 
 
 @dataclass(frozen=True)
 class Cloud:
-    """The rows that can be placed. `fitted` holds a model's centres, one axis a row."""
+    """The rows that can be placed. `fitted` holds a model's centres."""
 
     rows: Group
     axes: list[Variable]
+    tails: list[Tails]
     n_rows: int  # with those that cannot be placed
     note: str | None = None
-    fitted: Array | None = None
+    fitted: pl.DataFrame | None = None
 
     @classmethod
     def of(cls, group: Group, dimensions: int, model: KMeansModel | None = None) -> Self:
@@ -45,24 +52,33 @@ class Cloud:
             return cls._in_fitted_space(group, dimensions, model)
         rows, axes = _finite(group)
         _check_dimensions([axis.name for axis in axes], dimensions)
+        tails = _tails(axes, rows.labels)
         if len(axes) > dimensions:
-            note = f"Principal components of {len(axes):,} z-scored columns."
-            _, axes = _principal([axis.values for axis in axes], dimensions, standardise=True)
-            return cls(rows, axes, n_rows, note)
+            _, components = _principal(axes, tails, dimensions, standardise=True)
+            note = _components_note(f"{len(axes):,} z-scored columns", tails)
+            return cls(rows, components, [Tails()] * dimensions, n_rows, note)
         if model and set(names) <= set(model.features) and _centers_are_places(model):
             centers = variables(map(model.centers.get_column, names))
-            return cls(rows, axes, n_rows, fitted=np.array([center.values for center in centers]))
-        return cls(rows, axes, n_rows)
+            fitted = _centers(model, map(_among, centers, axes))
+            return cls(rows, axes, tails, n_rows, fitted=fitted)
+        return cls(rows, axes, tails, n_rows)
 
     @classmethod
     def _in_fitted_space(cls, group: Group, dimensions: int, model: KMeansModel) -> Self:
         _check_dimensions(list(model._recipe.names), dimensions)
         columns, usable = _embedded(group, model)
-        rows = _keep(group, usable)
-        found, axes = _principal(list(columns), dimensions, standardise=False)
-        note = f"Principal components of the model's {len(columns):,} features."
-        fitted = found.project(list(model._centers.T)) if _centers_are_places(model) else None
-        return cls(rows, axes, len(usable), note, fitted)
+        rows, axes = _keep(group, usable), [Variable("", values) for values in columns]
+        tails = _tails(axes, rows.labels, may_log=False)
+        found, axes = _principal(axes, tails, dimensions, standardise=False)
+        note = _components_note(f"the model's {len(columns):,} features", tails)
+        centers = found.project(list(model._centers.T))
+        fitted = _centers(model, centers) if _centers_are_places(model) else None
+        return cls(rows, axes, [Tails()] * dimensions, len(usable), note, fitted)
+
+    @cached_property
+    def positions(self) -> list[Array]:
+        """The rows on the axes' scales."""
+        return [each.tamed(axis.values) for axis, each in zip(self.axes, self.tails, strict=True)]
 
     def sample(self, budget: int) -> Array:
         """About `budget` rows, from every cluster or else every region, in an order of values."""
@@ -82,16 +98,16 @@ class Cloud:
             details = replace(self.rows, columns=numeric[:_MOST_DETAILS]).take(chosen)
             fields |= {f"v{i}": each for i, each in enumerate(variables(details.columns))}
         table = pl.DataFrame({name: _shortened(each.values) for name, each in fields.items()})
-        measures = {name: Measure.of(each) for name, each in fields.items()}
+        tails = dict(zip(_FIELDS, self.tails, strict=False))
+        measures = {name: Measure.of(each, tails.get(name)) for name, each in fields.items()}
         return table.with_columns(cluster=labels.decode(labels.codes[chosen])), measures
 
     def centers(self) -> pl.DataFrame:
         """The model's centres, or else each cluster's mean. Rows without labels have none."""
         if self.fitted is not None:
-            fitted = dict(zip(_FIELDS, self.fitted, strict=False))
-            return pl.DataFrame(fitted).with_row_index("cluster")
-        labels = self.rows.labels
-        means = {name: labels.means(axis.values)[:-1] for name, axis in self._fields()}
+            return self.fitted
+        labels, each = self.rows.labels, zip(_FIELDS, self.tails, self.positions, strict=False)
+        means = {name: tails.restored(labels.means(at)[:-1]) for name, tails, at in each}
         present = (labels.sizes > 0) & self.rows.is_labelled
         return pl.DataFrame({"cluster": labels.levels, **means}).filter(present)
 
@@ -101,9 +117,8 @@ class Cloud:
         sampled = f"A sample of {n_drawn:,} of {placed:,} rows that keeps small groups in view."
         missing = f"Left out for missing values: {total - placed:,} of {total:,} rows."
         title = f"Rows by {self.rows.label}" if self.rows.is_labelled else "All rows"
-        return heading(
-            title, *notes, self.note, sampled * (n_drawn < placed), missing * (placed < total)
-        )
+        left = sampled * (n_drawn < placed), missing * (placed < total), far_note(*self.tails)
+        return heading(title, *notes, self.note, *left)
 
     def _fields(self) -> Iterator[tuple[str, Variable]]:
         return zip(_FIELDS, self.axes, strict=False)
@@ -120,7 +135,7 @@ class Cloud:
 def _has_own_axes(model: KMeansModel, dimensions: int) -> bool:
     """Whether the model's features can be the axes just as they are."""
     encoded = any(feature.is_indicator for feature in model._recipe.encoding.features)
-    return not encoded and len(model._recipe.names) <= dimensions
+    return not encoded and model._recipe.encoding.width <= dimensions
 
 
 def _centers_are_places(model: KMeansModel) -> bool:
@@ -151,7 +166,8 @@ def _finite(group: Group) -> tuple[Group, list[Variable]]:
     for variable in found:
         usable &= np.isfinite(variable.values)
     rows = _keep(group, usable)
-    return rows, found if rows is group else variables(rows.columns)
+    wraps = group.periods or any(variable.period for variable in found)
+    return rows, found if rows is group and not wraps else unwrapped(rows)
 
 
 def _keep(group: Group, usable: Array) -> Group:
@@ -159,7 +175,7 @@ def _keep(group: Group, usable: Array) -> Group:
         return group
     if not usable.any():
         names = ", ".join(repr(values.name) for values in group.columns)
-        raise ClusterError(f"No row has a value in all of {names}. Leave out the empty columns.")
+        raise NoRowsError(f"No row has a value in all of {names}. Leave out the empty columns.")
     return group.take(np.flatnonzero(usable))
 
 
@@ -171,12 +187,38 @@ def _check_dimensions(names: list[str], dimensions: int) -> None:
         )
 
 
+def _tails(axes: list[Variable], labels: Coded, may_log: bool = True) -> list[Tails]:
+    if len(axes) > _MOST_TAMED:
+        return [Tails()] * len(axes)
+    return [Tails.of(axis, by_cluster(axis, labels).values(), may_log) for axis in axes]
+
+
 def _principal(
-    columns: list[Array], count: int, *, standardise: bool
+    axes: list[Variable], tails: list[Tails], count: int, *, standardise: bool
 ) -> tuple[Components, list[Variable]]:
+    columns = [each.tamed(axis.values) for axis, each in zip(axes, tails, strict=True)]
     found = Components.of(columns, count, standardise=standardise)
     titles = [f"PC{i} ({share:.1%} of variance)" for i, share in enumerate(found.shares, 1)]
     return found, list(map(Variable, titles, found.project(columns)))
+
+
+def _components_note(subject: str, tails: list[Tails]) -> str:
+    tamed = ", with long tails pulled in" * any(each.is_long for each in tails)
+    return f"Principal components of {subject}{tamed}."
+
+
+def _centers(model: KMeansModel, axes: Iterable[Array]) -> pl.DataFrame:
+    fields = dict(zip(_FIELDS, axes, strict=False))
+    return pl.DataFrame({"cluster": model.clusters["cluster"], **fields})
+
+
+def _among(centers: Variable, axis: Variable) -> Array:
+    """Centres on an axis that may wrap, on the turn where most of the rows near them are drawn."""
+    if not axis.period:
+        return centers.values
+    turns = centers.values + axis.period * np.array([[0], [-1], [1]])
+    ends = (np.sort(axis.values).searchsorted(turns + side * axis.period / 8) for side in (1, -1))
+    return np.asarray(np.choose(np.subtract(*ends).argmax(axis=0), turns))
 
 
 def _shortened(values: Array) -> Array:

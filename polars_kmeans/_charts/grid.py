@@ -4,7 +4,9 @@ import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.palette import INK, Palette, named
-from polars_kmeans._charts.text import plain_column
+from polars_kmeans._charts.text import LETTER, plain_column
+
+_LONGEST_ROW, _WIDEST_CELL = 280, 120  # pixels for names
 
 
 def grid(
@@ -13,9 +15,13 @@ def grid(
     """`cells` has `cluster`, `row` and `text`, in the order to draw."""
     table = plain_column(named(cells), "row")
     rows = table["row"].unique(maintain_order=True).to_list()
-    axis = alt.Axis(title=None, ticks=False, domain=False, labelPadding=6)
+    axis = alt.Axis(title=None, ticks=False, domain=False, labelPadding=6, labelLimit=_LONGEST_ROW)
+    columns = len(palette.present)
+    name = min(LETTER * max(map(len, palette.present)), _WIDEST_CELL)
+    cell = max(6.5 * max(map(len, table["text"])) + 10, min(max(64, name), 400 / columns))
+    width = round(cell * columns)
     base = alt.Chart(table).encode(
-        palette.across(),
+        palette.across(width, orient="top", domain=False),
         alt.Y("row:N", scale=alt.Scale(domain=rows), axis=axis),
         tooltip=[palette.tip(), *tips],
     )
@@ -24,10 +30,5 @@ def grid(
         base.mark_rect(stroke="white", strokeWidth=2).encode(fill),
         base.mark_text(fontSize=11, color=ink).encode(text="text:N"),
     ]
-    columns = len(palette.present)
-    cell = max(6.5 * max(map(len, table["text"])) + 10, min(64, 400 / columns))
-    return alt.LayerChart(
-        layer=layers,
-        width=round(cell * columns),
-        height=(32 if len(rows) <= 12 else 20) * len(rows),
-    )
+    height = (32 if len(rows) <= 12 else 20) * len(rows)
+    return alt.LayerChart(layer=layers, width=width, height=height)

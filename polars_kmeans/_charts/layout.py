@@ -1,15 +1,14 @@
-"""Axes, sizes and the arrangement of panels."""
+"""Sizes, and the arrangement of panels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 from zlib import crc32
 
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.text import heading, number_tip, plain, time_tip
+from polars_kmeans._charts.text import SOFT, heading, plain
 from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.variables import Variable
 from polars_kmeans.errors import ClusterError
 
 Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart
@@ -19,48 +18,34 @@ PANEL_WIDTH, PANEL_HEIGHT = 240, 200
 PAGE_WIDTH = 780
 MARKS = 3_000  # a chart's budget: under Altair's 5,000 rows, and well under a megabyte
 MOST_PANELS = 24  # a few screens, beyond which nobody compares them
-# Vega's own labels for days and hours name no year, or no month.
-_TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
+# In a grid, the title names the column, and each vertical axis takes the same room.
+TILE_AXIS: dict[str, Any] = {
+    "title": None,
+    "minExtent": 60,
+    "maxExtent": 60,
+    "labelLimit": 60,
+    "labelFlush": 6,
+}
 
 _T = TypeVar("_T")
-
-
-class Measure(NamedTuple):
-    """What a numeric field is called, and whether it holds milliseconds since 1970."""
-
-    title: str
-    is_time: bool = False
-
-    @classmethod
-    def of(cls, variable: Variable) -> Self:
-        return cls(variable.title, variable.is_time)
-
-    def x(self, field: str) -> alt.X:
-        """The field on the horizontal axis."""
-        return alt.X(field=field, **self._position())
-
-    def y(self, field: str) -> alt.Y:
-        """The field on the vertical axis."""
-        return alt.Y(field=field, **self._position())
-
-    def tip(self, field: str) -> alt.Tooltip:
-        """The field in a tooltip."""
-        return (time_tip if self.is_time else number_tip)(field, self.title)
-
-    def _position(self) -> dict[str, Any]:
-        # The title goes on the axis: on the channel it would be pasted into an expression.
-        axis = alt.Axis(title=plain(self.title), tickCount=6, gridOpacity=0.5, titleLimit=WIDTH)
-        if self.is_time:
-            axis.labelExpr = _TIME_LABEL
-            return {"type": "temporal", "axis": axis, "scale": alt.Scale(type="utc", padding=10)}
-        axis.format = ",.14~g"  # Vega's own would round the one tick of a constant column
-        scale = alt.Scale(zero=False, nice=False, padding=10)
-        return {"type": "quantitative", "axis": axis, "scale": scale}
 
 
 def parameter_name(prefix: str, table: pl.DataFrame, *details: object) -> str:
     """A name that follows from a chart's content, since composed charts share their parameters."""
     return f"{prefix}_{crc32(repr((table.write_csv(), details)).encode()):08x}"
+
+
+def tile(panel: alt.Chart | alt.LayerChart, name: str, *notes: str) -> Chart:
+    """A panel for a page's grid. All have two lines of title, and so the same frame."""
+    title = alt.TitleParams(
+        plain(name),
+        subtitle=" ".join(filter(None, notes)) or "\N{WORD JOINER}",
+        subtitleColor=SOFT,
+        anchor="start",
+        frame="group",
+        limit=panel.width,
+    )
+    return panel.properties(title=title)
 
 
 def panel_width(clusters: int) -> int:

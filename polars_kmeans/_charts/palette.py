@@ -7,7 +7,7 @@ from typing import Any, Self
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.text import plain, tip
+from polars_kmeans._charts.text import level_axis, plain, tip
 
 # Okabe and Ito's colours come first, then Paul Tol's. No thirty colours stay apart for every
 # reader, so shapes, axis labels and numbered centres carry the cluster as well.
@@ -45,6 +45,8 @@ class Palette:
         known = [value for value in values if value is not None]
         if labels.dtype.is_integer() and known and 0 <= known[0] <= known[-1] < _LARGEST_NUMBER:
             known = list(range(known[-1] + 1))
+        if isinstance(labels.dtype, pl.Enum) and len(labels.dtype.categories) < _LARGEST_NUMBER:
+            known = labels.dtype.categories.to_list()  # a name has the colour of its number
         domain = [*known, None] if None in values else known
         return cls(title, list(map(_name, values)), list(map(_name, domain)))
 
@@ -58,10 +60,9 @@ class Palette:
         scale = alt.Scale(domain=self.domain, range=self._range(SHAPES, "circle"))
         return alt.Shape("cluster:N", scale=scale, legend=self._legend() if legend else None)
 
-    def across(self) -> alt.X:
-        """The clusters side by side."""
-        angle = 0 if max(map(len, self.present), default=0) <= 3 else -35
-        axis = alt.Axis(title=plain(self.title), labelAngle=angle, ticks=False, labelPadding=6)
+    def across(self, width: float, **style: Any) -> alt.X:
+        """The clusters side by side, in that many pixels."""
+        axis = level_axis(self.present, width, **{"title": plain(self.title), **style})
         return alt.X("cluster:N", scale=alt.Scale(domain=self.present), axis=axis)
 
     def tip(self) -> alt.Tooltip:

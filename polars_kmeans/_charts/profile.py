@@ -18,34 +18,42 @@ _DARK = 1.4  # standard deviations, from which white text is the easier to read
 
 
 def profile_chart(group: Group, budget: int = MARKS) -> Chart:
-    """The group's means."""
-    return profile_map(group_profile(group), group.label, budget)
+    """The group's means, or its medians where a column has a long tail."""
+    return profile_map(group_profile(group, robust=True), group.label, budget)
 
 
 def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
-    """A profile table, with the columns that explain most at the top."""
+    """A robust profile, with the columns that explain most at the top."""
     cells, note = _cells(table, min(_MOST_ROWS, max(1, budget // table["cluster"].n_unique())))
     scale = alt.Scale(scheme="blueorange", domain=[-_STRONG, _STRONG], clamp=True)
     legend = alt.Legend(title=["SDs from", "overall"], gradientLength=90, tickCount=5, offset=72)
     tips = [
         tip("row", "column"),
-        tip("text", "mean"),
+        tip("text", "here"),
+        tip("overall_text", "in all rows"),
         number_tip("z", "SDs from overall", "+.2f"),
         number_tip("explained", "variance explained", ".0%"),
     ]
     fill = alt.Fill("z:Q", scale=scale, legend=legend)
     means = grid(cells, Palette.of(cells["cluster"], label), fill, f"abs(datum.z) > {_DARK}", tips)
     chart = means + _explained(cells, means.width)
-    return chart.properties(title=heading(f"Means by {label}", note))
+    subject = "Typical values" if "median" in table["statistic"] else "Means"
+    return chart.properties(title=heading(f"{subject} by {label}", note))
 
 
 def _cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
-    ranked = table.sort(pl.col("explained").round(9), descending=True, maintain_order=True)
+    # Of two levels, the second tells all.
+    levels = pl.col("level")
+    needed = (levels.n_unique() != 2) | (levels == levels.last())
+    name = pl.concat_str("column", "level", separator=" = ", ignore_nulls=True)
+    ranked = table.filter(needed.over("column")).sort(
+        pl.col("explained").round(9), descending=True, maintain_order=True
+    )
     cells = ranked.select(
         "cluster",
         pl.col("z", "explained").round(3).fill_null(0),
-        pl.col("text").fill_null("–"),
-        row=pl.concat_str("column", "level", separator=" = ", ignore_nulls=True),
+        pl.col("text", "overall_text").fill_null("–"),
+        row=pl.when(statistic="median").then(name + " (median)").otherwise(name),
     )
     rows = cells["row"].unique(maintain_order=True)
     note = f"The {most} rows that explain most, of {len(rows):,}." if len(rows) > most else None

@@ -7,11 +7,13 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, Measure
+from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart
+from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import COLORS, INK, Palette, named
 from polars_kmeans._charts.text import tip
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.tails import Tails
 from polars_kmeans._model.model import KMeansModel
 
 _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the rows
@@ -73,14 +75,12 @@ def center_marks(table: pl.DataFrame) -> list[alt.Chart]:
 def _ellipses(cloud: Cloud) -> pl.DataFrame:
     """Outlines that would hold 95% of each cluster of three or more rows, were it normal."""
     labels = cloud.rows.labels
-    means = np.array([labels.means(axis.values) for axis in cloud.axes])
-    dx, dy = (
-        axis.values - mean[labels.codes] for axis, mean in zip(cloud.axes, means, strict=True)
-    )
+    means = np.array([labels.means(at) for at in cloud.positions])
+    dx, dy = (at - mean[labels.codes] for at, mean in zip(cloud.positions, means, strict=True))
     drawn = np.flatnonzero(labels.counts[:-1] >= 3)
     unbiased = labels.counts[drawn] / (labels.counts[drawn] - 1)
     xx, xy, yy = (labels.means(a * b)[drawn] * unbiased for a, b in [(dx, dx), (dx, dy), (dy, dy)])
-    x, y = means[:, drawn, None] + _outlines(xx, xy, yy)
+    x, y = map(Tails.restored, cloud.tails, means[:, drawn, None] + _outlines(xx, xy, yy))
     clusters = labels.decode(drawn.repeat(_ELLIPSE_CORNERS))
     corners = pl.DataFrame({"cluster": clusters, "x": x.ravel(), "y": y.ravel()})
     return corners.with_row_index("order")

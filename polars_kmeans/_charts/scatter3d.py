@@ -9,13 +9,14 @@ from math import floor, log10
 from typing import Any
 
 import altair as alt
+import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, Measure, parameter_name
+from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, parameter_name
+from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import GREY, INK, Palette
 from polars_kmeans._charts.scatter import center_marks, point_marks
-from polars_kmeans._charts.text import plain
 from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._model.model import KMeansModel
 
@@ -32,12 +33,14 @@ def scatter3d_chart(
     cloud = Cloud.of(group, 3, model)
     points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
     palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
-    cube = _into_cube(points)
+    cube = _into_cube(points, measures)
     dots = point_marks(points, palette, measures).transform_calculate(**cube)
     layers = [_edges(), dots.encode(order="depth:Q"), _axis_names(points, measures)]
     if centers:
         layers += [marks.transform_calculate(**cube) for marks in center_marks(cloud.centers())]
-    drag = parameter_name("drag", points, group.name, group.label, measures)
+    drag = parameter_name(
+        "drag", points, group.name, group.label, [m.title for m in measures.values()]
+    )
     scene = alt.layer(*(_projected(layer, drag) for layer in layers))
     title = cloud.heading(len(points), "Drag to turn.")
     chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH, title=title)
@@ -72,12 +75,14 @@ def _projected(layer: alt.Chart, drag: str) -> alt.Chart:
     ).encode(alt.X("across:Q", scale=view, axis=None), alt.Y("up:Q", scale=view, axis=None))
 
 
-def _into_cube(points: pl.DataFrame) -> dict[str, Any]:
+def _into_cube(points: pl.DataFrame, measures: Mapping[str, Measure]) -> dict[str, Any]:
     """Expressions that stretch each axis to run from -1 to 1."""
     cube = {}
     for field, axis in zip("abc", _AXES, strict=True):
-        low, high = _extent(points[axis])
-        cube[field] = f"(datum.{axis} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
+        low, high = measures[axis].tails.tamed(_extent(points[axis]))
+        cube[field] = (
+            f"({measures[axis].tamed(axis)} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
+        )
     return cube
 
 
@@ -103,8 +108,7 @@ def _axis_names(points: pl.DataFrame, measures: Mapping[str, Measure]) -> alt.Ch
             "b": [-1.25, 0, 1.1],
             "c": [-1.15, -1.15, 0.3],
             "name": [
-                [plain(measures[axis].title), _range(points[axis], measures[axis])]
-                for axis in _AXES
+                [measures[axis].axis_title, _range(points[axis], measures[axis])] for axis in _AXES
             ],
         },
         strict=False,
@@ -116,10 +120,13 @@ def _axis_names(points: pl.DataFrame, measures: Mapping[str, Measure]) -> alt.Ch
 
 
 def _range(values: pl.Series, measure: Measure) -> str:
+    low, high = np.clip(_extent(values), measure.tails.low, measure.tails.high).tolist()
+    if (variable := measure.variable) and variable.period:
+        ends = variable.wrapped(np.array([low, high])).tolist()
+        return " to ".join(variable.text(end, high - low) for end in ends)
     if measure.is_time:
-        days = pl.Series(_extent(values)).cast(pl.Int64).cast(pl.Datetime("ms")).dt.date()
+        days = pl.Series([low, high]).cast(pl.Int64).cast(pl.Datetime("ms")).dt.date()
         return " to ".join(map(str, days))
-    low, high = _extent(values)
     decimals = 2 - floor(log10(high - low)) if high > low else 6
     return f"{round(low, decimals):.14g} to {round(high, decimals):.14g}"
 

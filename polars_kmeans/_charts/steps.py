@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, Measure, parameter_name
+from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, parameter_name
+from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import GREY, INK, Palette, named
 from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._charts.text import heading, number_tip

@@ -1,12 +1,15 @@
 """Users' text on charts: it must be shown, and never run or parsed."""
 
 import re
+from collections.abc import Sequence
 from textwrap import wrap
+from typing import Any
 
 import altair as alt
 import polars as pl
 
 SOFT = "#59636e"  # the colour of notes
+LETTER = 6  # pixels, at the size of labels
 
 # Prints as nothing, but an HTML parser no longer sees a tag. Altair writes specifications into
 # <script> unescaped, and a guard in the text survives any composing that users do.
@@ -38,6 +41,12 @@ def heading(text: str, *notes: str | None, width: int = 80) -> alt.TitleParams:
     return alt.TitleParams(
         plain(text), subtitle=lines or alt.Undefined, anchor="start", subtitleColor=SOFT
     )
+
+
+def level_axis(levels: Sequence[str], width: float, **style: Any) -> alt.Axis:
+    """Names along a horizontal axis, slanted if they do not fit in that many pixels."""
+    fits = LETTER * max(map(len, levels), default=0) * len(levels) <= width
+    return alt.Axis(labelAngle=0 if fits else -35, ticks=False, labelPadding=6, **style)
 
 
 def tip(field: str, title: str) -> alt.Tooltip:

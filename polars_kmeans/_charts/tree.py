@@ -8,10 +8,9 @@ import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.palette import GREY, INK, Palette, named
-from polars_kmeans._charts.text import SOFT, heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.text import LETTER, SOFT, heading, number_tip, plain, plain_column, tip
 
 _LINE = 30  # pixels for a leaf
-_LETTER = 6  # pixels, at the size of the text
 _LONGEST = 44  # letters of a condition; the tooltip has the whole rule
 _PADDING = 20
 
@@ -44,7 +43,7 @@ def _branches(paths: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
         leaves, depth, start = waiting.pop()
         texts = {leaf: paths[leaf][depth] for leaf in leaves}
         sides = [(text, [*side]) for text, side in groupby(leaves, texts.__getitem__)]
-        end = start + _PADDING + _LETTER * min(max(len(text) for text, _ in sides), _LONGEST)
+        end = start + _PADDING + LETTER * min(max(len(text) for text, _ in sides), _LONGEST)
         for text, side in sides:
             is_leaf = len(paths[side[0]]) == depth + 1
             shown = plain(text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…")
@@ -68,7 +67,7 @@ def _leaves(leaves: pl.DataFrame, palette: Palette, x: int) -> list[alt.Chart]:
     )
     tips = [palette.tip(), tip("rule", "rule"), number_tip("purity", "purity", ".1%")]
     base = alt.Chart(table).encode(_at(alt.Y, "y"), x=alt.value(x), tooltip=tips)
-    name_width = (_LETTER + 1) * max(map(len, palette.present))
+    name_width = (LETTER + 1) * max(map(len, palette.present))
     return [
         base.mark_point(filled=True, size=130, opacity=1).encode(
             palette.color(legend=False), palette.shape(legend=False)

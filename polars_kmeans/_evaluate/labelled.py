@@ -1,7 +1,7 @@
 """Reading a labelled frame: its columns and cluster labels, in each group that was fitted alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -28,6 +28,7 @@ class Group:
     labels: Coded
     label: str
     is_labelled: bool = True  # if not, all rows are one cluster
+    periods: Mapping[str, float] = field(default_factory=dict)  # of the columns that wrap
 
     @property
     def name(self) -> str:
@@ -38,6 +39,11 @@ class Group:
         """The rows at these positions."""
         columns = [values.alias("").gather(rows).alias(values.name) for values in self.columns]
         return replace(self, columns=columns, labels=self.labels.take(rows))
+
+    def labelled(self) -> "Group":
+        """The rows that have a label."""
+        known = self.labels.codes < len(self.labels.levels)
+        return self if known.all() else self.take(known.nonzero()[0])
 
     def keyed(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with the group's `by` values in front."""

@@ -1,7 +1,7 @@
 """What sets each cluster apart: its means and level shares against those of all rows."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,10 +12,12 @@ from polars_kmeans._data.distinct import ROUNDING
 from polars_kmeans._evaluate.agreement import unit_weight
 from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.variables import Variable, is_categorical, variables
+from polars_kmeans._evaluate.ranked import Ranked, by_cluster
+from polars_kmeans._evaluate.tails import Tails
+from polars_kmeans._evaluate.variables import Variable, is_categorical
+from polars_kmeans._evaluate.wrapping import unwrapped
 
-_NOTABLE = 0.4  # standard deviations from the overall mean
-_TRAITS_IN_A_SENTENCE = 3
+_WHOLE = 10  # the spread from which values are written without decimals
 
 
 class _Trait(NamedTuple):
@@ -23,31 +25,73 @@ class _Trait(NamedTuple):
 
     column: str
     level: str | None
-    write: Callable[[float, float], str]
     moments: Array  # the size, mean and variance in each cluster
+    variable: Variable | None = None
+    medians: Array | None = None  # of each cluster and then of all, if they replace the means
+
+    @property
+    def statistic(self) -> str:
+        if self.variable is None:
+            return "share"
+        return (
+            "circular mean"
+            if self.variable.period
+            else "mean"
+            if self.medians is None
+            else "median"
+        )
+
+    def typical(self, means: Array) -> Array:
+        """What to show for the clusters and for all rows, given their means."""
+        if self.medians is not None:
+            return self.medians
+        return self.variable.wrapped(means) if self.variable else means
+
+    def written(self, values: Array, spread: float) -> list[str | None]:
+        if self.medians is not None:  # whose moments are on another scale
+            spread = np.nanmax(values) - np.nanmin(values)
+            spread = np.min(abs(values), where=abs(values) > 0, initial=spread)
+            spread = spread if np.nansum(values % 1) else max(spread, _WHOLE)
+        write = self.variable.text if self.variable else lambda share, _: f"{share:.0%}"
+        return [None if np.isnan(value) else write(value, spread) for value in values.tolist()]
 
 
 def profile(groups: list[Group]) -> pl.DataFrame:
     """The verb `profile`."""
-    return pl.concat(group.keyed(group_profile(group)) for group in groups)
+    return pl.concat(group.keyed(group_profile(group).drop("statistic")) for group in groups)
 
 
-def group_profile(group: Group) -> pl.DataFrame:
-    """A row for each cluster and trait. Missing values are left out column by column."""
-    columns = [None if is_categorical(each.dtype) else variables([each]) for each in group.columns]
-    moments = iter(_moments([each for own in columns for each in own or ()], group.labels))
+def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
+    """A row for each cluster and trait. Missing values are left out column by column.
+
+    If `robust`, a column with a long tail has medians for means, and is compared on a tamer scale.
+    """
+    columns = [
+        None if is_categorical(each.dtype) else unwrapped(replace(group, columns=[each]))
+        for each in group.columns
+    ]
+    numbers = [each for own in columns for each in own or ()]
+    pairs = [_tamed(each, group.labels) if robust else (each, None) for each in numbers]
+    moments = _moments([variable for variable, _ in pairs], group.labels)
+    amounts = (_Trait(v.name, None, own, v, m) for (v, m), own in zip(pairs, moments, strict=True))
     traits = []
     for values, own in zip(group.columns, columns, strict=True):
-        if own is None:
-            traits += _levels(values, group.labels)
-        else:
-            traits += [_Trait(each.name, None, each.text, next(moments)) for each in own]
+        traits += _levels(values, group.labels) if own is None else [next(amounts) for _ in own]
     return _contrast(traits, group.labels)
 
 
-def sentences(table: pl.DataFrame) -> list[str]:
-    """A plain sentence for each cluster of one group's profile, on its most marked traits."""
-    return [_sentence(rows) for rows in table.partition_by("cluster")]
+def _tamed(variable: Variable, labels: Coded) -> tuple[Variable, Array | None]:
+    """The values to compare, and any medians. Equal medians would hide what the tail holds."""
+    clusters = by_cluster(variable, labels)
+    if not (tails := Tails.of(variable, clusters.values())).is_long:
+        return variable, None
+    labelled = Ranked.of(variable.values, labels.weights, np.concatenate(labels.members))
+    medians = np.full(len(labels.levels) + 1, np.nan)
+    medians[[*clusters, -1]] = [each.quantiles(0.5) for each in (*clusters.values(), labelled)]
+    if np.nanmin(medians) == np.nanmax(medians):
+        return variable, None
+    finite = np.where(np.isfinite(variable.values), variable.values, np.nan)
+    return replace(variable, values=tails.tamed(finite)), medians
 
 
 def _moments(numbers: list[Variable], labels: Coded) -> Array:
@@ -82,7 +126,7 @@ def _levels(values: pl.Series, labels: Coded) -> list[_Trait]:
     sizes = counts.sum(axis=0)
     shares = counts / np.where(sizes > 0, sizes, 1) if len(counts) else np.zeros((1, len(sizes)))
     return [
-        _Trait(values.name, level, lambda p, _: f"{p:.0%}", np.array([sizes, p, p * (1 - p)]))
+        _Trait(values.name, level, np.array([sizes, p, p * (1 - p)]))
         for level, p in zip(coded.levels.cast(pl.String).to_list() or [None], shares, strict=True)
     ]
 
@@ -100,45 +144,21 @@ def _contrast(traits: list[_Trait], labels: Coded) -> pl.DataFrame:
     _, column = np.unique([trait.column for trait in traits], return_inverse=True)
     between, total = (np.bincount(column, squares)[column] for squares in (between, total))
     means = np.where(sizes > 0, means, np.nan)
+    own = zip(traits, np.vstack([means, overall]).T, strict=True)
+    typical = np.array([trait.typical(values) for trait, values in own])
+    texts = [*map(_Trait.written, traits, typical, spread.tolist())]
     cluster, trait = np.indices(means.shape).reshape(2, -1)
     table = {
         "cluster": labels.levels.gather(cluster),
         "size": labels.sizes[cluster],
         "column": pl.Series([each.column for each in traits]).gather(trait),
         "level": pl.Series([each.level for each in traits], dtype=pl.String).gather(trait),
-        "mean": means.ravel(),
-        "overall": overall[trait],
+        "mean": typical[trait, cluster],
+        "overall": typical[trait, -1],
         "z": ((means - overall) / np.where(varies, spread, np.inf)).ravel(),
         "explained": (between / np.where(total > 0, total, 1))[trait],
-        "text": pl.concat(_written(traits, row, spread) for row in means),
-        "overall_text": _written(traits, overall, spread).gather(trait),
+        "text": pl.Series([own[c] for c in range(len(means)) for own in texts], dtype=pl.String),
+        "overall_text": pl.Series([own[-1] for own in texts], dtype=pl.String).gather(trait),
+        "statistic": pl.Series([each.statistic for each in traits]).gather(trait),
     }
     return pl.DataFrame(table).fill_nan(None)
-
-
-def _written(traits: list[_Trait], values: Array, spreads: Array) -> pl.Series:
-    each = zip(traits, values.tolist(), spreads.tolist(), strict=True)
-    texts = [None if np.isnan(value) else one.write(value, spread) for one, value, spread in each]
-    return pl.Series(texts, dtype=pl.String)
-
-
-def _sentence(rows: pl.DataFrame) -> str:
-    # A level that is rare says less than the one that is common in its place.
-    marked = rows.filter(
-        pl.col("z").abs() >= _NOTABLE, pl.col("level").is_null() | (pl.col("z") > 0)
-    )
-    strongest = marked.sort(pl.col("z").abs().round(9), descending=True, maintain_order=True)
-    top = strongest.unique("column", keep="first", maintain_order=True).head(_TRAITS_IN_A_SENTENCE)
-    traits = [_trait(row) for row in top.iter_rows(named=True)]
-    if not traits:
-        return "Close to the overall average in every column."
-    listed = " and ".join(filter(None, [", ".join(traits[:-1]), traits[-1]]))
-    return f"{listed[0].upper()}{listed[1:]}."
-
-
-def _trait(row: dict[str, Any]) -> str:
-    comparison = f"({row['text']} against {row['overall_text']} overall)"
-    if row["level"] is not None:
-        return f"more often {row['column']} = {row['level']} {comparison}"
-    degree = "very " if abs(row["z"]) >= 1.5 else ""
-    return f"{degree}{'high' if row['z'] > 0 else 'low'} {row['column']} {comparison}"

@@ -26,6 +26,10 @@ class Ranked(NamedTuple):
         finite = slice(values.searchsorted(-np.inf, "right"), values.searchsorted(np.inf))
         return cls(values[finite], None if weights is None else weights[rows][order][finite])
 
+    @property
+    def size(self) -> float:
+        return len(self.values) if self.weights is None else float(self.weights.sum())
+
     def quantiles(self, shares: ArrayLike) -> Array:
         """NumPy's default quantiles, where a weight of 3 counts as three copies."""
         if self.weights is None:
@@ -38,12 +42,16 @@ class Ranked(NamedTuple):
         return np.asarray(np.interp(np.multiply(shares, ranks[-1]), ranks, self.values.repeat(2)))
 
 
-def ranked_by_cluster(variable: Variable, labels: Coded) -> dict[Any, Ranked]:
-    """The clusters that have a value of the variable, by label."""
+def by_cluster(variable: Variable, labels: Coded) -> dict[int, Ranked]:
+    """The clusters that have a value of the variable, by their position among the labels."""
     parts = pool.run(lambda rows: Ranked.of(variable.values, labels.weights, rows), labels.members)
-    clusters = zip(labels.levels, parts, strict=True)
-    if filled := {cluster: part for cluster, part in clusters if len(part.values)}:
-        return filled
+    return {code: part for code, part in enumerate(parts) if len(part.values)}
+
+
+def ranked_by_cluster(variable: Variable, labels: Coded) -> dict[Any, Ranked]:
+    """The same by label, for a chart, which needs at least one."""
+    if filled := by_cluster(variable, labels):
+        return {labels.levels[code]: part for code, part in filled.items()}
     raise ClusterError(
         f"Column {variable.name!r} has no values in the labelled rows. Leave it out."
     )

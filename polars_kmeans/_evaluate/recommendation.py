@@ -17,7 +17,7 @@ _FINE_K = 10  # many overlapping clusters show here, even where no k stands out
 _LEAST_GAIN = 0.02  # about this share of the WCSS, as a lump is never a perfect likeness
 # Deviations that a gain must reach. Clusters relate the columns, so without that it takes more.
 _IF_RELATED, _IF_UNRELATED = 1.5, 3.0
-_GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
+GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
 
 
 class Recommendation(NamedTuple):
@@ -50,5 +50,5 @@ def _evidence(splits: Splits, best: int, fine: int) -> Evidence:
     if splits.apart[best] > _CLEARLY_APART:
         return "strong"
     if real[best]:
-        return "strong" if splits.silhouette[best] >= _GOOD_SILHOUETTE else "weak"
+        return "strong" if splits.silhouette[best] >= GOOD_SILHOUETTE else "weak"
     return "weak" if real[splits.ks == fine].any() else "none"

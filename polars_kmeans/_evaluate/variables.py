@@ -18,12 +18,14 @@ _DAY = 86_400_000  # milliseconds
 class Variable:
     """One column's values, with NaN for null.
 
-    Dates and times are wall-clock milliseconds since 1970, and durations are seconds.
+    Dates and times are wall-clock milliseconds since 1970. Durations and times of day are seconds.
     """
 
     name: str
     values: NDArray[np.floating]
-    kind: Literal["number", "date", "datetime", "duration"] = "number"
+    kind: Literal["number", "date", "datetime", "duration", "time"] = "number"
+    period: float = 0  # if the values wrap
+    start: float = 0  # of the turn on which they are written
 
     @property
     def title(self) -> str:
@@ -35,8 +37,15 @@ class Variable:
         """Whether the values are points in time."""
         return self.kind in ("date", "datetime")
 
+    def wrapped(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Values on the turn that the data uses."""
+        return (values - self.start) % self.period + self.start if self.period else values
+
     def text(self, value: float, spread: float) -> str:
         """A value as a person would write it, given how widely the values spread."""
+        if self.kind == "time":
+            clock = datetime(1970, 1, 1) + timedelta(seconds=round(value))
+            return f"{clock:%H:%M}" if spread >= 600 else f"{clock:%H:%M:%S}"
         if self.is_time:
             moment = datetime(1970, 1, 1) + timedelta(milliseconds=value)
             if self.kind == "date" or spread > 5 * _DAY:
@@ -71,7 +80,10 @@ def _convert(values: pl.Series) -> list[Variable]:
             )
         ]
     if dtype in (pl.Duration, pl.Time):
-        return [Variable(name, _floats(values.cast(pl.Duration("us"))) / 1e6, "duration")]
+        seconds = _floats(values.cast(pl.Duration("us"))) / 1e6
+        if dtype == pl.Time:
+            return [Variable(name, seconds, "time", period=_DAY / 1e3)]
+        return [Variable(name, seconds, "duration")]
     if dtype.is_numeric():
         return [Variable(name, _floats(values))]
     raise ClusterError(

@@ -1,45 +1,41 @@
 """The Python that reproduces a report."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-if TYPE_CHECKING:
-    from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._report.clustering import Clustering
 
 
-def reproduction(
-    model: KMeansModel,
-    fitting: Mapping[str, object],
-    given: Mapping[str, object],
-    truth: str | None,
-) -> str:
+def reproduction(found: Clustering) -> str:
     """A script that expects the data in `df`."""
-    whole = {**given, "truth": truth} if truth is not None else given
-    lines = [
-        "import polars as pl",
-        "import polars_kmeans",
-        "",
-        f"# df is the table that was analysed. Polars was version {pl.__version__}.",
-        "# columns holds the names and expressions that the report was given."
-        if model._recipe.computed
-        else f"columns = {list(model.features)!r}",
-        f"model = df.cluster.fit(columns{_arguments({'k': model.k, **fitting})})",
-        "labelled = df.cluster.predict(model)",
-        f"report = df.cluster.report(columns{_arguments(whole)})",
-    ]
-    return "\n".join(lines)
+    request, names = found.request, [*found.features]
+    lines = ["import polars as pl", "import polars_kmeans", ""]
+    lines += [f"# df is the table that was analysed. Polars was version {pl.__version__}."]
+    if request.model is not None:
+        lines += ["labelled = df.cluster.predict(model)"]
+        return "\n".join([*lines, f"report = df.cluster.report({_arguments(request.given)[2:]})"])
+    if found.recipe.computed:
+        lines += ["# columns holds the names and expressions that the report was given."]
+    else:
+        lines += [f"columns = {names!r}"]
+    if found.model is not None:
+        fitting = _arguments({"k": found.model.k, **request.fitting})
+        lines += [
+            f"model = df.cluster.fit(columns{fitting})",
+            "labelled = df.cluster.predict(model)",
+        ]
+    return "\n".join([*lines, f"report = df.cluster.report(columns{_arguments(request.given)})"])
 
 
 def written(name: str, value: object) -> str:
     """An option as Python source. One that has none, such as a model, is left to a variable."""
     if isinstance(value, np.generic):
         value = value.item()
-    return repr(value) if isinstance(value, str | int | float | list | tuple | None) else name
+    return (
+        repr(value) if isinstance(value, str | int | float | list | tuple | dict | None) else name
+    )
 
 
 def _arguments(options: Mapping[str, object]) -> str:

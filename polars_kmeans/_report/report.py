@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_kmeans._evaluate.confusion import Confusion
-from polars_kmeans._evaluate.profile import sentences
+from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._model.storage import write_whole
+from polars_kmeans._report.clusters import Description
+from polars_kmeans._report.findings import Findings, counted
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -22,22 +24,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """An analysis from the choice of k to the checks on the result. Notebooks show its page.
+    """What was found, how far to trust it, and how it was done. Notebooks show its page.
 
     Attributes
     ----------
     model
-        The fit.
+        The fit, or None for a report on a `label` column.
     choice
-        The evidence on k, or None if k was given and is too large to compare with its neighbours.
-    profile, stability, sensitivity
-        The tables of the verbs with those names.
+        The evidence on k, or None if the clusters were given, or their k was given and is large.
+    clusters
+        Each `cluster`'s `rows` and `share`, its `sentence` on the features and `also` on other
+        columns, its mean `silhouette`, its `jaccard` index, and the `verdict` on its stability.
+    profile, examples, rules, stability, sensitivity
+        The results of the verbs with those names, or None where one does not apply.
     confusion
         The comparison with `truth`, if that was given.
     columns
         Each `column` of the input: its `type`, its `role`, and the values `missing` if it was used.
     settings
-        The options of the fit that were given, as text.
+        The options that were given, as text.
     warnings
         What the analysis warned of.
     charts
@@ -46,17 +51,24 @@ class Report:
         Python that reproduces the clusters.
     """
 
-    model: KMeansModel
+    model: KMeansModel | None
     choice: KChoice | None
+    clusters: pl.DataFrame
     profile: pl.DataFrame
-    stability: pl.DataFrame
-    sensitivity: pl.DataFrame
+    examples: pl.DataFrame
+    rules: Rules | None
+    stability: pl.DataFrame | None
+    sensitivity: pl.DataFrame | None
     confusion: Confusion | None
     columns: pl.DataFrame
     settings: dict[str, str]
     warnings: tuple[str, ...]
     charts: dict[str, list[Chart]]
     code: str
+    _findings: Findings
+    _descriptions: list[Description]
+    _handling: list[str]
+    _shown_examples: pl.DataFrame | None
 
     def save(self, path: str | Path) -> None:
         """Write the page as one HTML file that needs no network."""
@@ -78,18 +90,18 @@ class Report:
         return templates.get_template("report.html.jinja").render(
             vars(self),
             scripts=_chart_scripts(),
-            clusters=self._clusters(),
-            color_of=Palette.of(self.model.clusters["cluster"], "cluster").color_of,
+            counted=counted,
+            color_of=Palette.of(self.clusters["cluster"], "cluster").color_of,
         )
 
     def __repr__(self) -> str:
         lines = [
-            f"  {row['cluster']}: {row['size']:,} rows. {row['sentence']}"
-            for row in self._clusters()
+            f"  {cluster}: {counted(rows, 'row')}. {sentence}"
+            for cluster, rows, sentence in self.clusters["cluster", "rows", "sentence"].iter_rows()
         ]
-        title = f"Report on {self.model.n_rows:,} rows, k = {self.model.k}"
+        head = f"{self._findings.title}. {self._findings.verdict.answer}"
         more = ["  ..."] if len(lines) > 10 else []
-        return "\n".join([title, *lines[:10], *more, "Write the page with .save('report.html')."])
+        return "\n".join([head, *lines[:10], *more, "Write the page with .save('report.html')."])
 
     def _repr_html_(self) -> str:
         # In a frame of its own, the page's styles and scripts stay apart from the notebook's.
@@ -97,13 +109,6 @@ class Report:
             f'<iframe title="Cluster report" srcdoc="{escape(self.to_html())}" '
             'style="width: 100%; height: 720px; border: 0"></iframe>'
         )
-
-    def _clusters(self) -> list[dict[str, object]]:
-        sizes = self.profile.select("cluster", "size").unique(maintain_order=True)
-        described = sizes.with_columns(
-            share=pl.col("size") / pl.col("size").sum(), sentence=pl.Series(sentences(self.profile))
-        )
-        return described.to_dicts()
 
 
 def _chart_scripts() -> str:

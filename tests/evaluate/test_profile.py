@@ -5,7 +5,6 @@ import pytest
 from rendering import ODD_NAMES
 
 import polars_kmeans as pk
-from polars_kmeans._evaluate.profile import sentences
 
 SMALL = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "cluster": [0, 0, 1, 1]})
 
@@ -51,7 +50,6 @@ def test_a_constant_column_sets_nothing_apart():
     df = pl.DataFrame({"cluster": [0] * 3 + [1] * 1000}).with_columns(a=0.1)
     table = df.cluster.profile()
     assert table.select("z", "explained").rows() == [(0, 0), (0, 0)]
-    assert sentences(table) == ["Close to the overall average in every column."] * 2
 
 
 @pytest.mark.parametrize(
@@ -83,13 +81,6 @@ def test_odd_names():
     df = pl.DataFrame({name: [i, i + 1] for i, name in enumerate(ODD_NAMES)} | {"cluster": [0, 0]})
     expected = [(name, i + 0.5) for i, name in enumerate(ODD_NAMES)]
     assert df.cluster.profile().select("column", "mean").rows() == expected
-
-
-def test_sentences():
-    assert sentences(SMALL.cluster.profile("a", "plan")) == [
-        "Low a (1.0 against 6.0 overall) and more often plan = f (100% against 75% overall).",
-        "High a (11.0 against 6.0 overall) and more often plan = p (50% against 25% overall).",
-    ]
 
 
 def test_a_missing_label_column():

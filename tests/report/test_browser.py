@@ -62,10 +62,14 @@ def test_the_report_draws_every_chart_at_any_width(show, penguins):
     )
     page = show(report.to_html())
     figures = page.locator("figure").all()
-    assert len(figures) == sum(map(len, report.charts.values())) == 11
+    assert len(figures) == sum(map(len, report.charts.values())) == 15
     for figure in figures:
         figure.locator(".role-mark path:visible").first.wait_for()
     assert HOSTILE in page.inner_text("table")
+    tiles = page.locator(".thirds").first.locator(".role-frame > g > path.background").all()
+    frames = [tile.bounding_box() for tile in tiles]
+    assert [frame["y"] for frame in frames[:3]] == pytest.approx([frames[0]["y"]] * 3, abs=1)
+    assert frames[3]["x"] == pytest.approx(frames[0]["x"], abs=1)
     for width in 1280, 375:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width

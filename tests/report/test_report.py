@@ -28,13 +28,18 @@ def test_penguins(penguins, tmp_path):
         ("bill_length_mm", "Float64", "clustered on", 2),
         ("bill_depth_mm", "Float64", "clustered on", 2),
         ("species", "String", "known classes", None),
-        ("island", "String", "not used", None),
+        ("island", "String", "described only", None),
     ]
     report.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    for text in ["3 clusters in 342 rows", "left out 2 rows", "147 of 151", "317 of 342 rows"]:
+    for text in [
+        "3 clusters in 342 rows",
+        "missing values: 2 rows",
+        "147 of 151",
+        "317 of 342 rows",
+    ]:
         assert text in page
-    assert "Low bill_length_mm (38.8 against 43.9 overall)" in repr(report)
+    assert "Lowest bill_length_mm (38.8; others 47.1 to" in repr(report)
     assert len(page) < 2_000_000
     assert escape(page) in report._repr_html_()
 

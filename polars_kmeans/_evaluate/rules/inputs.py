@@ -44,8 +44,7 @@ def read_rows(
     source = Labelled(frame, label, weights=weights)
     subjects = [*_subjects(select(frame, columns, exclude=source.taken))]
     (group,) = source.collect({str(j): subject.expr() for j, subject in enumerate(subjects)})
-    is_labelled = group.labels.codes < len(group.labels.levels)
-    group = group if is_labelled.all() else group.take(is_labelled.nonzero()[0])
+    group = group.labelled()
     _check_finite(subjects, group.columns)
     amounts = group.labels.weights
     amounts = np.ones(len(group.labels.codes), np.int64) if amounts is None else amounts

@@ -1,0 +1,109 @@
+"""A numeric field on an axis and in a tooltip, in the data's own units."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil, floor, log10
+from typing import Any, NamedTuple, Self
+
+import altair as alt
+import numpy as np
+
+from polars_kmeans._charts.text import number_tip, plain, time_tip
+from polars_kmeans._evaluate.tails import Tails
+from polars_kmeans._evaluate.variables import Variable
+
+_LONGEST_TITLE = 400  # pixels
+_TICKS = 6
+# Vega's own labels for days and hours name no year, or no month.
+_TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
+_CLOCK_LABEL = "utcFormat(1e3 * datum.value, datum.value % 60 ? '%H:%M:%S' : '%H:%M')"
+_CLOCK_STEPS = 1, 10, 60, 300, 900, 3_600, 7_200, 14_400, 21_600, 43_200  # seconds
+
+
+class Measure(NamedTuple):
+    """What a field is called, the variable that it holds, if any, and the scale that suits it."""
+
+    title: str
+    variable: Variable | None = None
+    tails: Tails = Tails()
+
+    @classmethod
+    def of(cls, variable: Variable, tails: Tails | None = None) -> Self:
+        return cls(variable.title, variable, tails or Tails())
+
+    @property
+    def is_time(self) -> bool:
+        """Whether the field holds milliseconds since 1970."""
+        return self.variable is not None and self.variable.is_time
+
+    @property
+    def axis_title(self) -> str:
+        return plain(self.title) + " (log scale)" * bool(self.tails.knee)
+
+    def x(self, field: str) -> alt.X:
+        """The field on the horizontal axis."""
+        return alt.X(field=field, **self._position())
+
+    def y(self, field: str, style: Mapping[str, Any] | None = None) -> alt.Y:
+        """The field on the vertical axis."""
+        return alt.Y(field=field, **self._position(**style or {}))
+
+    def tip(self, field: str) -> alt.Tooltip:
+        """The field in a tooltip."""
+        return (time_tip if self.is_time else number_tip)(field, self.title)
+
+    def tamed(self, field: str) -> str:
+        """`Tails.tamed` as an expression of Vega's."""
+        knee, low, high, n_far = self.tails
+        near = f"clamp(datum.{field}, {low}, {high})" if n_far else f"datum.{field}"
+        return f"({near} < 0 ? -1 : 1) * log(1 + abs({near}) / {knee})" if knee else near
+
+    def _position(self, **style: Any) -> dict[str, Any]:
+        # The title goes on the axis: on the channel it would be pasted into an expression.
+        usual = {"tickCount": _TICKS, "gridOpacity": 0.5, "titleLimit": _LONGEST_TITLE}
+        axis = alt.Axis(**{"title": self.axis_title, **usual, **self._labels(), **style})
+        scale: dict[str, Any] = {"type": "utc"} if self.is_time else {"zero": False, "nice": False}
+        if self.tails.is_long:
+            scale |= {"domain": [self.tails.low, self.tails.high], "clamp": True}
+        if self.tails.knee:
+            scale |= {"type": "symlog", "constant": self.tails.knee}
+        kind = "temporal" if self.is_time else "quantitative"
+        return {"type": kind, "axis": axis, "scale": alt.Scale(padding=10, **scale)}
+
+    def _labels(self) -> dict[str, Any]:
+        variable, digits = self.variable, ",.14~g"  # Vega would round a constant column's one tick
+        if self.is_time:
+            return {"labelExpr": _TIME_LABEL}
+        if variable is not None and variable.kind == "time":
+            return {"labelExpr": _CLOCK_LABEL, **_ticks(_clock_ticks(variable))}
+        if variable is not None and (period := variable.period):
+            turned = f"datum.value - {period} * floor((datum.value - {variable.start}) / {period})"
+            return {"labelExpr": f"format({turned}, ',.10~g')"}
+        if self.tails.knee:
+            return {"format": digits, **_ticks(_log_ticks(self.tails))}
+        return {"format": digits}
+
+
+def far_note(*tails: Tails) -> str:
+    """What a chart says of the values that its axes do not reach."""
+    count = sum(each.n_far for each in tails)
+    return f"{count:,} far value{'s are' if count > 1 else ' is'} drawn at the edge." * (count > 0)
+
+
+def _ticks(values: Sequence[float]) -> dict[str, Any]:
+    return {"values": values, "tickCount": len(values) + 1}  # or Vega drops every other one
+
+
+def _log_ticks(tails: Tails) -> list[float]:
+    """0 and powers of ten, with round numbers between them where they are few."""
+    first = max(tails.low, tails.knee)
+    decades = log10(max(tails.high / first, 1))
+    steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3.5 else (1,)
+    powers = range(floor(log10(first)), ceil(log10(tails.high)) + 1, ceil(decades / _TICKS) or 1)
+    ticks = [0, *(float(f"{step}e{power}") for power in powers for step in steps)]
+    return [tick for tick in ticks if tails.low <= tick <= tails.high]  # or they sit at the edge
+
+
+def _clock_ticks(variable: Variable) -> list[int]:
+    low, high = np.nanmin(variable.values), np.nanmax(variable.values)
+    step = next(step for step in _CLOCK_STEPS if high - low <= _TICKS * step)
+    return [step * tick for tick in range(floor(low / step), ceil(high / step) + 1)]

@@ -1,0 +1,133 @@
+"""A plain sentence for each cluster, on the traits that tell it from the others."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array
+
+_MOST_TRAITS = 3
+_NOTABLE = 0.3  # standard deviations between two means
+_BEYOND_CHANCE = 3  # standard errors
+_APART = 0.5  # squared deviations: the next trait counts most against clusters nearer than this
+_ECHO = 0.3  # the worth of a trait that ranks the clusters just as one already told does
+_MIDDLING = 0.3  # the worth of a trait in which the cluster lies between others
+
+
+class Phrase(NamedTuple):
+    """Words, and any figures that bear them out. A sentence is a list of these."""
+
+    words: str
+    figures: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.words} ({self.figures})" if self.figures else self.words
+
+
+def sentences(table: pl.DataFrame, rows: Array | None = None) -> list[list[Phrase]]:
+    """From one group's robust profile. A cluster that nothing sets apart gets an empty one.
+
+    Given each cluster's `rows`, they go on from other sentences, with what is beyond chance.
+    """
+    profile = _Profile(table)
+    telling = profile.differing() if rows is None else profile.outstanding(rows)
+    worth = telling * np.where(abs(profile.z) >= _NOTABLE * profile.rest[:, None], 1, _MIDDLING)
+    each = (
+        [profile.phrase(c, trait) for trait in profile.choose([c], own, _MOST_TRAITS)]
+        for c, own in enumerate(worth)
+    )
+    return [_joined(phrases, "" if rows is None else "also ") for phrases in each]
+
+
+def telling_columns(table: pl.DataFrame, count: int) -> list[str]:
+    """The few columns of a profile that together part its clusters best."""
+    profile = _Profile(table)
+    chosen = profile.choose([*range(len(profile.z))], np.ones(len(profile.traits)), count)
+    return [profile.traits[trait]["column"] for trait in chosen]
+
+
+def listed(items: list[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+class _Profile:
+    """A profile's columns as arrays, by cluster and trait."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        k = table["cluster"].n_unique()
+        z, self.values, self.texts, sizes = (
+            table[name].to_numpy().reshape(k, -1) for name in ("z", "mean", "text", "size")
+        )
+        self.z, self.traits = np.nan_to_num(z), table.head(len(table) // k).to_dicts()
+        self.columns = np.array([trait["column"] for trait in self.traits])
+        self.shares = sizes[:, 0] / sizes[:, 0].sum()
+        # A cluster's distance from the other rows is its z, over their share.
+        self.rest = np.maximum(1 - self.shares, np.finfo(float).eps)
+
+    def differing(self) -> Array:
+        """Where a cluster differs from some other one, by a difference that the texts show."""
+        widest = np.maximum(self.z.max(axis=0) - self.z, self.z - self.z.min(axis=0))
+        shows = (self.texts != self.texts[0]).any(axis=0) & ~np.isnan(self.values)
+        # A level that is rare says less than the one that is common in its place.
+        is_amount = np.array([trait["level"] is None for trait in self.traits])
+        return np.asarray((widest >= _NOTABLE) & shows & (is_amount | (self.z > 0)))
+
+    def outstanding(self, rows: Array) -> Array:
+        """Where a cluster differs from all the other rows."""
+        least = np.maximum(_NOTABLE * self.rest, _BEYOND_CHANCE * np.sqrt(self.rest / rows))
+        return np.asarray(self.differing() & (abs(self.z) >= least[:, None]))
+
+    def choose(self, clusters: list[int], worth: Array, count: int) -> list[int]:
+        """Each next trait does most to part these clusters from those that are still alike."""
+        squares = (self.z - self.z[clusters, None]).reshape(-1, len(worth)) ** 2
+        pairs = np.sqrt(np.outer(self.shares[clusters], self.shares)).ravel()
+        apart, chosen = np.full((len(squares), 1), _APART), list[int]()
+        while worth.any() and len(chosen) < count:
+            merits = (worth * (pairs @ np.log1p(squares / apart))).round(9)
+            chosen.append(best := int(np.where(worth > 0, merits, -1).argmax()))
+            apart = apart + squares[:, [best]]
+            worth = worth * (self.columns != self.columns[best]) * _ECHO ** self._likeness(best)
+        return chosen
+
+    def _likeness(self, trait: int) -> Array:
+        """Each trait's squared correlation with this one, over the clusters."""
+        lengths = self.shares @ self.z**2
+        products = (self.shares * self.z[:, trait]) @ self.z
+        return np.asarray(products**2 / np.maximum(lengths * lengths[trait], np.finfo(float).tiny))
+
+    def phrase(self, cluster: int, j: int) -> Phrase:
+        """One trait, with the cluster's figure beside those of the others."""
+        trait, text = self.traits[j], self.texts[cluster, j]
+        others = [c for c in self.values[:, j].argsort() if c != cluster and self.texts[c, j]]
+        if trait["statistic"] == "circular mean" or not others:
+            return Phrase(f"typical {trait['column']} {text}")
+        span = " to ".join(dict.fromkeys(self.texts[[others[0], others[-1]], j]))
+        figures = f"{text} against {span}" if len(others) == 1 else f"{text}; others {span}"
+        if trait["level"] is not None:
+            often = "mostly" if self.values[cluster, j] > 0.5 else "more often"
+            return Phrase(f"{often} {trait['column']} = {trait['level']}", figures)
+        median = "median " * (trait["statistic"] == "median")
+        return Phrase(f"{self._rank(cluster, j, others)} {trait['column']}", median + figures)
+
+    def _rank(self, cluster: int, j: int, others: list[int]) -> str:
+        value, overall = self.values[cluster, j], self.traits[j]["overall"]
+        for word, sign, rival in ("high", 1, others[-1]), ("low", -1, others[0]):
+            lead = sign * (value - self.values[rival, j])
+            if lead > 0 and self.texts[cluster, j] != self.texts[rival, j]:
+                return word + ("er" if len(others) == 1 else "est")
+            far = sign * self.z[cluster, j] >= _NOTABLE * self.rest[cluster]
+            if far and sign * (value - overall) >= 0:
+                return word
+        return "middling"
+
+
+def _joined(phrases: list[Phrase], opening: str) -> list[Phrase]:
+    if not phrases:
+        return []
+    words = opening + phrases[0].words
+    sentence = [phrases[0]._replace(words=words[0].upper() + words[1:])]
+    for position, phrase in enumerate(phrases[1:], 2):
+        sentence += [Phrase(" and " if position == len(phrases) else ", "), phrase]
+    return [*sentence, Phrase(".")]

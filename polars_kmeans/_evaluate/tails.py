@@ -1,0 +1,70 @@
+"""Long tails and far values, which would decide a mean and squeeze an axis."""
+
+from collections.abc import Collection
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._evaluate.ranked import Ranked
+from polars_kmeans._evaluate.variables import Variable
+
+_FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
+_QUANTILES = 1_000  # stand for all rows
+_LONG = 3.5  # the 95th percentile, in medians; an exponential has 4.3, and an even spread 1.9
+_NEGATIVE = 0.05  # the share of values, such as refunds, that an amount may have below 0
+_FAR = 2  # times the span of the clusters' bulk, which so keeps a fifth of an axis
+
+
+class Tails(NamedTuple):
+    """A scale that suits a column: logarithmic above any `knee`, and from `low` to `high`."""
+
+    knee: float = 0
+    low: float = -np.inf
+    high: float = np.inf
+    n_far: int = 0  # values outside it
+
+    @classmethod
+    def of(cls, variable: Variable, clusters: Collection[Ranked], may_log: bool = True) -> Self:
+        """Each cluster's bulk is on the scale, so a small remote cluster is not far."""
+        if variable.period or sum(len(each.values) for each in clusters) < _FEWEST_ROWS:
+            return cls()
+        scale = cls(_knee(clusters) if may_log and not variable.is_time else 0)
+        bulk = scale.tamed([each.quantiles([0.1, 0.9]) for each in clusters])
+        reach = _FAR * np.ptp(bulk) or np.inf
+        least, greatest = scale.restored([bulk.min() - reach, bulk.max() + reach])
+        ends = [(each.values[0], each.values[-1]) for each in clusters]
+        if not scale.knee and least <= np.min(ends) and np.max(ends) <= greatest:
+            return scale
+        finite = variable.values[np.isfinite(variable.values)]
+        near = finite[(least <= finite) & (finite <= greatest)]
+        return cls(scale.knee, float(near.min()), float(near.max()), len(finite) - len(near))
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a mean, or a plain axis, would misrepresent the column."""
+        return bool(self.knee or self.n_far)
+
+    def tamed(self, values: ArrayLike) -> Array:
+        """Positions on the scale, which is Vega's `symlog`. Far values are at its ends."""
+        near = np.clip(values, self.low, self.high) if self.n_far else np.asarray(values)
+        return np.asarray(np.sign(near) * np.log1p(abs(near) / self.knee) if self.knee else near)
+
+    def restored(self, positions: ArrayLike) -> Array:
+        """The values at these positions."""
+        at = np.asarray(positions)
+        with np.errstate(over="ignore"):
+            return np.asarray(np.sign(at) * np.expm1(abs(at)) * self.knee if self.knee else at)
+
+
+def _knee(clusters: Collection[Ranked]) -> float:
+    """For an amount with a long tail, a power of ten below most of its values. Otherwise 0."""
+    sizes = np.array([each.size for each in clusters])
+    counts = np.ceil((_QUANTILES * sizes / sizes.sum()).round(6))
+    pairs = zip(clusters, counts, strict=True)
+    values = np.concatenate([each.quantiles((np.arange(n) + 0.5) / n) for each, n in pairs])
+    if np.mean(values < 0) > _NEGATIVE or values.max() <= 0:
+        return 0
+    small, median, large = np.quantile(values[values > 0], [0.1, 0.5, 0.95])
+    return float(10 ** np.floor(np.log10(small))) if large > _LONG * median else 0

@@ -1,0 +1,132 @@
+"""The clusters that a report tells of: found now, a model's, or a column's. With their checks."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from polars_kmeans._data.columns import Column, literal, unclaimed
+from polars_kmeans._evaluate.choice import KChoice
+from polars_kmeans._evaluate.choose_k import choose
+from polars_kmeans._evaluate.labelled import Labelled
+from polars_kmeans._evaluate.recommendation import Evidence, recommend
+from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
+from polars_kmeans._evaluate.silhouette import with_silhouette
+from polars_kmeans._fit import fit
+from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
+
+_SCORED_ROWS = 2_000  # whose silhouettes give a mean to two digits
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """`frame` is the table with its labels. The checks are None where they were not made."""
+
+    request: Request
+    frame: pl.DataFrame
+    label: str
+    recipe: Recipe  # the space in which the clusters are measured
+    model: KMeansModel | None = None
+    evidence: Evidence | None = None
+    choice: KChoice | None = None
+    stability: pl.DataFrame | None = None
+    sensitivity: pl.DataFrame | None = None
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(self.frame.lazy(), self.label, weights=self.request.options.weights)
+
+    @cached_property
+    def features(self) -> dict[str, Column]:
+        return self.recipe.inputs(self.frame.lazy()).selection.columns
+
+    @property
+    def familiar_features(self) -> dict[str, Column]:
+        """A logarithm that has its source's name would pass for it, so the source stands in."""
+        numeric = {name for name, dtype in self.frame.schema.items() if dtype.is_numeric()}
+        return {name: name if name in numeric else own for name, own in self.features.items()}
+
+    @property
+    def is_embedded(self) -> bool:
+        """Whether some feature is a vector, which only examples can describe."""
+        return any(feature.kind == "array" for feature in self.recipe.encoding.features)
+
+    @cached_property
+    def silhouettes(self) -> pl.Series:
+        """Those of a sample of the rows, and null for the rest."""
+        options, name = self.request.options, unclaimed("silhouette", self.frame.columns)
+        options = options.of_space(None, "euclidean", self.model) if self.model else options
+        columns = () if self.model else (*self.features.values(),)
+        weights = self.request.options.weights
+        scored = with_silhouette(
+            self.frame, columns, options, self.label, None, weights, name, _SCORED_ROWS
+        )
+        return scored[name]
+
+
+def clustering(data: pl.DataFrame, request: Request) -> Clustering:
+    """Fit the table, unless the request brings its clusters."""
+    if request.label is not None:
+        return Clustering(request, data, request.label, _prepared(data, request).recipe)
+    if request.model is not None:
+        return _checked(data, request, _prepared(data, request), request.model, None)
+    prepared, choice, model = _fitted(data, request)
+    found = _checked(data, request, prepared, model, choice)
+    return replace(found, sensitivity=sensitivity_of(prepared, model))
+
+
+def _candidates(data: pl.DataFrame, request: Request) -> pl.DataFrame:
+    """Known classes and labels must not slip into the default selection."""
+    if request.columns or request.model:
+        return data
+    taken = request.truth, request.label
+    return data[:, [i for i, name in enumerate(data.columns) if name not in taken]]
+
+
+def _prepared(data: pl.DataFrame, request: Request) -> PreparedData:
+    if request.label is not None and data.get_column(request.label).count():
+        data = data.filter(literal(request.label).is_not_null())
+    table = request.options.table(_candidates(data, request), request.columns)
+    return prepare(table, request.options)
+
+
+def _fitted(
+    data: pl.DataFrame, request: Request
+) -> tuple[PreparedData, KChoice | None, KMeansModel]:
+    """The model is the very fit that was scored, if there is one. Even a lump is divided."""
+    k, criteria, choices = request.k, request.criteria, []
+
+    def chosen(prepared: PreparedData) -> int:
+        choices.append(choose(prepared, criteria) if criteria else None)
+        return choices[0].best_split if choices[0] and k == "auto" else int(k)
+
+    table = request.options.table(_candidates(data, request), request.columns)
+    found = fit(table, request.options, chosen)
+    return found.data, choices[0], found.model
+
+
+def _checked(
+    data: pl.DataFrame,
+    request: Request,
+    prepared: PreparedData,
+    model: KMeansModel,
+    choice: KChoice | None,
+) -> Clustering:
+    """The checks cluster samples again, and leave the model as it is."""
+    label = "cluster" if request.truth != "cluster" else "cluster_"
+    label = unclaimed(label, [*model.features, *filter(None, [request.options.weights])])
+    frame = with_predictions(data, model, label, False)
+    evidence = _evidence(prepared, model.k, choice)
+    stability = stability_of(prepared, model, request.n_resamples)
+    return Clustering(request, frame, label, model._recipe, model, evidence, choice, stability)
+
+
+def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidence | None:
+    """That for this very k, which need not be the recommended one."""
+    if choice and (choice.best_split == k or choice.evidence == "none"):
+        return choice.evidence
+    judged = 2 <= k <= min(LARGEST_COMPARED_K, len(prepared.solver.sample()))
+    return recommend(prepared, k, k).evidence if judged else None

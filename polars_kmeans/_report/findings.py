@@ -1,0 +1,140 @@
+"""What was found and how far to trust it, in words for a reader who does not know the method."""
+
+from typing import Literal, NamedTuple, cast
+
+import polars as pl
+
+from polars_kmeans._evaluate.recommendation import GOOD_SILHOUETTE, Evidence
+from polars_kmeans._evaluate.sentences import listed
+from polars_kmeans._report.clustering import Clustering
+
+Grade = Literal["good", "fair", "poor"]
+
+_POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
+_SAME, _DIFFERENT = 0.8, 0.5  # adjusted Rand indices
+_MOST_NAMED = 5  # clusters in a sentence
+_SEPARATION: dict[Evidence, tuple[Grade, str]] = {
+    "strong": ("good", "Yes. They are well separated, and few rows lie between them."),
+    "weak": ("fair", "Partly. They overlap, so a row near a border could belong to either side."),
+    "none": ("poor", "No. Data without any groups would divide just as well."),
+}
+_VERDICTS: dict[Grade, str] = {
+    "good": "These clusters are distinct, and can be relied on.",
+    "fair": "These clusters are a useful summary, but their borders are not sharp.",
+    "poor": "Treat these clusters as a rough guide only.",
+}
+
+
+class Check(NamedTuple):
+    question: str
+    grade: Grade
+    answer: str
+
+
+class Findings(NamedTuple):
+    title: str
+    verdict: Check
+    checks: list[Check]
+
+
+def findings(found: Clustering, clusters: pl.DataFrame) -> Findings:
+    """The head of the page."""
+    k, rows = len(clusters), counted(int(clusters["rows"].sum()), "row")
+    if k == 1:
+        text = "All rows are in one cluster, so there is nothing to compare."
+        return Findings(f"1 cluster in {rows}", Check("", "poor", text), [])
+    separation, stability = _separation(found, clusters), _stability(found, clusters)
+    checks = [
+        check for check in (separation, stability, _number(found, k), _scaling(found)) if check
+    ]
+    if found.evidence == "none":
+        text = (
+            f"The rows look like one lump, with no natural clusters. These {k} segments are still "
+            "a useful way to divide them, but the borders are a convenience, and not a discovery."
+        )
+        return Findings(
+            f"{k} segments of {rows}, with no natural clusters", Check("", "poor", text), checks
+        )
+    grade = max((check.grade for check in (separation, stability) if check), key=[*_VERDICTS].index)
+    text = _VERDICTS[grade]
+    if stability and stability.grade != "good" and separation.grade == "good":
+        text = "These clusters are distinct in this table, but not all of them are confirmed."
+    return Findings(f"{k:,} clusters in {rows}", Check("", grade, text), checks)
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _separation(found: Clustering, clusters: pl.DataFrame) -> Check:
+    question = "Are they distinct groups?"
+    if found.evidence:
+        return Check(question, *_SEPARATION[found.evidence])
+    width = (clusters["silhouette"] * clusters["share"]).sum()
+    if width < _POOR_SILHOUETTE:
+        return Check(
+            question, "poor", "Hardly. Many rows are as near another cluster as their own."
+        )
+    return Check(question, *_SEPARATION["strong" if width >= GOOD_SILHOUETTE else "weak"])
+
+
+def _stability(found: Clustering, clusters: pl.DataFrame) -> Check | None:
+    question = "Would other rows give the same ones?"
+    doubtful, fair, small = (
+        clusters.filter(verdict=verdict)
+        for verdict in ("doubtful", "fairly stable", "too small to judge")
+    )
+    faults = [
+        _said(doubtful, "often broke up or merged with another"),
+        _said(fair, "came back, but with some change of members"),
+        _said(small, "had too few rows to judge"),
+    ]
+    if found.stability is None:
+        return Check(question, "fair", faults[-1]) if len(small) else None
+    if not any(faults):
+        return Check(
+            question, "good", "Yes. Each came back when the rows were drawn again at random."
+        )
+    answer = " ".join(["The rows were drawn again at random.", *filter(None, faults)])
+    return Check(question, "poor" if doubtful["share"].sum() > _DIFFERENT else "fair", answer)
+
+
+def _said(clusters: pl.DataFrame, predicate: str) -> str:
+    names = [str(name) for name in clusters["cluster"]]
+    if len(names) > _MOST_NAMED:
+        return f"{len(names):,} clusters {predicate}."
+    return f"Cluster{'s' * (len(names) > 1)} {listed(names)} {predicate}." * bool(names)
+
+
+def _number(found: Clustering, k: int) -> Check | None:
+    question, choice = f"Why {k}?", found.choice
+    if choice is None:
+        return None
+    tried = choice.table["k"].to_list()
+    if found.request.k == "auto":
+        best = f"Of the numbers from {max(tried[0], 2)} to {tried[-1]}, it divides the rows best."
+        if k == tried[-1] and choice.table["wcss"][-1] > 0:
+            return Check(question, "fair", f"{best} A larger number, not tried, might do better.")
+        return Check(question, "good" if choice.evidence == "strong" else "fair", best)
+    if choice.best_split == k:
+        return Check(question, "good", "It was asked for, and the data agree.")
+    return Check(
+        question, "fair", f"It was asked for. The data divide best into {choice.best_split}."
+    )
+
+
+def _scaling(found: Clustering) -> Check | None:
+    question = "Does the preparation decide them?"
+    if found.sensitivity is None:
+        return None
+    scaled = found.sensitivity.filter(pl.col("setting") != "none", change="scale")
+    if (agreement := cast(float | None, scaled["adjusted_rand"].median())) is None:
+        return None
+    if agreement >= _SAME:
+        return Check(
+            question, "good", "No. Other ways to scale the columns give much the same clusters."
+        )
+    if agreement >= _DIFFERENT:
+        return Check(question, "fair", "In part. Other ways to scale the columns move some rows.")
+    return Check(question, "poor", "Yes. Other ways to scale the columns give different clusters.")

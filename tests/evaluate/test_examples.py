@@ -1,0 +1,46 @@
+import numpy as np
+import polars as pl
+import pytest
+from rendering import ODD_NAMES
+
+import polars_kmeans as pk
+
+BILL = ["bill_length_mm", "bill_depth_mm"]
+
+
+def test_they_are_the_whole_rows_nearest_each_centre(penguins, run):
+    birds = penguins.drop_nulls(BILL).with_row_index()
+    model = birds.cluster.fit(BILL, k=3, scale="none")
+    found = run(birds, "examples", model, 4)
+    offsets = birds[BILL].to_numpy()[:, None] - model.centers[BILL].to_numpy()
+    nearest = np.sort(np.linalg.norm(offsets, axis=2), axis=0)[:4].T.ravel()
+    assert found["cluster"].to_list() == [0] * 4 + [1] * 4 + [2] * 4
+    assert found["cluster_distance"].to_list() == pytest.approx(nearest)
+    assert found.drop("cluster", "cluster_distance").equals(birds[found["index"]])
+
+
+def test_ties_do_not_follow_the_row_order():
+    frame = pl.DataFrame({"x": [0, 9] * 20, "tags": [[str(i)] for i in range(40)]})
+    model = frame.cluster.fit("x", k=2)
+    assert frame.cluster.examples(model).height == 6
+    assert frame.cluster.examples(model).equals(frame.reverse().cluster.examples(model))
+
+
+def test_a_small_cluster_gives_what_it_has_and_an_unlabelled_row_is_none():
+    frame = pl.DataFrame({"x": [0, 1, 3, 4, None, 50]})
+    model = frame.cluster.fit(k=2, scale="none")
+    assert sorted(frame.cluster.examples(model, 2)["x"]) == [1, 3, 50]
+    assert frame.clear().cluster.examples(model).is_empty()
+
+
+def test_odd_names():
+    frame = pl.DataFrame(dict.fromkeys(ODD_NAMES, (0, 1, 2, 10, 11, 12)))
+    found = frame.cluster.examples(frame.cluster.fit(k=2), 1, name="^b$")
+    assert found.columns == [*ODD_NAMES, "^b$", "^b$_distance"]
+    assert found.to_series().to_list() == [1, 11]
+
+
+@pytest.mark.parametrize(("model", "n", "message"), [(None, 3, "`model`"), (None, 0, "`n`")])
+def test_bad_arguments(iris, model, n, message):
+    with pytest.raises(pk.ClusterError, match=message):
+        iris.lazy().cluster.examples(model, n)

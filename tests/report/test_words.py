@@ -1,0 +1,174 @@
+"""What a report says: a sentence for each cluster, and how far to trust them."""
+
+import re
+from html import unescape
+
+import numpy as np
+import polars as pl
+import pytest
+
+import polars_kmeans as pk
+
+QUICK = {"n_refs": 2, "n_resamples": 10, "scale": "zscore"}
+BILL = ["bill_length_mm", "bill_depth_mm"]
+
+
+def words(report):
+    body = re.search(r"<main>(.*)</main>", report.to_html(), re.DOTALL)[1]
+    return unescape(re.sub(r"<script.*?</script>|<[^>]+>", "", body, flags=re.DOTALL))
+
+
+def blobs(*sizes):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    values = np.random.default_rng(0).normal(size=(len(labels), 2))
+    return pl.DataFrame(values + np.array([(0, 0), (12, 0), (6, 14)])[labels], ["a", "b"])
+
+
+def sentences(frame, *columns):
+    return frame.cluster.report(*columns, label="of", scale="zscore").clusters["sentence"].to_list()
+
+
+def test_sentences_by_hand():
+    frame = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "of": [0, 0, 1, 1]})
+    assert sentences(frame, "a", "plan") == [
+        "Lower a (1.0 against 11.0) and mostly plan = f (100% against 50%).",
+        "Higher a (11.0 against 1.0) and more often plan = p (50% against 0%).",
+    ]
+    frame = pl.DataFrame({"a": [0, 2, 10, 12, 20, 22], "of": [*"xxyyzz"]})
+    assert sentences(frame)[1:] == [
+        "Middling a (11.0; others 1.0 to 21.0).",
+        "Highest a (21.0; others 1.0 to 11.0).",
+    ]
+
+
+def test_the_largest_cluster_is_told_from_the_others_by_its_median():
+    rng, of = np.random.default_rng(0), np.repeat([0, 1], [1900, 100])
+    frame = pl.DataFrame({"cash": rng.lognormal(5 + 2 * of), "noise": rng.random(2000), "of": of})
+    low, high = (np.median(frame["cash"].filter(of == c)) for c in (0, 1))
+    assert sentences(frame)[0] == f"Lower cash (median {low:,.0f} against {high:,.0f})."
+
+
+def test_a_sentence_reaches_the_column_that_parts_two_like_clusters():
+    of = np.repeat([0, 1, 2], 100)
+    rng = np.random.default_rng(0)
+    shared = {name: 9 * (of == 2) + rng.normal(size=300) for name in "abcd"}
+    frame = pl.DataFrame({**shared, "e": np.array([-1, 1, 0])[of] + rng.normal(size=300), "of": of})
+    first, second, _ = (text.lower() for text in sentences(frame))
+    assert "lowest e" in first
+    assert "highest e" in second
+
+
+def test_labels_that_mean_nothing_are_not_dressed_up():
+    report = blobs(2000).with_columns(of=np.arange(2000) % 2).cluster.report(label="of")
+    assert set(report.clusters["sentence"]) == {"No single column sets it apart from the others."}
+    assert "rough guide" in words(report)
+
+
+def test_the_page_opens_with_the_findings_and_their_worth():
+    text = words(blobs(200, 150, 100).cluster.report(**QUICK))
+    parts = "3 clusters in 450 rows", "can be relied on", "What was found", "How far to trust it"
+    places = [text.index(part) for part in (*parts, "What was done", "Rules of", "For the analyst")]
+    assert places == sorted(places)
+
+
+def test_a_lump_is_called_one_and_still_divided():
+    report = blobs(600).cluster.report(**QUICK)
+    assert (report.choice.k, report.model.k) == (1, report.choice.best_split)
+    assert "no natural clusters" in repr(report)
+    assert report.clusters["sentence"].n_unique() == report.model.k > 1
+
+
+def test_a_tiny_cluster_is_never_called_stable():
+    report = blobs(200, 150, 6).cluster.report(k=3, **QUICK)
+    assert report.stability["jaccard"].min() > 0.9
+    assert report.clusters["verdict"].to_list() == ["stable", "stable", "too small to judge"]
+    assert "can be relied on" not in words(report)
+
+
+def test_one_cluster_is_not_called_stable():
+    assert not re.search(r"\bstable", words(blobs(100).cluster.report(k=1, **QUICK)))
+
+
+def test_other_columns_are_profiled_but_names_and_chance_are_not_told(penguins):
+    noise = np.random.default_rng(0).normal(size=len(penguins))
+    birds = penguins.with_columns(noise=noise, tag=pl.int_range(pl.len()).cast(str), same=1)
+    report = birds.cluster.report(BILL, k=3, **QUICK)
+    profiled = set(report.profile["column"])
+    assert {"species", "body_mass_g", "noise"} <= profiled
+    assert not {"tag", "same"} & profiled
+    also = " ".join(report.clusters["also"])
+    assert all(f"mostly species = {name}" in also for name in penguins["species"].unique())
+    assert "noise" not in also
+
+
+def test_embeddings_are_told_by_example():
+    rng, topic = np.random.default_rng(0), np.arange(300) % 3
+    vectors = rng.normal(size=(300, 24)) + 9 * np.eye(24)[topic]
+    texts = [f"{['cats', 'tax', 'rain'][t]} <b>{i}" for i, t in enumerate(topic)]
+    docs = pl.DataFrame({"id": range(300), "text": texts, "emb": vectors})
+    report = docs.cluster.report("emb", metric="cosine", n_refs=2, n_resamples=5)
+    assert report.examples.equals(docs.cluster.examples(report.model))
+    assert all(text in words(report) for text in report.examples["text"])
+    assert "emb[" not in report.to_html()
+    for again in (report, docs.with_columns(of=topic).cluster.report("emb", label="of")):
+        topics = [set(re.findall("“(\\w+)", text)) for text in again.clusters["sentence"]]
+        assert sorted(map(list, topics)) == [["cats"], ["rain"], ["tax"]]
+
+
+def test_other_reports_name_no_row():
+    frame = blobs(50, 50).with_columns(mail=pl.format("{}@mail.test", pl.int_range(pl.len())))
+    assert "@mail.test" not in frame.cluster.report(k=2, **QUICK).to_html()
+
+
+def test_a_model_is_reported_as_it_is_on_the_rows_at_hand():
+    frame = blobs(200, 150, 100)
+    model = frame.cluster.fit(k=5, algorithm="lloyd", n_init=1, seed=3)
+    part = frame.head(300)
+    report = part.cluster.report(model=model, n_resamples=5)
+    counts = part.cluster.predict(model)["cluster"].value_counts().sort("cluster")
+    assert report.model is model
+    assert report.clusters["cluster", "rows"].rows() == counts.rows()
+    assert "existing model" in words(report)
+    exec(report.code, again := {"df": part, "model": model})
+    assert again["report"].clusters.equals(report.clusters)
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Int8, pl.Float64])
+def test_a_label_column_is_reported_as_it_is(dtype):
+    labels = pl.Series([7] * 60 + [3] * 39 + [None]).cast(str).cast(dtype)
+    frame = blobs(60, 40).with_columns(segment=labels)
+    report = frame.cluster.report(label="segment", scale="none")
+    assert (report.model, report.choice, report.stability) == (None, None, None)
+    assert report.clusters["rows"].to_list() == [39, 60]
+    assert report.profile["column"].unique().sort().to_list() == ["a", "b"]
+    widths = frame.cluster.silhouette("a", "b", label="segment", scale="none")["silhouette"]
+    assert report.clusters["silhouette"][1] == pytest.approx(widths[:60].mean())
+    assert report.rules.agreement == 1
+    assert "no label: 1 row" in words(report)
+
+
+def test_weights_count_in_shares_and_profiles():
+    frame = blobs(50, 50).with_columns(w=np.repeat([3, 1], 50))
+    report = frame.cluster.report(k=2, weights="w", **QUICK)
+    assert report.clusters["rows", "share"].rows() == [(50, 0.75), (50, 0.25)]
+    assert report.profile["overall"][0] == pytest.approx(np.average(frame["a"], weights=frame["w"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": True, "k": 2}, "`model`.*`k`"),
+        ({"model": True, "scale": "minmax"}, "`model`.*`scale`"),
+        ({"model": True, "label": "a"}, "`model`.*`label`"),
+        ({"label": "a", "k_max": 4}, "`label`.*`k_max`"),
+        ({"label": "nope"}, "`label`.*'nope'"),
+        ({"label": "a"}, "`label`.*bin this"),
+        ({"model": "model.json"}, "`model` is str"),
+    ],
+)
+def test_existing_clusters_take_no_options_of_a_fit(options, message):
+    frame = blobs(10, 10)
+    if options.get("model") is True:
+        options = options | {"model": frame.cluster.fit(k=2, scale="none")}
+    with pytest.raises(pk.ClusterError, match=message):
+        frame.cluster.report(**options)
