@@ -59,3 +59,13 @@ def peak_bytes(call):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def cheapest_transport(costs, masses, least, most):
+    """The least cost of sharing the rows' masses among clusters of limited size."""
+    from scipy import optimize, sparse
+
+    n, k = costs.shape
+    sizes, rows = sparse.kron(np.ones(n), sparse.eye(k)), sparse.kron(sparse.eye(n), np.ones(k))
+    limits = np.repeat([most, -least], k)
+    return optimize.linprog(costs.ravel(), sparse.vstack([sizes, -sizes]), limits, rows, masses).fun

@@ -5,7 +5,7 @@ from .lloyd import assign, refill, settled, update
 from .state import Fit, Work, unassign
 
 # Gains shrink about geometrically, so a run this many gains above its rival will not catch up.
-_HOPELESS = 20.0
+HOPELESS = 20.0
 
 
 @step
@@ -29,6 +29,6 @@ def descend(fit: Fit, work: Work, tol: float, rival: float) -> tuple[float, int]
     for iteration in range(work.max_iter):
         wcss = assign_all(fit, work)
         gain = update(fit.centers, fit.totals, work.spherical)
-        if settled(gain, wcss, tol) or wcss - _HOPELESS * gain > rival or work.stop[0]:
+        if settled(gain, wcss, tol) or wcss - HOPELESS * gain > rival or work.stop[0]:
             return wcss - gain, iteration + 1
     return assign_all(fit, work), work.max_iter + 1

@@ -1,0 +1,1 @@
+"""k-means under limits on the size of each cluster."""

@@ -1,0 +1,132 @@
+"""The limits that the user asks for, and the arithmetic of whether they can be met."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans.errors import ClusterError
+
+MOST_CLUSTERS = 5000  # the graph of clusters takes 12 bytes for each pair: 300 MB at this k
+ROUNDING = 1e-12  # sums of weights are trusted to this share
+
+
+class Bounds(NamedTuple):
+    """The least and most mass of a cluster."""
+
+    least: float
+    most: float
+
+    def overshoot(self, sizes: Array) -> Array:
+        """How far each size is outside the bounds."""
+        beyond = np.maximum(self.least - sizes, sizes - self.most)
+        return np.where(beyond > ROUNDING * sizes, beyond, 0.0)
+
+
+@dataclass(frozen=True)
+class Limits:
+    min_size: float | None = None
+    max_size: float | None = None
+    balanced: bool = False
+    weighted: bool = False
+
+    def fewest_clusters(self, weights: Array) -> int:
+        """The least k for which `max_size` leaves room for all rows."""
+        masses, unit = _in_units(weights)
+        return max(math.ceil(masses.sum() / self._most(masses, unit) * (1 - ROUNDING)), 1)
+
+    def measure(self, weights: Array, k: int) -> tuple[Array, Bounds]:
+        """What each row counts for, and the bounds on a cluster's total. Weights are positive."""
+        self._check_k(k, len(weights))
+        masses, unit = _in_units(weights)
+        if k < (fewest := self.fewest_clusters(weights)):
+            raise self._too_full(k, masses.sum(), unit, self._most(masses, unit), fewest)
+        least, most = self._least(masses, unit), self._most(masses, unit)
+        if self.balanced or self.min_size:
+            masses = np.minimum(masses, _fair_share(masses, k))
+        mean = masses.sum() / k
+        if least > mean * (1 + ROUNDING):
+            raise self._too_empty(k, weights, unit, least)
+        if self.balanced:
+            least, most = (math.floor(mean), math.ceil(mean)) if unit else (mean, mean)
+        return masses, Bounds(float(min(least, mean)), float(max(most, mean)))
+
+    def _least(self, masses: Array, unit: float | None) -> float:
+        """No cluster may be empty."""
+        least = self.min_size or 0.0
+        least = math.ceil(least / unit * (1 - ROUNDING)) if unit else least
+        return max(least, float(masses.min()))
+
+    def _most(self, masses: Array, unit: float | None) -> float:
+        if self.max_size is None:
+            return float(masses.sum())
+        heaviest = unit or masses.max()
+        if heaviest > self.max_size * (1 + ROUNDING):
+            raise ClusterError(
+                f"`max_size` is {_number(self.max_size)}, but one row alone weighs "
+                f"{_number(heaviest)}. Raise `max_size` to that, or divide the row into several."
+            )
+        most = min(self.max_size / (unit or 1), float(masses.sum()))
+        return math.floor(most * (1 + ROUNDING)) if unit else most
+
+    def _check_k(self, k: int, n_rows: int) -> None:
+        if k > n_rows:
+            raise ClusterError(
+                f"`k` is {k}, but the data has only {n_rows} usable row{'s' * (n_rows != 1)}. "
+                f"Use a k of at most {n_rows}."
+            )
+        if k > MOST_CLUSTERS:
+            raise ClusterError(
+                f"Size limits work with up to {MOST_CLUSTERS:,} clusters, and this fit has {k:,}. "
+                "Divide the rows into regions first, and pass those as `by`."
+            )
+
+    def _amount(self, amount: float) -> str:
+        return f"a weight of {_number(amount)}" if self.weighted else f"{_number(amount)} rows"
+
+    def _too_full(
+        self, k: int, total: float, unit: float | None, most: float, fewest: int
+    ) -> ClusterError:
+        scale, needed = unit or 1, math.ceil(total / k) if unit else total / k
+        return ClusterError(
+            f"`max_size` cannot be met: the clusters hold at most {k} × {_number(most * scale)} = "
+            f"{_number(k * most * scale)}, and the data has {self._amount(total * scale)}. Use a k "
+            f"of at least {fewest}, or a `max_size` of at least {_number(needed * scale)}."
+        )
+
+    def _too_empty(self, k: int, weights: Array, unit: float | None, least: float) -> ClusterError:
+        least *= unit or 1
+        total, share = weights.sum(), _fair_share(weights, k)
+        aside = (
+            f", of which only {_number(k * share)} can be shared out, as a row cannot be divided"
+            if total >= k * least
+            else ""
+        )
+        possible = len(weights) // k * unit if unit else share
+        return ClusterError(
+            f"`min_size` cannot be met: the clusters need at least {k} × {_number(least)} = "
+            f"{_number(k * least)}, and the data has {self._amount(total)}{aside}. Use a smaller "
+            f"k, or a `min_size` of at most {_number(possible)}."
+        )
+
+
+def _in_units(weights: Array) -> tuple[Array, float | None]:
+    """Rows of one weight are counted, which is exact. That weight is then the unit."""
+    if weights.min() == weights.max():
+        return np.ones(len(weights)), float(weights[0])
+    return weights, None
+
+
+def _fair_share(masses: Array, k: int) -> float:
+    """The mean size of a cluster, once each row that is heavier still has one to itself."""
+    share = masses.sum() / k
+    while (giants := masses > share * (1 + ROUNDING)).any():
+        masses, k = masses[~giants], k - giants.sum()
+        share = masses.sum() / k
+    return float(share)
+
+
+def _number(value: float) -> str:
+    return f"{value:,.12g}"
