@@ -42,6 +42,8 @@ corners = pl.DataFrame({"x": [0.0, 0, 0.1, 0.1] * 1000, "y": [0.0, 0.1, 0, 0.1] 
 noise = pl.DataFrame(np.random.default_rng(0).random((300_000, 4)))
 print(round(corners.cluster.fit(k=2).wcss, 9), corners.cluster.kmeans(k=2)["cluster"].to_list())
 print(noise.cluster.fit(k=7, scale="zscore").centers.rows())
+wide = pl.DataFrame({"e": np.random.default_rng(0).random((30_000, 256), np.float32)})
+print(wide.cluster.fit("e", k=40, metric="cosine").centers.rows())
 """
     one, two, eight = (python(code, POLARS_MAX_THREADS=count) for count in "128")
     assert one == two == eight

@@ -91,6 +91,7 @@ def draw(
     weights: Array,
     hashing: Hashing,
     odds: tuple[Array, float, Array],
+    nearest: Array,
     rows: Array,
     found: Array,
 ) -> int:
@@ -99,7 +100,8 @@ def draw(
     Their chances go in the first line of `found`, and their luck in the second.
 
     The chance is the `appeal` of the row's place in the sketch, raised for a row far from all
-    centres. Each centre can only lower it, so most tiles are out after the first few.
+    centres. Each centre can only lower it, so most tiles are out after the first few. Unless
+    `nearest` is empty, it holds the squared distances already.
     """
     (appeal, typical, centers), room, zero, count = odds, hashing.room, wide_zeros(), 0
     for t in range(len(tiles)):
@@ -110,10 +112,13 @@ def draw(
             room[1, lane] = appeal[key & np.uint64(len(appeal) - 1)]
         chance, lucky = zero + 1.0, bits(load(weights, t, zero) > 0)
         for c in range(len(centers)):
-            reach = zero + typical + distance_to_one(tiles, t, centers, c)
-            chance = minimum(chance, load(room, 1, zero) * reach)
+            if len(nearest):
+                distance = load(nearest, t, zero)
+            else:
+                distance = zero + distance_to_one(tiles, t, centers, c)
+            chance = minimum(chance, load(room, 1, zero) * (distance + typical))
             lucky &= bits(load(room, 0, zero) < chance)
-            if not lucky:
+            if not lucky or len(nearest):
                 break
         while lucky:
             lane = first_lane(lucky)

@@ -22,9 +22,9 @@ from .codes import (
     multiply,
     separation,
 )
-from .compiler import Array, inline, kernel, signed, step, unsigned
+from .compiler import Array, inline, kernel, step, unsigned
 from .lloyd import UNASSIGNED
-from .nearest import distance_to_one
+from .nearest import closer, distance_to_one
 from .tiles import ahead
 from .transposition import transpose
 from .vector import (
@@ -65,6 +65,9 @@ class Room(NamedTuple):
     products: Array
     at_least: Array  # one row's estimates, less their margins
     listed: Array
+    measured: Array  # the distances to those
+    contested: Array  # for each centre, the last tile in which it tied
+    chosen: Array  # each lane's nearest centre
 
 
 @inline
@@ -96,31 +99,41 @@ def _shortlist(i: int, k: int, sieve: Sieve, room: Room) -> tuple[int, float]:
     return count, (np.sqrt(lowest(rivals)) * (1 - sieve.rounding) - np.sqrt(reach)) * (count == 1)
 
 
+@inline
+def _narrow(lane: int, count: int, sieve: Sieve, room: Room) -> int:
+    """Measure the listed centres, and keep those that only rounding parts from the nearest."""
+    least, kept = np.inf, 0
+    for i in range(count):
+        distance = separation(room.rows, lane, sieve.padded, room.listed[i], zeros(room.rows))
+        room.measured[i], least = distance, min(least, distance)
+    for i in range(count):
+        room.listed[kept] = room.listed[i]
+        kept += not room.measured[i] > least * (1 + sieve.rounding) + UNDERFLOW
+    return kept
+
+
 @step
-def _break_tie(tiles: Array, t: int, lane: int, centers: Array, listed: Array) -> int:
-    """The nearest listed centre by the plain step's own sums, whose rounding decides."""
-    best, least = 0, np.inf
-    for c in listed:
-        distance = lane_of(distance_to_one(tiles, t, centers, signed(c)), lane)
-        if distance < least:
-            best, least = signed(c), distance
-    return best
+def _break_ties(tiles: Array, t: int, centers: Array, tied: int, room: Room) -> None:
+    """Choose for the `tied` lanes by the plain step's own sums, whose rounding decides."""
+    best = zeros(tiles) + np.inf, zeros(tiles)
+    for c in range(len(centers)):
+        if room.contested[c] == t:
+            best = closer(best, distance_to_one(tiles, t, centers, c), c)
+    while tied:
+        room.chosen[first_lane(tied)] = lane_of(best[1], first_lane(tied))
+        tied &= tied - 1
 
 
 @inline
-def _nearest(
-    tiles: Array, t: int, lane: int, centers: Array, count: int, sieve: Sieve, room: Room
-) -> int:
-    best, least, second = signed(room.listed[0]), np.inf, np.inf
-    if count == 1:
-        return best
-    for i in range(count):
-        distance = separation(room.rows, lane, sieve.padded, room.listed[i], zeros(tiles))
-        best = signed(room.listed[i]) if distance < least else best
-        least, second = min(least, distance), min(second, max(least, distance))
-    if second > least * (1 + sieve.rounding) + UNDERFLOW:
-        return best
-    return _break_tie(tiles, t, lane, centers, room.listed[:count])
+def _choose(t: int, i: int, k: int, leads: Array, sieve: Sieve, room: Room) -> bool:
+    """Find a coded row's nearest centre, or else mark those that tie for it and say so."""
+    lane = room.lanes[i]
+    count, leads[t, lane] = _shortlist(i, k, sieve, room)
+    count = _narrow(lane, count, sieve, room) if count > 1 else count
+    room.chosen[lane] = room.listed[0]
+    for place in range(count * (count > 1)):
+        room.contested[room.listed[place]] = t
+    return count > 1
 
 
 @step
@@ -172,11 +185,14 @@ def assign(
                 ahead(tiles, t + 1, j)
             encode(room.rows, room.lanes[i], sieve.origin, ROW_LEVELS, room.codes, i)
         multiply(room.codes.quads[: (n_open + 3) & -4], sieve.book, room.products)
+        tied = 0
         for i in range(n_open):
-            lane = room.lanes[i]
-            count, leads[t, lane] = _shortlist(i, len(centers), sieve, room)
-            old, new = labels[t, lane], _nearest(tiles, t, lane, centers, count, sieve, room)
-            labels[t, lane], weight = new, weights[t, lane]
+            tied |= _choose(t, i, len(centers), leads, sieve, room) << room.lanes[i]
+        if tied:
+            _break_ties(tiles, t, centers, tied, room)
+        for lane in room.lanes[:n_open]:
+            old, new, weight = labels[t, lane], room.chosen[lane], weights[t, lane]
+            labels[t, lane] = new
             if len(totals) and weight > 0 and new != old:
                 if old != UNASSIGNED:
                     _tally(room.rows, lane, -weight, totals, unsigned(old))

@@ -77,6 +77,9 @@ def _room_for(tiles: Array, k: int) -> "kernels.sieve.Room":
         products=products,
         at_least=np.empty(products.shape[1:], np.float32),
         listed=np.empty(products[0].size, np.uint32),
+        measured=np.empty(products[0].size),
+        contested=np.full(k, -1),
+        chosen=np.empty(lanes, np.int32),
     )
 
 
@@ -111,12 +114,19 @@ class Pruner:
             kernels.lloyd.assign(*arguments)
             self._leads.fill(0)
         elif self._sifted:
+            self._skip_blanks(block, labels)
             memory = self._leads, self._drift(centers.values)
             kernels.sieve.assign(*arguments, memory, centers.sieve, _room_for(block.tiles, k))
         elif centers.screen:
             scratch = scratch_for(block.tiles, k)
             kernels.screening.assign(*arguments, centers.screen, scratch, self._previous is None)
         self._previous = centers.values
+
+    def _skip_blanks(self, block: Block, labels: Array) -> None:
+        """Rows that get no label are zeros, for which all centres on a sphere would tie."""
+        blank = np.ones(labels.shape, bool)
+        blank.ravel()[: block.n_rows] = ~block.usable()
+        labels[blank], self._leads[blank] = 0, np.inf
 
     def _drift(self, centers: Array) -> Array:
         """How far each centre has moved since the last pass, plus the most that another has."""

@@ -23,6 +23,7 @@ from polars_kmeans._data.distinct import (
 )
 from polars_kmeans._data.passes import Rows, concatenate, in_blocks
 from polars_kmeans._methods import batch
+from polars_kmeans._methods.pruning import NOTHING, Centers, nearest, sieve_pays
 from polars_kmeans._methods.settings import Settings
 
 _SKETCH_SIZE = 2**15
@@ -100,12 +101,12 @@ class Survey:
     def chances(self, size: int, centers: Array) -> "Chances":
         """For a sample of about `size` rows, which favours those far from all these centres."""
         if size >= self.n_distinct:
-            return Chances(np.ones(1), 1.0, centers[:0])
+            return Chances(np.ones(1), 1.0, Centers(centers[:0]))
         weights = self.pilot.weights.ravel()[: self.pilot.n_rows]
         distances = self.pilot.label(centers)[1].ravel()[: len(weights)].astype(float)
         typical = typical_distance(distances, weights)
         rate = rate_for(weights * (typical + distances), size / self.n_distinct)
-        return Chances(self.appeal * rate, typical, centers)
+        return Chances(self.appeal * rate, typical, Centers(centers))
 
 
 def survey_of(rows: Rows, salt: np.uint64, pilot_size: int) -> Survey:
@@ -141,12 +142,12 @@ class Chances(NamedTuple):
 
     appeal: Array
     typical: float
-    centers: Array
+    centers: Centers
 
     @property
     def certain(self) -> bool:
         """Whether every row is drawn."""
-        return not len(self.centers)
+        return not len(self.centers.values)
 
 
 def rough_centers(pilot: Block, k: int, settings: Settings) -> Array:
@@ -176,7 +177,11 @@ def rate_for(masses: Array, share: float) -> float:
 def lucky_rows(salt: np.uint64, chances: Chances, block: Block) -> tuple[Array, Array, Array]:
     """The rows drawn, their new weights, and for each a uniform number that follows its values."""
     rows, found = np.empty(block.weights.size, np.intp), np.empty((2, block.weights.size))
-    count = kernels.keys.draw(*_hashed(block, salt), chances, rows, found)
+    centers, distances = chances.centers, NOTHING
+    if len(centers.values) > 1 and sieve_pays(*centers.values.shape):
+        distances = block.measure(centers.values, nearest(block, centers))[0]
+    terms = chances.appeal, chances.typical, centers.values
+    count = kernels.keys.draw(*_hashed(block, salt), terms, distances, rows, found)
     odds, luck = found[:, :count]
     return rows[:count], block.weights.ravel()[rows[:count]] / odds, luck / odds
 

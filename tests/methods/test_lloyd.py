@@ -63,6 +63,17 @@ def test_pruning_changes_no_label(monkeypatch, kind, dtype):
     assert found[0].equals(found[2])
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_sieve_parts_centres_that_differ_in_their_last_digits(monkeypatch, dtype):
+    values = blobs(2000, 100, 9).astype(dtype)
+    centers = np.vstack([values[:20] * (1 + n * np.finfo(dtype).eps) for n in (0, 0, 1, 9, 999)])
+    block = Block.of(values, np.ones(2000))
+    force(monkeypatch, "sifted")
+    sifted, plain = pruning.nearest(block, pruning.Centers(centers)), block.label(centers)[0]
+    np.testing.assert_array_equal(sifted.ravel()[:2000], plain.ravel()[:2000])
+    assert plain.max() >= 80
+
+
 @pytest.mark.filterwarnings("ignore:The fit did not converge")
 @pytest.mark.parametrize("max_iter", [1, 5, 300])
 @pytest.mark.parametrize(("n", "d", "k"), [(2000, 2, 6), (70_000, 3, 5), (3000, 20, 9)])

@@ -10,6 +10,7 @@ from samples import blobs, centers_of, column, labels_of, squared_distances, tab
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import in_blocks
 from polars_kmeans._methods import sample
+from polars_kmeans._methods.pruning import Centers
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solver import METHODS
 
@@ -86,10 +87,12 @@ def test_a_small_far_group_survives_the_sample(apart):
     assert model.sample_size < 10_000
 
 
-def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives():
+@pytest.mark.parametrize("sifted", [False, True])
+def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives(monkeypatch, sifted):
+    monkeypatch.setattr(sample, "sieve_pays", lambda k, width: sifted)
     values = blobs(100_000, 3, 5)
     centers, appeal, typical = values[:7].copy(), 0.01, 2.0
-    odds = sample.Chances(np.full(8, appeal), typical, centers)
+    odds = sample.Chances(np.full(8, appeal), typical, Centers(centers))
     (drawn,) = sample._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
 
     def chances(rows):

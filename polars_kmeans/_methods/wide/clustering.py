@@ -1,7 +1,7 @@
 """A clustering of a coded sample, and the moves of single rows that improve it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,26 @@ from polars_kmeans._methods import coding
 from polars_kmeans._methods.wide.coded_sample import CodedSample
 
 _TASK_WORK = 2**26  # multiply-adds of bytes, about a fifth of a millisecond
+
+
+class Lumps(NamedTuple):
+    """Clusters as their centres in the codes' space, and the weight with which each stays put."""
+
+    points: Array
+    masses: Array
+    spherical: bool
+
+    def take(self, chosen: Array | slice) -> "Lumps":
+        return Lumps(self.points[chosen], self.masses[chosen], self.spherical)
+
+    def merging(self, others: "Lumps") -> Array:
+        """Ward's cost: what merging each with its counterpart adds to the WCSS."""
+        gaps, both = self.points - others.points, self.masses + others.masses
+        spread = self.masses * others.masses * np.einsum("cj,cj->c", gaps, gaps)
+        if self.spherical:
+            both = (both + np.sqrt(np.maximum(both**2 - spread, 0))) / 2
+        costs: Array = spread / np.where(both > 0, both, 1)
+        return costs
 
 
 @dataclass(frozen=True)
@@ -44,16 +64,15 @@ class Clustering:
         centers: Array = self.means + self.sample.origin
         return centers / _lengths(centers)[:, None] if self.spherical else centers
 
-    def as_points(self) -> tuple[Array, Array]:
-        """The centres in the codes' space, and the weight with which each holds its place."""
+    def lumps(self) -> Lumps:
         if not self.spherical:
-            return self.means, self.masses
+            return Lumps(self.means, self.masses, False)
         points = coding.padded((self.centers() - self.sample.origin).astype(np.float32))
-        return points, self.masses * _lengths(self.means + self.sample.origin)
+        return Lumps(points, self.masses * _lengths(self.means + self.sample.origin), True)
 
     def candidates(self, n_rows: int, count: int) -> Array:
         """For each of the first rows, so many clusters that it could cheaply join."""
-        points, masses = self.as_points()
+        points, masses, _ = self.lumps()
         discounts = discounts_for(masses, float(self.sample.weights.mean()))
         return shortlist(self.sample.codes, n_rows, points, discounts, count)
 

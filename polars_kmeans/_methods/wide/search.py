@@ -1,6 +1,7 @@
 """Rounds of single-row moves and regrouping, on a growing share of a coded sample."""
 
 from dataclasses import replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,12 +23,19 @@ _PILOT = 64  # rows, which need only show where the middle is and how far rows l
 _PULL = 0.3  # of a seed's way from the middle; the rest is its own noise, which repels other rows
 _SWEEPS = 2  # with one list of candidates, which is stale by then
 _BOLDNESS = 1.5  # later sweeps win back about a third of a merger's cost
-_MOST_LAST_ROUNDS = 30  # each can mend a third of the clusters, so this is only a safeguard
+_MENDED = 0.1  # of a cluster's WCSS; a change that gains so much may not be the last of its kind
 _MOST_BLUR = 0.05  # of the WCSS; beyond it, bytes are too coarse for these clusters
 _SEPARATED = 0.25  # of the spread around the middle; embeddings keep over half of theirs
+_SURE_ROWS = 16  # expected in a sample; a smaller cluster could be left out by chance
 _CHEAP_PASS = 2**21  # values; over so few, Lloyd's steps can run until no label changes
 _COSTLY_PASS = 256  # columns; from here on, a pass over all rows takes as long as the search
 _POLISH_TOL = 1e-4  # the first step takes up the sample's noise, and the rest gain less than this
+
+
+class _Found(NamedTuple):
+    clustering: Clustering
+    n_iter: int  # rounds on the whole sample
+    converged: bool
 
 
 def search_wide(rows: Rows, k: int, given: Array | None, settings: Settings) -> Start | None:
@@ -35,43 +43,51 @@ def search_wide(rows: Rows, k: int, given: Array | None, settings: Settings) -> 
     survey = survey_of(rows, salt := settings.salt("codes"), _PILOT)
     pilot = survey.pilot.values()
     width, origin = pilot.shape[1], pilot.mean(axis=0, dtype=float).astype(pilot.dtype)
-    size, centers = PLANS[settings.effort].sample_rows(k, width), origin[None]
+    size, landmarks = PLANS[settings.effort].sample_rows(k, width), origin[None]
     for _ in range(2):
-        chances = survey.chances(size, centers)
+        chances = survey.chances(size, landmarks)
         sample = draw_codes(rows, salt, chances, origin)
-        if not (len(sample) > k and is_wide(len(sample), width, k) and sample.extent < SAFE):
+        if not _suits(sample, width, k):
             return None
-        best = _best_chain(sample, k, given, settings)
-        if not sample.blur < _MOST_BLUR * best.wcss:
+        found = _best_chain(sample, k, given, settings)
+        wcss, masses = found.clustering.wcss, found.clustering.masses
+        if not sample.blur < _MOST_BLUR * wcss:
             return None
-        given = centers = best.centers()[:, :width].astype(pilot.dtype)
-        # Among clusters far apart, a small one is no farther from the middle than the rest.
-        # It stands out only from their centres, so the sample is then drawn again.
-        if sample.complete or best.wcss > _SEPARATED * chances.typical * sample.weights.sum():
+        given = found.clustering.centers()[:, :width].astype(pilot.dtype)
+        if sample.complete or wcss > _SEPARATED * chances.typical * masses.sum():
             break
-    return _start(centers, best, settings)
+        # Among clusters far apart, a small one is no farther from the middle than the rest.
+        # It stands out only from the centres of large ones, so the sample is drawn again.
+        landmarks = given[masses * size >= _SURE_ROWS * masses.sum()]
+    return _start(cast(Array, given), found, settings)
 
 
-def _start(centers: Array, best: Clustering, settings: Settings) -> Start:
+def _suits(sample: CodedSample, width: int, k: int) -> bool:
+    many = len(sample) > k and (not sample.complete or is_wide(len(sample), width, k))
+    return bool(many and sample.extent < SAFE)
+
+
+def _start(centers: Array, found: _Found, settings: Settings) -> Start:
     """The centres, with as much polish to come as is worth its passes."""
-    sample, width = best.sample, centers.shape[1]
-    start = Start(centers, sample_size=None if sample.complete else len(sample), wcss=best.wcss)
+    sample, width = found.clustering.sample, centers.shape[1]
+    size = None if sample.complete else len(sample)
+    start = Start(centers, sample_size=size, wcss=found.clustering.wcss)
     if settings.tol is not None or (sample.complete and len(sample) * width <= _CHEAP_PASS):
         return start
     if settings.effort == "thorough" or (settings.effort == "normal" and width < _COSTLY_PASS):
         return replace(start, tol=_POLISH_TOL)
-    return replace(start, n_iter=_SWEEPS, converged=True)
+    return replace(start, n_iter=found.n_iter, converged=found.converged)
 
 
-def _best_chain(sample: CodedSample, k: int, given: Array | None, settings: Settings) -> Clustering:
+def _best_chain(sample: CodedSample, k: int, given: Array | None, settings: Settings) -> _Found:
     rng = np.random.default_rng(settings.salt("chains"))
     chains = (_chain(sample, k, given, settings, rng) for _ in range(settings.n_init or 1))
-    return min(chains, key=lambda clustering: clustering.wcss)
+    return min(chains, key=lambda found: found.clustering.wcss)
 
 
 def _chain(
     sample: CodedSample, k: int, given: Array | None, settings: Settings, rng: np.random.Generator
-) -> Clustering:
+) -> _Found:
     plan = PLANS[settings.effort]
     counts, worth_a_round = plan.schedule(k, len(sample), len(sample.origin))
     if given is None:
@@ -84,12 +100,13 @@ def _chain(
         _settle(clustering, count, plan.candidates)
         odds = sample.weights[:count] * clustering.distances[:count]  # as in k-means++
         regroup(clustering, odds / rng.exponential(size=count), _BOLDNESS)
-    for _ in range(_MOST_LAST_ROUNDS):
+    for n_iter in range(1, settings.max_iter + 1):
         gain = _settle(clustering, len(sample), plan.candidates)
-        gain += regroup(clustering, clustering.distances, 1.0)  # farthest rows find far groups
-        if gain <= worth_a_round * clustering.wcss:
-            break
-    return clustering
+        gains = regroup(clustering, clustering.distances, 1.0)  # farthest rows find far groups
+        mended = max(gains, default=0) > _MENDED * clustering.wcss / k
+        if gain + sum(gains) <= worth_a_round * clustering.wcss and not mended:
+            return _Found(clustering, n_iter, True)
+    return _Found(clustering, settings.max_iter, False)
 
 
 def _settle(clustering: Clustering, n_rows: int, n_candidates: int) -> float:
