@@ -81,7 +81,7 @@ def _shedders(gains: Array, mates: Array, busy: Array) -> Iterator[int]:
 
     A far group is often lodged in the very cluster that could be merged away.
     """
-    for c in np.flatnonzero(gains > 0):
+    for c in np.flatnonzero(gains > 0).tolist():
         if c != mates[c] and not busy[c] and not busy[mates[c]]:
             busy[[c, mates[c]]] = True
             yield c
