@@ -12,6 +12,7 @@ from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.confusion import Confusion
 from polars_kmeans._evaluate.distances import distance
 from polars_kmeans._evaluate.rules.result import Rules
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._report.report import Report
 from polars_kmeans.errors import ClusterError, ClusterWarning
@@ -22,6 +23,7 @@ __all__ = [
     "ClusterExpr",
     "ClusterWarning",
     "Confusion",
+    "GroupedModel",
     "KChoice",
     "KMeansModel",
     "Report",

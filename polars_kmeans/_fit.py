@@ -1,7 +1,7 @@
 """A whole fit: prepare the table, run the method, number the clusters and build the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import cast
 
@@ -19,11 +19,13 @@ from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._model.predict import predict
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.given import given_centers
 from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepare.shape import with_shape
 from polars_kmeans._prepare.space import Space
-from polars_kmeans.errors import ClusterError, warn
+from polars_kmeans.errors import ClusterError, TooFewRowsError, warn
 
 Chooser = Callable[[PreparedData], int]  # finds k
 
@@ -32,14 +34,26 @@ def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = Fa
     """Cluster a table, or each of its groups."""
     with progress.shown(options.progress):
         data = prepare(table, options)
-        k = k(data) if callable(k) else k
-        given = _given(data)
-        if data.layout:
-            solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
-        else:
-            solution = data.solver.fit(k, None if given is None else given[0], keep_labels)
-    numbers = _numbers(solution, given, options)
-    return Fit(data, checked(Fitted.of(data, solution, numbers), options), solution.labels)
+        try:
+            return fit_prepared(data, k(data) if callable(k) else k, keep_labels)
+        except TooFewRowsError:
+            if not data.recipe.n_wild.any():
+                raise
+        return fit(table, replace(options, outliers="keep"), k, keep_labels)  # k needs those rows
+
+
+def fit_prepared(data: PreparedData, k: int, keep_labels: bool = False) -> "Fit":
+    """Run the method, number the clusters and build the model."""
+    options = data.options
+    if options.metric == "mahalanobis" and not options.earlier:
+        data = with_shape(data, k)
+    given = _given(data)
+    if data.layout:
+        solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
+    else:
+        solution = data.solver.fit(k, None if given is None else given[0], keep_labels)
+    fitted = Fitted.of(data, solution, _numbers(solution, given, options))
+    return Fit(data, _checked(fitted, options), solution.tally.labels)
 
 
 def _given(data: PreparedData) -> Array | None:
@@ -59,12 +73,12 @@ def _numbers(solution: Solution, given: Array | None, options: Options) -> Array
     return numbering.by_match(solution.centers, given)
 
 
-def checked(fitted: Fitted, options: Options) -> Fitted:
+def _checked(fitted: Fitted, options: Options) -> Fitted:
     """Refuse, or warn of, what only the finished fit shows."""
     if options.missing == "raise" and fitted.n_missing.any():
         raise ClusterError(
             f"Some rows have no direction under the {options.metric} metric, and `missing` is "
-            "'raise'. Filter them out, or pass missing='keep' or 'drop'."
+            "'raise'. Filter them out, or leave `missing` out."
         )
     if not fitted.converged.all():
         limit = options.max_iter
@@ -88,7 +102,7 @@ class Fit:
         """What `predict` would give for a table in memory, without preparing it again."""
         table, rows = cast(MemoryTable, self.data.table), self.data.rows
         if not (self.labels and isinstance(rows, InMemory)):
-            return self.model._predict(table.inputs.features_of(table.frame), outputs)
+            return predict(self.fitted, outputs, table.inputs.features_of(table.frame))
         starts = [0, *accumulate(block.n_rows for block in rows.parts)]
         columns = LabelColumns(self.fitted, starts[-1], outputs)
         each = [*zip(starts, rows.parts, self.labels, strict=False)]

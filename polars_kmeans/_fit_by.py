@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -13,9 +14,11 @@ from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._fit import Chooser, Fit, fit
 from polars_kmeans._methods.solution import too_few_rows
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.prepare import PreparedData, survey
+from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepare.survey import survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 
 _NAMED = 5  # groups in a warning
@@ -28,14 +31,13 @@ def fit_by(
 
     A group with too few distinct rows gets fewer clusters or, if `strict`, is an error.
     """
-    encoding, _, _ = survey(table, options)
-    frame, options = (
-        table.inputs.checked(table.frame),
-        replace(options, scale=options.scale or "none"),
-    )
+    surveyed = survey(table, replace(options, scale="none", outliers="keep"))  # settles the columns
+    table, encoding = cast(MemoryTable, surveyed.table), surveyed.plan.encoding
+    frame = table.inputs.checked(table.frame)
     # Under correlation, a level that a group lacks would still count in each row's mean.
     own_levels = options.metric == "correlation" and any(f.levels for f in encoding.features)
-    together = not (callable(k) or options.earlier or own_levels)
+    own_steps = options.earlier or options.metric == "mahalanobis" or options.settings.trim
+    together = not (callable(k) or own_steps or own_levels)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     strict, ks = strict or not isinstance(options.init, str), np.zeros(len(groups.counts), int)
     for some, rows in groups.batches(encoding.width if together else None):
@@ -67,6 +69,19 @@ def labels_by(
         for some, found in fit_by(table, groups, options, k, strict)
     ]
     return [groups.in_place(column) for column in zip(*parts, strict=True)]
+
+
+def models_by(
+    table: MemoryTable, by: list[str], groups: Groups, options: Options, k: int | Chooser
+) -> GroupedModel:
+    """Those fits as a model. A group without a usable row is left out."""
+    runs, kept = [], []
+    for some, found in fit_by(table, groups, options, k):
+        if found and len(fitted := np.flatnonzero(found.fitted.ks)):
+            runs.append(found.fitted.take(fitted))
+            kept.append(some.start + fitted)
+    keys = map(pl.Series.alias, groups.keys[np.concatenate(kept)], by)
+    return GroupedModel(pl.DataFrame([*keys]), tuple(runs))
 
 
 def _at_most(k: int | Chooser, data: PreparedData) -> int:

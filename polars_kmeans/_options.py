@@ -5,37 +5,54 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from math import isfinite
 from numbers import Real
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self, cast, get_args
 
 import polars as pl
 
+from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, check_capabilities
 from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.streaming import StreamingTable
 from polars_kmeans._data.table import Table
-from polars_kmeans._methods.settings import Init, Settings
+from polars_kmeans._methods.settings import Effort, Init, Settings
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
+from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
+from polars_kmeans._prepare.plan import Method, Plan, Scale
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.scale import Method, Metric, Scale, check_metric
 from polars_kmeans._prepare.select import Columns, check_row_by_row, select
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None
 
 Start = Init | pl.DataFrame | KMeansModel
+Outliers = Literal["auto", "keep"] | float
+ByColumn = Mapping[str, float] | None
 
 MOST_STARTS = 10**6  # hours of work, even on a small table
+_MOST_TRIMMED = 0.5  # with more, the outliers would be the data
+
+
+class _Unset(str):
+    """Shown as the default of `outliers`, which for the textbook methods is "keep" instead."""
+
+
+AUTO = cast(Outliers, _Unset("auto"))
 
 
 @dataclass(frozen=True)
 class Options:
-    scale: Scale = None
+    scale: Scale = "auto"
     metric: Metric = "euclidean"
     weights: str | None = None
-    missing: Missing = "keep"
+    missing: Missing = "partial"
+    outliers: Outliers = AUTO
+    importance: ByColumn = None
+    cyclic: ByColumn = None
     algorithm: Algorithm = "auto"
+    effort: Effort = "normal"
     init: Start = "k-means++"
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 300
@@ -48,8 +65,9 @@ class Options:
         """The options among a verb's arguments. A model to refit brings its own preparation."""
         given = {each.name: arguments.get(each.name, each.default) for each in fields(cls)}
         if isinstance(model := given["init"], KMeansModel):
-            for name, own in (("scale", model.scale), ("metric", model.metric)):
-                if given[name] not in (getattr(cls, name), own):
+            for name in ("scale", "metric", "importance", "cyclic"):
+                own = getattr(model._recipe, name) or None
+                if given[name] not in (getattr(cls, name), None, own):
                     raise ClusterError(
                         f"`{name}` is {given[name]!r}, but the model brings its own, {own!r}. "
                         f"Leave `{name}` out."
@@ -58,26 +76,46 @@ class Options:
         return cls(**given)
 
     @classmethod
-    def of_space(cls, scale: Scale, metric: Metric, model: KMeansModel | None) -> Self:
-        """The options of a verb that measures distances as a fit would, or as a model did."""
-        if model is not None:
-            check_model(model)
-        return cls.of({"scale": scale, "metric": metric, "init": model or cls.init})
+    def of_space(cls, arguments: Mapping[str, Any]) -> Self:
+        """The options of a verb that measures distances as a fit would, or as its `model` did."""
+        if (model := arguments.get("model")) is None:
+            return cls.of(arguments).checked_for(NO_FIT)
+        check_model(model)
+        outliers = arguments.get("outliers", "auto") if model._recipe.fenced.any() else "keep"
+        return cls.of(
+            {**arguments, "init": model, "outliers": outliers, "missing": model._recipe.missing}
+        )
 
     def __post_init__(self) -> None:
-        check_choice("scale", self.scale, (*get_args(Method), "none", None))
+        scales = self.scale.values() if isinstance(self.scale, Mapping) else [self.scale or "none"]
+        for scale in scales:
+            check_choice(
+                "scale", scale, (*get_args(Method), "none"), "a mapping from column to those"
+            )
         check_choice("metric", self.metric, get_args(Metric))
         check_choice("missing", self.missing, get_args(Missing))
+        if not (_is_number(self.outliers) and 0 <= float(self.outliers) <= _MOST_TRIMMED):
+            check_choice("outliers", self.outliers, ("auto", "keep"), "a share from 0 to 0.5")
+        _check_by_column("importance", self.importance, "factor")
+        _check_by_column("cyclic", self.cyclic, "period")
         check_choice("algorithm", self.algorithm, get_args(Algorithm))
+        check_choice("effort", self.effort, get_args(Effort))
         if not isinstance(self.init, pl.DataFrame | KMeansModel):
             check_choice("init", self.init, get_args(Init), "a DataFrame of centres or a model")
         if self.n_init != "auto":
             check_count("n_init", self.n_init, most=MOST_STARTS)
         check_count("max_iter", self.max_iter)
         check_count("seed", self.seed, least=0)
-        tol = 0 if self.tol is None else self.tol
-        if isinstance(tol, bool) or not isinstance(tol, Real) or not isfinite(tol) or tol < 0:
+        if self.tol is not None and not (_is_number(self.tol) and self.tol >= 0):
             raise ClusterError(f"`tol` is {self.tol!r}. Use a number of at least 0.")
+        self.checked_for()
+
+    def checked_for(self, *places: str) -> Self:
+        """The same options, if they work together, and in such a place."""
+        chosen = (f"{name}={getattr(self, name)!r}" for name in ("algorithm", "metric", "missing"))
+        given = (name for name in ("importance", "cyclic") if getattr(self, name))
+        check_capabilities({*chosen, *given, *places})
+        return self
 
     @cached_property
     def settings(self) -> Settings:
@@ -88,14 +126,33 @@ class Options:
             min(int(self.max_iter), 2**31),
             None if self.tol is None else float(self.tol),
             int(self.seed),
-            spherical=self.metric != "euclidean",
+            spherical=self.metric in SPHERICAL,
             refit=self.earlier is not None and not METHODS[self.algorithm].textbook,
+            effort=self.effort,
+            trim=0.0 if isinstance(self.outliers, str) else float(self.outliers),
+            cosine=self.metric in DIRECTIONAL,
         )
+
+    def plan(self, encoding: Encoding) -> Plan:
+        """What these options ask for each column."""
+        textbook = isinstance(self.outliers, _Unset) and self.settings.method.textbook
+        wild = self.outliers not in ("keep", 0) and not textbook
+        scale = dict(self.scale) if isinstance(self.scale, Mapping) else self.scale or "none"
+        by_column = (
+            {n: float(v) for n, v in (each or {}).items()}
+            for each in (self.importance, self.cyclic)
+        )
+        return Plan(encoding, scale, self.metric, wild, next(by_column), next(by_column))
 
     @property
     def earlier(self) -> Recipe | None:
         """The preparation to reuse."""
         return self.init._recipe if isinstance(self.init, KMeansModel) else None
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The clusters' names, which a refit keeps."""
+        return self.init._fitted.names if isinstance(self.init, KMeansModel) else ()
 
     def checked_k(self, k: K) -> int | Literal["auto"]:
         """`k`, which given centres may supply."""
@@ -112,10 +169,7 @@ class Options:
     def inputs(self, frame: pl.LazyFrame, columns: Columns, keys: tuple[str, ...] = ()) -> Inputs:
         """The columns to read. An earlier model names its own."""
         if self.earlier is None:
-            inputs = Inputs.select(frame, columns, self.weights, self.missing, keys)
-            if all(feature.kind != "category" for feature in inputs.features):
-                check_metric(self.metric, sum(feature.width for feature in inputs.features))
-            return inputs
+            return self._own_inputs(frame, columns, keys)
         inputs = self.earlier.inputs(frame, self.weights, self.missing)
         named = select(frame, columns).schema.names() if columns else inputs.selection.schema
         if {*named} != {*inputs.selection.schema}:
@@ -125,6 +179,31 @@ class Options:
             )
         return inputs
 
+    def _own_inputs(self, frame: pl.LazyFrame, columns: Columns, keys: tuple[str, ...]) -> Inputs:
+        mappings = {name: getattr(self, name) for name in ("scale", "importance", "cyclic")}
+        named = [
+            (o, name) for o, each in mappings.items() if isinstance(each, Mapping) for name in each
+        ]
+        inputs = Inputs.select(
+            frame, columns, self.weights, self.missing, keys, {n for _, n in named}
+        )
+        features = {feature.name: feature for feature in inputs.features}
+        for option, name in named:
+            if name not in features:
+                raise ClusterError(
+                    f"`{option}` names {name!r}, but the features are {[*features][:30]}."
+                )
+            if option == "cyclic" and features[name].kind in ("boolean", "category", "array"):
+                raise ClusterError(
+                    f"`cyclic` names {name!r}, which is no number or time, and cannot wrap."
+                )
+        may_change = inputs.selection.embeddings or (
+            inputs.selection.optional and self.metric == "haversine"
+        )
+        if all(widths := [feature.width for feature in inputs.features]) and not may_change:
+            check_metric(self.metric, sum(widths))
+        return inputs
+
     def table(
         self, frame: pl.DataFrame | pl.LazyFrame, columns: Columns, streaming: bool = False
     ) -> Table:
@@ -132,5 +211,21 @@ class Options:
         inputs = self.inputs(frame.lazy(), columns)
         check_row_by_row(frame.lazy(), inputs.selection)
         if streaming:
+            self.checked_for(OUT_OF_MEMORY)
             return StreamingTable(frame.lazy(), inputs)
         return MemoryTable(read(frame, inputs.columns), inputs)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+
+
+def _check_by_column(option: str, mapping: ByColumn, noun: str) -> None:
+    if mapping is None:
+        return
+    if not isinstance(mapping, Mapping) or not all(
+        _is_number(v) and v > 0 for v in mapping.values()
+    ):
+        raise ClusterError(
+            f"`{option}` is {mapping!r}. Map each column's name to a {noun} above 0."
+        )

@@ -19,6 +19,10 @@ class NoRowsError(ClusterError):
     """Nothing is left to cluster. Of a group among others, that is no error."""
 
 
+class TooFewRowsError(ClusterError):
+    """The table has fewer distinct rows than the clusters that were asked for."""
+
+
 class ClusterWarning(UserWarning):
     """The call went through, but its result may not be what was meant."""
 

@@ -136,6 +136,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return Options(
             scale="none",
             missing="raise",
+            outliers="keep",
             weights=weights,
             algorithm="lloyd" if descends or self.algorithm == "elkan" else self.algorithm,
             init=self._start(X, rng),

@@ -22,6 +22,33 @@ def blobs(n, d, k, apart=3.0, seed=0):
     return apart * rng.normal(size=(k, d))[rng.integers(k, size=n)] + rng.normal(size=(n, d))
 
 
+def three_blobs():
+    """200 rows around each of three points, and which."""
+    truth = np.repeat(range(3), 200)
+    noise = np.random.default_rng(0).normal(size=(600, 2))
+    return pl.DataFrame(np.array([(0, 0), (8, 0), (4, 7)])[truth] + noise, ["x", "y"]), truth
+
+
+def as_it_comes(n, seed=0):
+    """A key, skew, a placeholder, a typo, nulls, a category, a clock and a place."""
+    rng = np.random.default_rng(seed)
+    a, b, c, hour, lat, lon = blobs(n, 6, 4, apart=1.5, seed=seed).T
+    b, c = np.where(rng.random(n) < 0.04, -999, b), np.append(c[1:], 1e6)
+    return pl.DataFrame(
+        {
+            "id": range(n),
+            "spent": np.where(rng.random(n) < 0.1, np.nan, np.exp(a).round(2)),
+            "score": b,
+            "age": 40 + 7 * c,
+            "hour": 3 * hour % 24,
+            "lat": 50 + lat,
+            "lon": 3 * lon,
+            "kind": rng.choice(["a", "b", "c"], n),
+            "w": rng.integers(1, 4, n),
+        }
+    ).fill_nan(None)
+
+
 def messy(n):
     rng = np.random.default_rng(n)
     frame = table(blobs(n, 3, 5, apart=1.5) * [1, 10, 100])

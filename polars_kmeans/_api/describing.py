@@ -24,11 +24,13 @@ from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._fit import fit
+from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._options import K, Options, Start
+from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
-from polars_kmeans._prepare.scale import Metric, Scale
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.select import IntoColumns
 from polars_kmeans._report.analysis import report
 from polars_kmeans._report.report import Report
@@ -41,8 +43,11 @@ class DescribingVerbs(Verbs[Frame]):
         self,
         *columns: IntoColumns,
         label: str = "cluster",
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
+        outliers: Literal["auto", "keep"] = "auto",
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         model: KMeansModel | None = None,
         sample: int | None = None,
         by: By = None,
@@ -55,8 +60,9 @@ class DescribingVerbs(Verbs[Frame]):
         ----------
         label
             The column of labels, from any source and of any type.
-        scale, metric, model
-            The space to measure in: named columns with those of the fit, or the fit's model.
+        scale, metric, outliers, importance, cyclic, model
+            The space to measure in: named columns with the options of the fit, or the fit's
+            model. Wild rows get a null.
         sample
             Score about this many rows against each other, and leave the rest null. Without it
             the result is exact, up to 500,000 rows.
@@ -73,12 +79,17 @@ class DescribingVerbs(Verbs[Frame]):
         >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
         [0.8, 0.75, 0.0]
         """
-        options = Options.of_space(scale, metric, model)
+        options = Options.of_space(locals())
         return with_silhouette(self._frame, columns, options, label, by, weights, name, sample)
 
     @verb
     def distances(
-        self, *columns: IntoColumns, scale: Scale = None, metric: Metric = "euclidean"
+        self,
+        *columns: IntoColumns,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
     ) -> pl.DataFrame:
         """The `distance` between rows `i` and `j`, for i < j, up to 20,000 rows.
 
@@ -89,19 +100,25 @@ class DescribingVerbs(Verbs[Frame]):
         >>> pl.DataFrame({"x": [7, 2], "y": [3, -9]}).cluster.distances(scale="none").rows()
         [(0, 1, 13.0)]
         """
-        return distances_of(self._frame, columns, scale, metric)
+        return distances_of(self._frame, columns, Options.of_space({**locals(), "missing": "keep"}))
 
     @verb
     def stability(
         self,
         *columns: IntoColumns,
         k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
         n_resamples: int = 100,
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
@@ -121,7 +138,7 @@ class DescribingVerbs(Verbs[Frame]):
         True
         """
         options = Options.of(locals())
-        wanted = chooser(options.checked_k(k))
+        wanted = chooser(options.checked_k(k), k_min, k_max)
         check_count("n_resamples", n_resamples, most=MOST_DRAWS)
         with shown(progress):
             found = fit(options.table(self._frame, columns), options, wanted)
@@ -132,11 +149,17 @@ class DescribingVerbs(Verbs[Frame]):
         self,
         *columns: IntoColumns,
         k: K = None,
-        scale: Scale = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
@@ -154,10 +177,10 @@ class DescribingVerbs(Verbs[Frame]):
         --------
         >>> table = penguins.cluster.sensitivity("^bill_.*$", k=3, scale="zscore")
         >>> table["setting"].to_list()
-        ['none', 'minmax', 'robust', 'cosine', '2', '4']
+        ['auto', 'none', 'minmax', 'robust', 'cosine', '2', '4']
         """
         options = Options.of(locals())
-        wanted = chooser(options.checked_k(k))
+        wanted = chooser(options.checked_k(k), k_min, k_max)
         with shown(progress):
             found = fit(options.table(self._frame, columns), options, wanted)
             return sensitivity_of(found.data, found.model)
@@ -217,6 +240,7 @@ class DescribingVerbs(Verbs[Frame]):
         model: KMeansModel | None = None,
         label: str | None = None,
         truth: str | None = None,
+        k_min: int = 1,
         k_max: int = 10,
         methods: Criterion | Sequence[Criterion] | None = None,
         n_refs: int | None = None,
@@ -224,11 +248,15 @@ class DescribingVerbs(Verbs[Frame]):
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
         n_resamples: int = 100,
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,

@@ -6,15 +6,18 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from polars_kmeans._api.verbs import verb
+from polars_kmeans._capabilities import OUT_OF_MEMORY
 from polars_kmeans._data.dask import DaskTable
 from polars_kmeans._data.partitions import Location, partitions_of
 from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._fit import fit
+from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._options import K, Options, Start
+from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
-from polars_kmeans._prepare.scale import Metric, Scale
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.select import IntoColumns, check_row_by_row
 from polars_kmeans.errors import ClusterError
 
@@ -24,12 +27,18 @@ def fit_distributed(
     source: Location,
     *columns: IntoColumns,
     k: K = None,
+    k_min: int = 1,
+    k_max: int = 10,
     client: Any,
-    scale: Scale = None,
+    scale: Scale = "auto",
     metric: Metric = "euclidean",
     weights: str | None = None,
-    missing: Missing = "keep",
+    missing: Missing = "partial",
+    outliers: Outliers = AUTO,
+    importance: ByColumn = None,
+    cyclic: ByColumn = None,
     algorithm: Algorithm = "auto",
+    effort: Effort = "normal",
     init: Start = "k-means++",
     n_init: int | Literal["auto"] = "auto",
     max_iter: int = 300,
@@ -54,8 +63,8 @@ def fit_distributed(
         )
     if not hasattr(client, "nthreads"):
         raise ClusterError(f"`client` is {client!r}. Pass a `distributed.Client`.")
-    options = Options.of(locals())
-    wanted = chooser(options.checked_k(k))
+    options = Options.of(locals()).checked_for(OUT_OF_MEMORY)
+    wanted = chooser(options.checked_k(k), k_min, k_max)
     partitions = partitions_of(source, max(sum(client.nthreads().values()), 1))
     inputs = options.inputs(partitions[0], columns)
     check_row_by_row(partitions[0], inputs.selection)

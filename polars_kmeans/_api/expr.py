@@ -8,10 +8,14 @@ import polars as pl
 
 from polars_kmeans._api.kmeans import clusters_of
 from polars_kmeans._api.verbs import verb
+from polars_kmeans._capabilities import EXPRESSION
+from polars_kmeans._evaluate.choose_k import chooser
+from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
-from polars_kmeans._options import K, Options, Start
+from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
-from polars_kmeans._prepare.scale import Method, Metric, Scale
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Method, Scale
 from polars_kmeans._prepare.scaled import scaled_expr
 
 
@@ -37,11 +41,17 @@ class ClusterExpr:
         self,
         *,
         k: K = None,
-        scale: Scale = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
@@ -60,4 +70,5 @@ class ClusterExpr:
         >>> frame.select(pl.col("x", "y").cluster.kmeans(k=2))["cluster"].to_list()
         [0, 0, 0, 1, 1]
         """
-        return clusters_of(self._expr, k, Options.of(locals()))
+        options = Options.of(locals()).checked_for(EXPRESSION)
+        return clusters_of(self._expr, chooser(options.checked_k(k), k_min, k_max), options)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, overload
 
-from polars_kmeans._api.kmeans import with_clusters
+from polars_kmeans._api.kmeans import model_of, with_clusters
 from polars_kmeans._api.verbs import Verbs, verb
 from polars_kmeans._data.attach import Frame
 from polars_kmeans._data.columns import By
@@ -14,13 +14,17 @@ from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import Criteria, Criterion, choose, chooser
 from polars_kmeans._evaluate.gap import Rule
 from polars_kmeans._evaluate.references import Box
-from polars_kmeans._fit import fit
+from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
-from polars_kmeans._model.model import KMeansModel, with_predictions
-from polars_kmeans._options import K, Options, Start
+from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.grouped import GroupedModel
+from polars_kmeans._model.labels import Distance, Outputs
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Method, Scale
 from polars_kmeans._prepare.prepare import prepare
-from polars_kmeans._prepare.scale import Method, Metric, Scale
 from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepare.select import IntoColumns
 
@@ -41,8 +45,8 @@ class FittingVerbs(Verbs[Frame]):
         Parameters
         ----------
         method
-            "zscore" (mean and sample standard deviation), "minmax" (0 to 1) or "robust" (median
-            and interquartile range). A constant column becomes 0.
+            "zscore" (mean and sample standard deviation), "minmax" (0 to 1), "robust" (median
+            and interquartile range), "log" (z-scores of a logarithm) or "auto" (as a fit would).
         by
             Scale within each group of these columns.
         missing
@@ -61,14 +65,21 @@ class FittingVerbs(Verbs[Frame]):
         self,
         *columns: IntoColumns,
         k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
         by: By = None,
         name: str = "cluster",
-        distance: bool = False,
-        scale: Scale = None,
+        distance: Distance = False,
+        flag_outliers: bool = False,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
@@ -87,7 +98,10 @@ class FittingVerbs(Verbs[Frame]):
         name
             The new column's name.
         distance
-            Also add `<name>_distance`: how far the row is from its centre, in the fitted space.
+            Also add `<name>_distance`: how far the row is from its centre, by the metric. "all"
+            adds `<name>_distances` too, an Array with the distance from each centre.
+        flag_outliers
+            Also add `<name>_outlier`, which is true for the rows that were set aside.
 
         Examples
         --------
@@ -95,26 +109,64 @@ class FittingVerbs(Verbs[Frame]):
         >>> frame.cluster.kmeans(k=2)["cluster"].to_list()
         [1, 0, 0, None, 0, 1]
         """
-        return with_clusters(self._frame, columns, k, by, name, distance, Options.of(locals()))
+        options, outputs = Options.of(locals()), Outputs(name, distance, flag_outliers)
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        return with_clusters(self._frame, columns, wanted, by, outputs, options)
 
-    @verb
+    @overload
+    def fit(
+        self, *columns: IntoColumns, by: str | Sequence[str], **options: Any
+    ) -> GroupedModel: ...
+    @overload
     def fit(
         self,
         *columns: IntoColumns,
         k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        by: None = None,
         streaming: bool = False,
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
         tol: float | None = None,
         seed: int = 0,
         progress: bool | None = None,
-    ) -> KMeansModel:
+    ) -> KMeansModel: ...
+    @verb  # type: ignore[misc]
+    def fit(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        by: By = None,
+        streaming: bool = False,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KMeansModel | GroupedModel:
         """Fit a model, to inspect, save, or use on new data.
 
         Parameters
@@ -122,20 +174,35 @@ class FittingVerbs(Verbs[Frame]):
         k
             The number of clusters, or "auto" for what `choose_k` recommends. It may be left out
             when `init` gives centres.
+        k_min, k_max
+            The range for `k="auto"`.
+        by
+            Fit each group of these columns as if it were alone, and give a `GroupedModel`.
         streaming
             Read the query a few times, in batches, instead of holding it in memory.
         scale
-            "zscore", "minmax" or "robust" scales inside the fit. Unset or "none", values are
-            taken as they are, and "none" silences the warning about unequal spreads.
+            "auto" leaves columns that share a scale, and otherwise tames long tails and evens out
+            the spreads. Or "none", "zscore", "minmax", "robust", "log", or a mapping by column.
         metric
-            "euclidean", "cosine" or "correlation".
+            "euclidean", "cosine", "correlation", "haversine" (latitude, then longitude) or
+            "mahalanobis" (correlated columns do not count twice).
         weights
             A column. A weight of 3 counts as three copies of the row.
         missing
-            "keep" leaves rows with a null or NaN out of the fit, and `kmeans` gives them a null
-            label; with "drop" it removes them; "raise" refuses them.
+            "partial" clusters a row on the features it has, if that is at least half of them.
+            "keep" gives a row with any null or NaN a null label, with "drop" `kmeans` removes it,
+            and "raise" refuses it.
+        outliers
+            "auto" keeps a handful of wild rows from shaping the scaling and the centres. "keep",
+            the default of the textbook methods, uses all rows. A share is trimmed k-means.
+        importance
+            A factor for some columns, applied after scaling.
+        cyclic
+            The period of each column that wraps, such as `{"hour": 24}`.
         algorithm
             "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
+        effort
+            How hard "auto" searches: "quick", "normal" or "thorough".
         init
             "k-means++", "random", "random-partition", a frame of centres in the data's units, or
             an earlier model, whose preparation is reused. Given centres keep their numbers.
@@ -155,14 +222,29 @@ class FittingVerbs(Verbs[Frame]):
         ([(0, 1.0), (1, 10.5)], 2.5)
         """
         options = Options.of(locals())
-        wanted = chooser(options.checked_k(k))
-        return fit(options.table(self._frame, columns, streaming), options, wanted).model
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        return model_of(self._frame, columns, wanted, by, streaming, options)
 
     @verb
-    def predict(self, model: KMeansModel, name: str = "cluster", distance: bool = False) -> Frame:
+    def predict(
+        self,
+        model: KMeansModel | GroupedModel,
+        name: str = "cluster",
+        distance: Distance = False,
+        *,
+        flag_outliers: bool = False,
+        missing: Missing | None = None,
+    ) -> Frame:
         """Add each row's nearest cluster in a fitted model. A lazy query streams.
 
         Features are found by name, and prepared as they were for the fit.
+
+        Parameters
+        ----------
+        name, distance, flag_outliers
+            As for `kmeans`.
+        missing
+            As for `fit`. By default "partial" if the model was fitted so, and otherwise "keep".
 
         Examples
         --------
@@ -170,24 +252,29 @@ class FittingVerbs(Verbs[Frame]):
         >>> pl.DataFrame({"x": [9]}).cluster.predict(model, distance=True).row(0)
         (9, 1, 1.5)
         """
-        return with_predictions(self._frame, model, name, distance)
+        return with_predictions(self._frame, model, name, distance, flag_outliers, missing)
 
     @verb
     def choose_k(
         self,
         *columns: IntoColumns,
+        k_min: int = 1,
         k_max: int = 10,
         methods: Criterion | Sequence[Criterion] | None = None,
-        n_refs: int = 100,
+        n_refs: int | None = None,
         gap_rule: Rule = "globalSEmax",
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
         streaming: bool = False,
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
-        missing: Missing = "keep",
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
         algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
         init: Start = "k-means++",
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 300,
@@ -195,15 +282,15 @@ class FittingVerbs(Verbs[Frame]):
         seed: int = 0,
         progress: bool | None = None,
     ) -> KChoice:
-        """Score k from 1 to `k_max`, and recommend one.
+        """Score k from `k_min` to `k_max`, and recommend one.
 
         Parameters
         ----------
         methods
             Any of "elbow", "silhouette", "gap", "calinski_harabasz" and "davies_bouldin"; by
-            default all. Only the gap can answer 1.
+            default all. The recommendation does not depend on them.
         n_refs
-            The number of reference sets for the gap.
+            The number of reference sets for the gap: by default 50, or fewer for a wide table.
         gap_rule
             As R's `maxSE`: "globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax".
         gap_power
@@ -219,7 +306,7 @@ class FittingVerbs(Verbs[Frame]):
         3
         """
         options = Options.of(locals())
-        criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference)
+        criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference, k_min)
         with shown(progress):
             return choose(
                 prepare(options.table(self._frame, columns, streaming), options), criteria

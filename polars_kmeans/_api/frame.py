@@ -26,7 +26,8 @@ class Cluster(FittingVerbs[Frame], DescribingVerbs[Frame], ProductionVerbs[Frame
 
     It also takes a pandas frame, or a PyArrow table or dataset, and answers in Polars.
     In every verb, `*columns` takes names, lists, selectors and expressions, as `select` does.
-    With none, a verb takes the numeric columns, except weights, keys and our own outputs.
+    With none, a verb takes the numeric columns, except identifiers, calendar columns and our
+    own outputs. If there are none, it takes the embeddings.
     """
 
     @overload

@@ -1,45 +1,66 @@
-"""Adding a new fit's labels to a frame, or computing them as an expression."""
+"""A new fit as a frame's labels, as a model, or as an expression."""
+
+from dataclasses import replace
 
 import polars as pl
 
+from polars_kmeans._capabilities import OUT_OF_MEMORY, check_capabilities
 from polars_kmeans._data import progress
 from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
 from polars_kmeans._data.columns import By, key_names, literal, read
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._fit import Chooser, fit
-from polars_kmeans._fit_by import labels_by
+from polars_kmeans._fit_by import labels_by, models_by
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
-from polars_kmeans._options import K, Options
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import Options
 from polars_kmeans._prepare.inputs import Inputs
-from polars_kmeans._prepare.select import Columns
-from polars_kmeans.errors import ClusterError
+from polars_kmeans._prepare.select import Columns, check_row_by_row
 
 
 def with_clusters(
-    frame: Frame, columns: Columns, k: K, by: By, name: str, distance: bool, options: Options
+    frame: Frame, columns: Columns, k: int | Chooser, by: By, asked: Outputs, options: Options
 ) -> Frame:
     """The verb `kmeans`."""
-    wanted, schema = chooser(options.checked_k(k)), frame.collect_schema()
+    schema = frame.collect_schema()
     keys: list[str] = key_names(schema, by)
     inputs: Inputs = options.inputs(frame.lazy(), columns, tuple(keys))
     protected = [*inputs.selection.schema, *keys, inputs.weights or "\0"]
-    outputs: Outputs = Outputs.of(schema, protected, name, distance)
+    outputs: Outputs = replace(asked, k=None if callable(k) else k, names=options.names).beside(
+        schema, protected
+    )
 
     def compute(values: pl.DataFrame) -> list[pl.Series]:
         values, groups = Groups.split(values, len(keys)) if keys else (values, None)
-        return _labels(MemoryTable(values, inputs), groups, options, wanted, outputs)
+        return _labels(MemoryTable(values, inputs), groups, options, k, outputs)
 
     labelled = attach(frame, [*inputs.columns, *keys], compute, outputs.schema)
-    return without_nulls(labelled, name) if options.missing == "drop" else labelled
+    return without_nulls(labelled, outputs.name) if options.missing == "drop" else labelled
 
 
-def clusters_of(columns: pl.Expr, k: K, options: Options) -> pl.Expr:
+def model_of(
+    frame: pl.DataFrame | pl.LazyFrame,
+    columns: Columns,
+    k: int | Chooser,
+    by: By,
+    streaming: bool,
+    options: Options,
+) -> KMeansModel | GroupedModel:
+    """The verb `fit`."""
+    if not (keys := key_names(frame.collect_schema(), by)):
+        return fit(options.table(frame, columns, streaming), options, k).model
+    check_capabilities(["by", OUT_OF_MEMORY] * streaming)
+    inputs = options.inputs(frame.lazy(), columns, tuple(keys))
+    check_row_by_row(frame.lazy(), inputs.selection)
+    values, groups = Groups.split(read(frame, [*inputs.columns, *keys]), len(keys))
+    with progress.shown(options.progress):
+        return models_by(MemoryTable(values, inputs), keys, groups, options, k)
+
+
+def clusters_of(columns: pl.Expr, k: int | Chooser, options: Options) -> pl.Expr:
     """The expression `kmeans`."""
-    wanted = chooser(options.checked_k(k))
-    if options.missing == "drop":
-        raise ClusterError("An expression cannot drop rows. Filter on the null labels instead.")
     weights = [] if options.weights is None else [literal(options.weights).alias("weights")]
 
     def labels(rows: pl.Series, groups: Groups | None) -> pl.Series:
@@ -49,10 +70,15 @@ def clusters_of(columns: pl.Expr, k: K, options: Options) -> pl.Expr:
         frame = frame.with_columns(series.alias(options.weights or "") for series in weight)
         inputs = options.inputs(frame.lazy(), (names,))
         table = MemoryTable(read(frame, inputs.columns), inputs)
-        return _labels(table, groups, options, wanted, Outputs(), strict=True)[0]
+        return _labels(table, groups, options, k, Outputs(), strict=True)[0]
 
     rows = pl.struct(pl.struct(columns).alias("features"), *weights)
-    return over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster")
+    numbers, names = over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster"), options.names
+    return (
+        numbers.replace_strict(dict(enumerate(names)), return_dtype=pl.Enum(names))
+        if names
+        else numbers
+    )
 
 
 def _labels(

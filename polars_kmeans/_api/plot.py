@@ -15,7 +15,8 @@ from polars_kmeans._data.columns import By, describe
 from polars_kmeans._evaluate.labelled import Group, Labelled
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._evaluate.variables import is_categorical
-from polars_kmeans._model.model import check_model, with_predictions
+from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.model import check_model
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans.errors import ClusterError
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
     from polars_kmeans._methods.settings import Init
     from polars_kmeans._model.model import KMeansModel
-    from polars_kmeans._prepare.scale import Metric, Scale
+    from polars_kmeans._prepare.metrics import Metric
+    from polars_kmeans._prepare.plan import Scale
     from polars_kmeans._prepare.select import IntoColumns
 
 
@@ -214,7 +216,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        scale: Scale = None,
+        scale: Scale = "auto",
         metric: Metric = "euclidean",
         model: KMeansModel | None = None,
         sample: int | None = 10_000,
@@ -244,7 +246,7 @@ class Plot:
 
         labelled, name = Labelled(self._frame, label, by, weights), "silhouette"
         if columns or model is not None:
-            options = Options.of_space(scale, metric, model)
+            options = Options.of_space(locals())
             scored = with_silhouette(
                 self._frame, columns, options, label, by, weights, name, sample
             )
@@ -261,7 +263,7 @@ class Plot:
         self,
         *columns: IntoColumns,
         k: int,
-        scale: Scale = None,
+        scale: Scale = "auto",
         init: Init = "random",
         seed: int = 0,
     ) -> Chart:

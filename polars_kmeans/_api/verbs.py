@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 _ELSEWHERE = {
     "streaming": "Use `fit(streaming=True)` or `choose_k(streaming=True)`, and then `predict`.",
     "model": "Use `predict(model)` to label rows by a model, or `init=model` to refit it.",
-    "by": "Filter the frame to one group, or use `kmeans(by=)`.",
+    "by": "Filter the frame to one group, or use `kmeans(by=)` or `fit(by=)`.",
 }
 _OUR_WORDS = {"n_clusters": "k", "nstart": "n_init", "random_state": "seed"}
 

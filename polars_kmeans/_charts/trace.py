@@ -16,8 +16,8 @@ from polars_kmeans._methods.lloyd import lloyd
 from polars_kmeans._methods.settings import Init, Settings
 from polars_kmeans._methods.solution import Solution, too_few_rows
 from polars_kmeans._options import Options
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import PreparedData, prepare
-from polars_kmeans._prepare.scale import Scale
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans.errors import check_choice, check_count
 
@@ -40,7 +40,7 @@ def trace(
     columns: Columns,
     *,
     k: int,
-    scale: Scale = None,
+    scale: Scale = "auto",
     init: Init = "random",
     seed: int = 0,
 ) -> Trace:
@@ -48,7 +48,14 @@ def trace(
     check_count("k", k)
     check_choice("init", init, get_args(Init))
     options = Options.of(
-        {"scale": scale, "init": init, "seed": seed, "algorithm": "lloyd", "n_init": 1}
+        {
+            "scale": scale,
+            "init": init,
+            "seed": seed,
+            "algorithm": "lloyd",
+            "n_init": 1,
+            "missing": "keep",
+        }
     )
     inputs = options.inputs(frame, columns)
     values = read(frame, inputs.columns)
@@ -63,7 +70,7 @@ def trace(
     points.columns = inputs.selection.schema.names()
     found = Trace(points, [recipe.undo(steps[0][0].centers[order])])
     for assigned, updated in steps:
-        (labels,) = assigned.labels
+        (labels,) = assigned.tally.labels
         found.centers.append(recipe.undo(updated.centers[order]))
         found.labels.append(numbers[labels.ravel()[: block.n_rows][usable]])
         found.wcss_assigned.append(assigned.wcss)

@@ -91,4 +91,7 @@ def without_nulls(frame: Frame, name: str) -> Frame:
 
 def with_nulls(values: Array, missing: Array) -> pl.Series:
     """A column that is null in the rows with these numbers, given in rising order."""
-    return pl.Series(values).scatter(missing, None) if len(missing) else pl.Series(values)
+    series = pl.Series(values)
+    if len(missing) and values.ndim > 1:  # Polars scatters into no Array
+        return series.gather(with_nulls(np.arange(len(values)), missing))
+    return series.scatter(missing, None) if len(missing) else series

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -16,6 +16,8 @@ MOST_VALUES = 2**20  # in a block, so that it stays in the cache from one step t
 FEWEST_ROWS = 8192  # or else each block's totals would cost as much as its rows
 _WORTH_A_THREAD = 2**15  # values; fewer are done before a thread would wake
 _WORTH_A_KERNEL = 2**19  # values; fewer are copied sooner than a faster way compiles
+_NO_ROWS = np.empty(0, np.intp)
+_ALL_OBSERVED = np.empty((0, 0, 0), np.int8)
 
 
 def most_rows(width: int) -> int:
@@ -119,19 +121,32 @@ class Columns:
         self.addresses[[*columns]] = [each.ctypes.data for each in self._held]
 
 
+class Aside(NamedTuple):
+    """Outliers: rows that get a label, though their weight has been taken from them."""
+
+    rows: Array = _NO_ROWS
+    weights: Array = np.empty(0)
+
+
 @dataclass(eq=False)
 class Block:
-    """Some rows. Each span of tiles is a separate table; most blocks have one span."""
+    """Some rows. Each span of tiles is a separate table; most blocks have one span.
+
+    A missing cell is NaN until the block is prepared. Then it is a number that `observed` hides.
+    """
 
     tiles: Array
     weights: Array
     spans: Array
     n_rows: int
-    missing: Array | None = None  # flags rows with a missing value, and the padding
+    missing: Array | None = None  # flags rows that get no label
     extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
     even: bool = False  # whether it is one table whose rows all have weight 1
     lasting: bool = True  # whether the next pass will see this very object again
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
+    holes: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
+    observed: Array | None = None  # like the tiles: 1 for a cell that has a value
+    aside: Aside = field(default_factory=Aside)
 
     @classmethod
     def of(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
@@ -155,7 +170,16 @@ class Block:
     def cut(self, first: int, last: int) -> "Block":
         """Some of the tiles, as a block that shares this one's memory."""
         weights = self.weights[first:last]
-        return Block(self.tiles[first:last], weights, np.array([[0, len(weights)]]), weights.size)
+        part = Block(self.tiles[first:last], weights, np.array([[0, len(weights)]]), weights.size)
+        start, end = self.holes.searchsorted([first * self.lanes, last * self.lanes])
+        part.holes = self.holes[start:end] - first * self.lanes
+        if self.observed is not None and not self.observed[first:last].all():
+            part.observed = self.observed[first:last]
+        return part
+
+    def copy(self) -> "Block":
+        """The same rows, to be changed."""
+        return replace(self, tiles=self.tiles.copy(), notes={})
 
     def borrowed(self) -> "Block":
         """The same rows for one step, which leaves this block as it is, on a CPU of any width."""
@@ -165,6 +189,9 @@ class Block:
             own = replace(own, tiles=laid.tiles, weights=laid.weights, spans=laid.spans)
             if self.missing is not None:
                 own.missing = lay_out(~self.usable(), laid.tiles).astype(np.int8)
+            if self.observed is not None:
+                own.observed = empty_tiles(self.n_rows, self.tiles.shape[1], np.int8)
+                place(columns_of(self.observed, self.n_rows).T, own.observed, 1)
         return own
 
     def counts(self, spans: Array) -> Array:
@@ -199,7 +226,7 @@ class Block:
         return rows.reshape(-1, self.tiles.shape[1])[: self.n_rows]
 
     def usable(self) -> Array:
-        """Which rows have no missing value."""
+        """Which rows get a label."""
         if self.missing is None:
             return np.ones(self.n_rows, bool)
         usable: Array = self.missing.ravel()[: self.n_rows] == 0
@@ -212,32 +239,97 @@ class Block:
         ends = np.minimum(self.spans * self.lanes, self.n_rows)
         return np.ravel(np.diff(np.append(0, np.cumsum(self.usable()))[ends]))
 
-    def fill(self, columns: Mapping[int, Array], screen: bool = True) -> Array:
-        """Copy in these columns, and return each column's least and greatest value.
-
-        To `screen` is to set aside the rows that hold a NaN.
-        """
+    def fill(self, columns: Mapping[int, Array]) -> Array:
+        """Copy in these columns, find the holes, and return each column's extremes."""
         held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
-        low, high = no_extremes(self.tiles)
-        missing = np.zeros(self.weights.shape, np.int8) if self.missing is None else self.missing
-        reading = held.addresses, self.n_rows, missing[: len(missing) * screen], low, high
-        kernels.tiles.fill(self.tiles, *reading)
-        if missing.ravel()[: self.n_rows].any():
-            self.missing, self.weights = missing, np.where(missing, 0.0, self.weights)
-            self.even = False
+        (low, high), holes = no_extremes(self.tiles), np.zeros(self.weights.shape, np.int8)
+        kernels.tiles.fill(self.tiles, held.addresses, self.n_rows, holes, low, high, False)
+        self.holes = np.flatnonzero(holes.view(bool).ravel()[: self.n_rows])
+        self.tiles[self.n_rows // self.lanes :, :, self.n_rows % self.lanes :] = 0
         return np.array([low.min(axis=1), high.max(axis=1)], float)
+
+    def leave_out(self, rows: Array) -> None:
+        """Give these rows no weight and no label."""
+        if len(rows):
+            missing = (
+                np.zeros(self.weights.shape, np.int8) if self.missing is None else self.missing
+            )
+            self.missing, self.even = missing.copy(), False
+            self.missing.flat[rows] = 1
+            self.weights = np.where(self.missing, 0.0, self.weights)
+
+    def set_aside(self, outliers: Array) -> None:
+        """Take the weight from the rows that this mask marks."""
+        outliers = outliers.ravel()[: self.n_rows] & self.usable()
+        outliers[self.aside.rows] = False
+        if len(rows := np.flatnonzero(outliers)):
+            self.aside = Aside(*map(np.append, self.aside, (rows, self.weights.flat[rows])))
+            self.weights, self.even = self.weights.copy(), False
+            self.weights.flat[rows] = 0
+
+    def readmit(self) -> "Block":
+        """The same rows, with the outliers' weights given back."""
+        weights = self.weights.copy()
+        weights.flat[self.aside.rows] = self.aside.weights
+        return replace(self, weights=weights, aside=Aside())
+
+    def close_holes(self) -> None:
+        """Put 0 for each NaN, and note which cells those are. A row with no value is left out."""
+        if not len(rows := self.holes):
+            return
+        cells, self.holes = (rows // self.lanes, slice(None), rows % self.lanes), _NO_ROWS
+        seen = (values := self.tiles[cells]) == values
+        self.tiles[cells] = np.where(seen, values, 0)
+        self.leave_out(rows[~seen.any(axis=1)])
+        if not (seen := seen | ~self.usable()[rows, None]).all():
+            self.observed = np.ones(self.tiles.shape, np.int8)
+            self.observed[cells] = seen
 
     def label(self, centers: Array, ks: Array | None = None) -> tuple[Array, Array]:
         """Each row's nearest centre and squared distance. `centers[s, :ks[s]]` serve span `s`."""
         centers = centers.reshape(len(self.spans), *centers.shape[-2:])
         ks = np.full(len(centers), centers.shape[1]) if ks is None else ks
+        if self.observed is not None:
+            labels = self.cheapest(
+                centers, np.where(ks[:, None] > range(centers.shape[1]), 0, np.inf)
+            )
+            return labels, self.measure(centers, labels)[0]
         labels, distances = self.per_row(np.int32), self.per_row(self.tiles.dtype)
         kernels.nearest.label(self.tiles, self.spans, centers, ks, labels, distances)
         return labels, distances
 
+    def cheapest(self, centers: Array, prices: Array) -> Array:
+        """For each row, the centre of its span with the least squared distance plus price."""
+        labels, observed = self.per_row(np.int32), self._observed
+        kernels.gaps.label(self.tiles, observed, self.spans, centers, prices, labels)
+        return labels
+
+    def to_all(self, centers: Array) -> Array:
+        """The squared distances from each row to every centre of its span, as a matrix."""
+        distances = empty_tiles(self.weights.size, centers.shape[1], float)
+        kernels.gaps.to_all(self.tiles, self._observed, self.spans, centers, distances)
+        return replace(self, tiles=distances).values()
+
     def measure(self, centers: Array, labels: Array) -> tuple[Array, Array]:
         """Each row's squared distance to its own centre, and each cluster's WCSS, in Float64."""
+        tiles = self.completed(centers, labels)
         distances, wcss = self.per_row(float), np.empty(centers.shape[:-1])
         listed, labels = centers.reshape(wcss.size, -1), self.among_all(labels, centers.shape[-2])
-        kernels.nearest.measure(self.tiles, self.weights, listed, labels, distances, wcss.ravel())
+        kernels.nearest.measure(tiles, self.weights, listed, labels, distances, wcss.ravel())
         return distances, wcss
+
+    def completed(self, centers: Array, labels: Array) -> Array:
+        """The tiles, with each missing cell taken from the row's own centre."""
+        if self.observed is None:
+            return self.tiles
+        filled = empty_tiles(self.weights.size, self.tiles.shape[1], self.tiles.dtype)
+        listed, labels = (
+            centers.reshape(-1, centers.shape[-1]),
+            self.among_all(labels, centers.shape[-2]),
+        )
+        kernels.gaps.complete(self.tiles, self.observed, listed, labels, filled)
+        return filled
+
+    @property
+    def _observed(self) -> Array:
+        return _ALL_OBSERVED if self.observed is None else self.observed

@@ -91,3 +91,11 @@ def key_names(schema: pl.Schema, by: By) -> list[str]:
 def unclaimed(name: str, taken: Collection[str]) -> str:
     """A user's column name, with underscores added if our own columns have taken it."""
     return unclaimed(name + "_", taken) if name in taken else name
+
+
+def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    """A frame in which, of columns with one name, the last keeps its spelling."""
+    taken: dict[str, None] = {}
+    for series in reversed(columns):
+        taken[unclaimed(series.name, taken)] = None
+    return pl.DataFrame([*map(pl.Series.alias, columns, reversed(taken))])

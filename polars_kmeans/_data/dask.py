@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,10 @@ class DaskTable:
     client: Any
     streaming: bool = False
     readings: Readings = field(default_factory=Readings)
+    layout: None = None
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        return replace(self, inputs=inputs)
 
     def frames(self) -> _OnWorkers[pl.DataFrame]:
         return _OnWorkers(self, self._submit(_frames))
@@ -122,7 +126,7 @@ def _frames(partition: pl.LazyFrame, inputs: Inputs) -> _Held[pl.DataFrame]:
 def _blocks(partition: pl.LazyFrame, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
     held = _frames(partition, inputs)
     parts = cut(inputs.checked(held.parts[0]), encoding)
-    blocks = [encoding.block(encoding.numbers(part, inputs.missing)) for part in parts]
+    blocks = [encoding.block(encoding.numbers(part), inputs.missing) for part in parts]
     origin, n_bytes = origin_of(blocks), sum(block.tiles.nbytes for block in blocks)
     sums = np.sum([sums_of(block, origin) for block in blocks], axis=0)
     return _Held(blocks, n_bytes, held.rows, (origin, sums))

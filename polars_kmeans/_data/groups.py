@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import MOST_VALUES, Array, Block, slots_of, spans_of
@@ -42,19 +43,28 @@ class Groups:
         """Nameless groups whose rows already stand together."""
         return cls(pl.DataFrame({"0": np.arange(len(counts))}), np.arange(counts.sum()), counts)
 
+    def take(self, order: Array) -> Self:
+        """The same groups in another order."""
+        counts, starts = self.counts[order], (np.cumsum(self.counts) - self.counts)[order]
+        leaps = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+        return type(self)(self.keys[order], self.rows[np.arange(len(leaps)) + leaps], counts)
+
     def each(self) -> list[Array]:
         """Each group's rows."""
         return np.split(self.rows, np.cumsum(self.counts)[:-1])
 
-    def batches(self, width: int | None) -> Iterator[tuple[slice, Array]]:
-        """Runs of groups that fill about a block so wide, or else single groups, and their rows."""
+    def batches(self, width: int | None, breaks: ArrayLike = 0) -> Iterator[tuple[slice, Array]]:
+        """Runs of groups that fill about a block so wide, or else single groups, and their rows.
+
+        A new run also begins at each of the `breaks`.
+        """
         cuts = np.arange(len(self.counts) + 1)
         if width is not None:
             lanes = kernels.vector.LANES
             blocks = spans_of(self.counts, lanes)[:, 0] * lanes * width // MOST_VALUES
             cuts = np.append(np.unique(blocks, return_index=True)[1], len(self.counts))
         starts = np.append(0, np.cumsum(self.counts))
-        for first, last in pairwise(cuts.tolist()):
+        for first, last in pairwise(np.union1d(cuts, breaks).tolist()):
             yield slice(first, last), self.rows[starts[first] : starts[last]]
 
     def in_place(self, parts: Iterable[pl.Series]) -> pl.Series:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -28,19 +29,25 @@ def cut(frame: pl.DataFrame, encoding: Encoding, blocks_at_once: int = 1) -> lis
 class MemoryTable:
     frame: pl.DataFrame
     inputs: Inputs
-    layout: Layout | None = None  # of groups, which then are the spans of one block
+    layout: Layout | None = None
     streaming: bool = False
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        held = dict(zip(self.inputs.names, self.frame, strict=False))
+        columns = [held[name].alias(str(position)) for position, name in enumerate(inputs.names)]
+        return replace(self, frame=pl.DataFrame(columns), inputs=inputs)
 
     def frames(self) -> InMemory[pl.DataFrame]:
         return InMemory([self.frame])
 
     def blocks(self, encoding: Encoding) -> Rows:
         frame, missing = self.inputs.checked(self.frame), self.inputs.missing
+        encode = partial(encoding.block, missing=missing)
         if self.layout:
-            return InMemory([self.layout.block(encoding.numbers(frame, missing), encoding.block)])
-        numbers = (encoding.numbers(part, missing) for part in cut(frame, encoding))
+            return InMemory([self.layout.block(encoding.numbers(frame), encode)])
+        numbers = map(encoding.numbers, cut(frame, encoding))
         if not encoding.is_sparse:
-            return InMemory([*pool.feed(encoding.block, numbers)])
+            return InMemory([*pool.feed(encode, numbers)])
         # Kept, these blocks would be hundreds of times the frame's size.
         parts = InMemory([*numbers], window=2)
-        return Through(parts, lambda part: replace(encoding.block(part), lasting=False))
+        return Through(parts, lambda part: replace(encode(part), lasting=False))

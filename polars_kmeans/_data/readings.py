@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from polars_kmeans._prepare.encode import Encoding
     from polars_kmeans._prepare.inputs import Inputs
 
-Levels = set[tuple[int, str]]  # each with its column's position
+Levels = set[tuple[str, str]]  # each with its column's name
 
 # How far rounding, upstream or in the sums, may move a value, relative to its column's spread.
 _STRAY = {"float32": 1e-6, "float64": 1e-11}
@@ -25,8 +25,10 @@ _STRAY = {"float32": 1e-6, "float64": 1e-11}
 
 def levels_in(frame: pl.DataFrame, inputs: Inputs) -> Levels:
     """The levels of a frame's categories."""
-    categories = (i for i, feature in enumerate(inputs.features) if feature.kind == "category")
-    return {(i, level) for i in categories for level in frame.to_series(i).unique()}
+    columns = (
+        pair for pair in zip(inputs.features, frame, strict=False) if pair[0].kind == "category"
+    )
+    return {(feature.name, level) for feature, values in columns for level in values.unique()}
 
 
 def origin_of(blocks: list[Block]) -> Array:

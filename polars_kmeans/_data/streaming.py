@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -32,6 +32,10 @@ class StreamingTable:
     inputs: Inputs
     streaming: bool = True
     readings: Readings = field(default_factory=Readings)
+    layout: None = None
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        return replace(self, inputs=inputs)
 
     def frames(self) -> _Batches:
         return _Batches(self.query, self.inputs, len(self.inputs.features), self.readings)
@@ -106,7 +110,7 @@ class _Blocks:
         self.n_passes += 1
         batches = _Batches(table.query, inputs, self.encoding.width, table.readings)
         frames = map(inputs.checked, batches.counted(f"Pass {self.n_passes}"))
-        numbers = (self.encoding.numbers(frame, inputs.missing) for frame in frames)
+        numbers = map(self.encoding.numbers, frames)
         result: Result
         sums, result = _merged(
             partial(_merge, merge), pool.feed(partial(self._step, step), numbers)
@@ -118,7 +122,7 @@ class _Blocks:
         return Through(self, change)
 
     def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
-        block = self.encoding.block(numbers)
+        block = self.encoding.block(numbers, self.table.inputs.missing)
         block.lasting = False
         if not self.origins:
             self.origins.append(origin_of([block]))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from polars_kmeans._data.groups import Layout
     from polars_kmeans._data.passes import Rows, Source
     from polars_kmeans._prepare.encode import Encoding
     from polars_kmeans._prepare.inputs import Inputs
@@ -19,6 +20,13 @@ class Table(Protocol):
     @property
     def streaming(self) -> bool:
         """Whether each pass reads the rows anew."""
+
+    @property
+    def layout(self) -> Layout | None:
+        """Where the groups lie, if it has any. They are the spans of one block."""
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        """The same table, with only some of its columns."""
 
     def frames(self) -> Source[pl.DataFrame]:
         """The columns as they are."""

@@ -16,11 +16,8 @@ from polars_kmeans._evaluate.recommendation import Evidence, Recommendation, rec
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.subset import Subset, subset
 from polars_kmeans._evaluate.widths import silhouettes
-from polars_kmeans._fit import Chooser, checked
-from polars_kmeans._methods import numbering
+from polars_kmeans._fit import Chooser, fit_prepared
 from polars_kmeans._methods.solution import Solution
-from polars_kmeans._model.fitted import Fitted
-from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
@@ -99,7 +96,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
         criteria.gap_rule,
         criteria.gap_power,
         {m: k_min - 1 + _pick(m, scores, criteria.gap_rule) for m in criteria.wanted},
-        tuple(_model(data, solution) for solution in solutions),
+        tuple(fit_prepared(data, k).model for k in range(1, k_max + 1)),
     )
 
 
@@ -116,11 +113,6 @@ def _table(scores: dict[str, Array], k_min: int, k_max: int) -> pl.DataFrame:
     ks = pl.Series("k", range(k_min, k_max + 1), pl.Int32)
     columns = [pl.Series(name, scores.get(name, np.full(len(ks), np.nan))) for name in _COLUMNS]
     return pl.DataFrame([ks, *(column.replace(np.inf, None).fill_nan(None) for column in columns)])
-
-
-def _model(data: PreparedData, solution: Solution) -> KMeansModel:
-    numbers = numbering.by_size(solution.centers, solution.sizes)
-    return KMeansModel(checked(Fitted.of(data, solution, numbers), data.options))
 
 
 def _trimmed(data: PreparedData, criteria: Criteria) -> int:
@@ -143,7 +135,7 @@ def _scores(
     settings, centers = data.options.settings, [solution.centers for solution in solutions]
     scores = {"wcss": np.array([solution.wcss for solution in solutions])}
     if "silhouette" in subsets:
-        scores["silhouette"] = _mean_silhouettes(subsets["silhouette"], centers, settings.spherical)
+        scores["silhouette"] = _mean_silhouettes(subsets["silhouette"], centers, settings.cosine)
     if "gap" in subsets:
         encoding = data.recipe.encoding
         pairs = zip(encoding.features, encoding.slices, strict=True)
@@ -163,7 +155,7 @@ def _scores(
 def _row_count(data: PreparedData, one_cluster: Solution) -> float:
     """Whole weights count rows. Others only say how much each row matters."""
     total, lightest = float(one_cluster.sizes[0]), data.lightest
-    return total / lightest if lightest.is_integer() else int(one_cluster.n_rows)
+    return total / lightest if lightest.is_integer() else int(one_cluster.tally.n_rows)
 
 
 def _mean_silhouettes(subset: Subset, each_centers: list[Array], spherical: bool) -> Array:

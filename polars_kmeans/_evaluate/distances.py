@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from polars_kmeans._data import progress
 from polars_kmeans._data.columns import numbered, read
-from polars_kmeans._evaluate.pairs import all_pairs, dissimilarity
+from polars_kmeans._evaluate.pairs import all_pairs
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.scale import Metric, Scale, check_metric
+from polars_kmeans._prepare.metrics import Metric, check_metric, distance_under
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.space import embed
 from polars_kmeans.errors import ClusterError, check_choice
@@ -19,10 +19,9 @@ MOST_ROWS = 20_000
 
 
 def distances_of(
-    frame: pl.DataFrame | pl.LazyFrame, columns: Columns, scale: Scale, metric: Metric
+    frame: pl.DataFrame | pl.LazyFrame, columns: Columns, options: Options
 ) -> pl.DataFrame:
     """The verb `distances`."""
-    options = Options.of_space(scale, metric, None)
     inputs = options.inputs(frame.lazy(), columns)
     if isinstance(frame, pl.LazyFrame):  # a long table need not be read to be refused
         values = frame.select(numbered(inputs.columns)).head(MOST_ROWS + 1).collect()
@@ -41,7 +40,9 @@ def distances_of(
         {
             "i": rows.repeat(np.arange(len(rows))[::-1]),
             "j": np.concatenate([rows[:0], *(rows[i:] for i in range(1, len(rows)))]),
-            "distance": dissimilarity(distances, options.settings.spherical),
+            "distance": distance_under(options.metric, distances**2)
+            if options.settings.spherical
+            else distances,
         }
     )
 
@@ -54,7 +55,8 @@ def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "euclidean") -> float:
     a, b
         Numbers, equally many in each.
     metric
-        "euclidean", or "cosine" or "correlation" for one minus that similarity.
+        "euclidean"; "cosine" or "correlation" for one minus that similarity; or "haversine" for
+        the kilometres between two places, each a latitude and a longitude.
 
     Examples
     --------
@@ -71,7 +73,13 @@ def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "euclidean") -> float:
             f"`a` and `b` must be flat vectors of finite numbers, not {a!r} and {b!r}."
         )
     check_metric(metric, pair.shape[1])
-    found = distances_of(pl.DataFrame({"vector": pair}), ("vector",), "none", metric)["distance"]
+    frame = (
+        pl.DataFrame(pair, orient="row")
+        if metric == "haversine"
+        else pl.DataFrame({"vector": pair})
+    )
+    options = Options.of_space({"scale": "none", "metric": metric, "outliers": "keep"})
+    found = distances_of(frame, (frame.columns,), options)["distance"]
     if found.is_empty():
         raise ClusterError(f"`a` or `b` has no direction, so the {metric} distance is undefined.")
     return float(found.item())

@@ -4,7 +4,8 @@ import polars as pl
 
 from polars_kmeans._data.attach import Frame
 from polars_kmeans._data.columns import literal
-from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.model import KMeansModel
 from polars_kmeans.errors import check_count
 
 

@@ -83,8 +83,3 @@ def all_pairs(values: Array) -> Array:
 
     for_each_slab(values, np.ones(n), np.arange(n + 1), keep, "Distances")
     return distances
-
-
-def dissimilarity(distances: Array, spherical: bool) -> Array:
-    """Between rows of length 1, one minus the cosine; otherwise the distances as they are."""
-    return distances * distances / 2 if spherical else distances

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import polars as pl
 
@@ -16,14 +16,17 @@ from polars_kmeans._fit import fit
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import PreparedData
-from polars_kmeans._prepare.scale import Method, Metric, Scale
 from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError
 
 RESAMPLES = 100  # as in fpc's `clusterboot`
 STABILITY_ROWS = 5_000  # refitted for every resample, in about a second in all
 SENSITIVITY_ROWS = 30_000  # refitted only a few times
+_SCALES = "auto", "none", "zscore", "minmax", "robust"
+_METRICS: list[Metric] = ["euclidean", "cosine", "correlation"]
 
 
 def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int) -> pl.DataFrame:
@@ -41,7 +44,9 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
     base = model._predict(inputs.features_of(frame))[0]
     if sampled := base.count() > SENSITIVITY_ROWS:
         space = Space.of(data)
-        chosen, _ = by_label(space.positions(), base.drop_nulls().to_numpy(), SENSITIVITY_ROWS)
+        chosen, _ = by_label(
+            space.positions(), base.gather(space.rows).to_numpy(), SENSITIVITY_ROWS
+        )
         frame, base = frame[space.rows[chosen]], base[space.rows[chosen]]
     variants, rows = _variants(model, options), []
     for done, (change, setting, k, changed) in enumerate(variants):
@@ -56,9 +61,9 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
 
 def _variants(model: KMeansModel, options: Options) -> list[tuple[str, str, int, Options]]:
     scale = cast(Scale, model.scale)
-    base = replace(options, scale=scale, init=options.settings.init, missing="keep")
-    scales: list[Any] = [other for other in ("none", *get_args(Method)) if other != scale]
-    metrics = [other for other in get_args(Metric) if other != model.metric]
+    base = replace(options, scale=scale, init=options.settings.init, missing=model._recipe.missing)
+    scales: list[Any] = [other for other in _SCALES if other != scale]
+    metrics = [other for other in _METRICS if other != model.metric]
     return [
         *(("scale", other, model.k, replace(base, scale=other)) for other in scales),
         *(("metric", other, model.k, replace(base, metric=other)) for other in metrics),

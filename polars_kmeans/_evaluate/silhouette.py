@@ -74,11 +74,13 @@ def _widths(
     widths = np.full(values.height, np.nan)
     if labelled.any() or not values.height:
         frame = pl.DataFrame(features)
-        space = embed(frame if labelled.all() else frame.filter(labelled), inputs, options)
+        space = embed(
+            frame if labelled.all() else frame.filter(labelled), inputs, options
+        ).without_outliers()
         rows = np.flatnonzero(labelled)[space.rows]
         codes = _codes(labels.filter(labelled))[space.rows]
         chosen, copies = by_label(space.positions(), codes, int(sample or len(rows)))
-        rows, spherical = rows[chosen], options.settings.spherical
+        rows, spherical = rows[chosen], options.settings.cosine
         points = space.take(chosen), copies * weights[rows], codes[None, chosen]
         widths[rows] = silhouettes(*points, spherical)[0]
     return pl.Series(widths, nan_to_null=True)

@@ -12,10 +12,8 @@ from .vector import (
     Vector,
     load,
     minimum,
-    multiply_add,
     product_error,
     store,
-    total,
     where,
     wide_zeros,
 )
@@ -62,39 +60,24 @@ def _outline_run(tiles: Array, weights: Array, first: int, last: int, j: int, la
     store(lanes, (j, 0), low)
     store(lanes, (j, 1), high)
     store(lanes, (j, 2), lightest)
-    zeroth, linear, square = (
-        load(lanes, (j, 3), zero),
-        load(lanes, (j, 4), zero),
-        load(lanes, (j, 5), zero),
-    )
-    for t in range(first, last):
-        x, weight = _counted(tiles, weights, t, j, 0.0)
-        zeroth, linear, square = (
-            zeroth + weight,
-            linear + weight * x,
-            multiply_add(weight * x, x, square),
-        )
-    store(lanes, (j, 3), zeroth)
-    store(lanes, (j, 4), linear)
-    store(lanes, (j, 5), square)
 
 
 @kernel
 def outline(tiles: Array, weights: Array, spans: Array, lanes: Array, found: Array) -> None:
-    """By span and column: the least of x, -x and w, and then Σw, Σwx and Σwx², plainly added."""
+    """By span and column: the least of x, of -x and of the weights."""
     for s in range(len(spans)):
         for j in range(tiles.shape[1]):
-            for i in range(6):
-                store(lanes, (j, i), wide_zeros() + (np.inf if i < 3 else 0.0))
+            for i in range(3):
+                store(lanes, (j, i), wide_zeros() + np.inf)
         for first in range(spans[s, 0], spans[s, 1], RUN):
             for j in range(tiles.shape[1]):
                 _outline_run(tiles, weights, first, min(first + RUN, spans[s, 1]), j, lanes)
         for j in range(tiles.shape[1]):
-            for i in range(6):
+            for i in range(3):
                 least = np.inf
                 for lane in range(LANES):
                     least = lanes[j, i, lane] if lanes[j, i, lane] < least else least
-                found[i, s, j] = least if i < 3 else total(load(lanes, (j, i), wide_zeros()))
+                found[i, s, j] = least
 
 
 @step

@@ -26,7 +26,7 @@ def label(
     for first in range(0, n_rows, run):
         count = min(run, n_rows - first)
         some = tiles[: (count + LANES - 1) // LANES]
-        fill(some, addresses, count, missing[first // LANES :], low, high)
+        fill(some, addresses, count, missing[first // LANES :], low, high, True)
         for j in range(len(addresses)):
             addresses[j] += np.uint64(run * tiles.itemsize)
             scratch.upcoming[j] = addresses[j]  # fetched while these rows are being assigned

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .compiler import Array, inline, kernel, step, unsigned
+from .compiler import Array, inline, kernel, unsigned
 from .vector import (
     LANES,
     Vector,
@@ -43,45 +43,36 @@ def _fetch(tiles: Array, t: int, j: int, address: int, rest: int) -> Vector:
 
 
 @inline
-def _set_aside(tiles: Array, t: int, missing: Array) -> None:
+def _flag(tiles: Array, t: int, holes: Array, zeroed: bool) -> None:
     zero = poison = zeros(tiles)
     for j in range(tiles.shape[1]):
         poison = multiply_add(load(tiles, (t, j), zero), 0.0, poison)
-    store(missing, t, where(poison == 0, load(missing, t, zero), 1.0))
-    for j in range(tiles.shape[1]):
+    store(holes, t, where(poison == 0, zero, 1.0))
+    for j in range(tiles.shape[1] * zeroed):
         store(tiles, (t, j), where(poison == 0, load(tiles, (t, j), zero), zero))
-
-
-@step
-def fill_run(
-    tiles: Array, first: int, addresses: Array, n_rows: int, missing: Array, low: Array, high: Array
-) -> None:
-    """`fill` for the run that begins at tile `first`."""
-    zero = poison = zeros(tiles)
-    last = min(first + RUN, len(tiles))
-    for j in range(tiles.shape[1]):
-        least, most = load(low, j, zero), load(high, j, zero)
-        for t in range(first, last):
-            x = _fetch(tiles, t, j, addresses[j], n_rows - t * LANES)
-            least, most = minimum(least, x), maximum(most, x)
-            poison += x  # NaN, once it has met a NaN
-        store(low, j, least)
-        store(high, j, most)
-    if len(missing) and bits(poison == poison) != (1 << LANES) - 1:
-        for t in range(first, last):
-            _set_aside(tiles, t, missing)
 
 
 @kernel
 def fill(
-    tiles: Array, addresses: Array, n_rows: int, missing: Array, low: Array, high: Array
+    tiles: Array, addresses: Array, n_rows: int, holes: Array, low: Array, high: Array, zeroed: bool
 ) -> None:
     """Copy in each column that has an address, padded with NaN, and track the extremes by lane.
 
-    Unless `missing` is empty, flag and zero the rows that hold a NaN.
+    The rows that hold a NaN are flagged in `holes`, and may be `zeroed`.
     """
     for first in range(0, len(tiles), RUN):
-        fill_run(tiles, first, addresses, n_rows, missing, low, high)
+        poison, last = zeros(tiles), min(first + RUN, len(tiles))
+        for j in range(tiles.shape[1]):
+            least, most = load(low, j, poison), load(high, j, poison)
+            for t in range(first, last):
+                x = _fetch(tiles, t, j, addresses[j], n_rows - t * LANES)
+                least, most = minimum(least, x), maximum(most, x)
+                poison += x  # NaN, once it has met a NaN
+            store(low, j, least)
+            store(high, j, most)
+        if bits(poison == poison) != (1 << LANES) - 1:
+            for t in range(first, last):
+                _flag(tiles, t, holes, zeroed)
 
 
 @kernel
@@ -106,18 +97,35 @@ def rescale(tiles: Array, spans: Array, shift: Array, spread: Array) -> None:
 
 @kernel
 def normalize(tiles: Array, centered: bool) -> None:
-    """Give each row length 1, and first mean 0 if asked. A row with no direction becomes NaN."""
+    """Give each row length 1, and first mean 0 if asked. A row with no direction becomes NaN.
+
+    A row that has only a share of its cells gets the root of that share for its length.
+    """
     wide, d = wide_zeros(), tiles.shape[1]
     for t in range(len(tiles)):
-        first = mean = squares = wide
+        first = mean = squares = count = wide
         if centered:
-            first = load(tiles, (t, 0), wide)  # measured from here, a constant row is exactly 0
-            for j in range(d):
-                mean += load(tiles, (t, j), wide) - first
-            mean = mean / d
+            for j in range(d):  # measured from its first value, a constant row is exactly 0
+                x = load(tiles, (t, j), wide)
+                first = where(count > 0, first, x)
+                mean, count = mean + where(x == x, x - first, 0.0), count + where(x == x, 1.0, wide)
+            mean, count = mean / count, wide
         for j in range(d):
             x = load(tiles, (t, j), wide) - first - mean
-            squares = multiply_add(x, x, squares)
-        length = where(squares > 0, sqrt(squares), np.nan)
+            squares = where(x == x, multiply_add(x, x, squares), squares)
+            count += where(x == x, 1.0, wide)
+        length = where(squares > 0, sqrt(squares * ((wide + d) / count)), np.nan)
         for j in range(d):
             store(tiles, (t, j), (load(tiles, (t, j), wide) - first - mean) / length)
+
+
+@kernel
+def multiply(tiles: Array, spans: Array, matrices: Array, product: Array) -> None:
+    """Each row times its span's matrix. Unlike BLAS, it gives equal rows equal bits."""
+    for s in range(len(spans)):
+        for t in range(spans[s, 0], spans[s, 1]):
+            for j in range(tiles.shape[1]):
+                total = wide_zeros()
+                for i in range(tiles.shape[1]):
+                    total = multiply_add(load(tiles, (t, i), total), matrices[s, i, j], total)
+                store(product, (t, j), total)

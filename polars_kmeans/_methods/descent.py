@@ -9,38 +9,42 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Passes
-from polars_kmeans._methods.assignment import Steps, Tally, add_tallies, keep_farthest
+from polars_kmeans._kernels.ties import TIE
+from polars_kmeans._methods.assignment import Steps, add_tallies, keep_farthest
 from polars_kmeans._methods.pruning import Centers
 from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import too_few_rows
+from polars_kmeans._methods.solution import Tally, too_few_rows, update
 
 
 class Descent:
-    """Centres on their way down."""
+    """Centres on their way down. With a `tol`, they keep track of their WCSS."""
 
-    def __init__(self, start: Array, settings: Settings, wcss: float) -> None:
+    def __init__(self, start: Array, settings: Settings, wcss: float, tol: float) -> None:
+        self._tol = tol
         self.centers, self.wcss, self._settings, self._run = start, wcss, settings, uuid4().hex
         self._ahead = start  # the centres to assign by
         self._streak = 0  # of updates that went the same way
         self._energy: float | None = None  # the WCSS is this constant less what centres explain
 
-    def assign(self, measure: bool) -> Passes[Array]:
-        """The clusters' totals. To `measure` is to keep `wcss` up to date, if none was given."""
-        measured = measure and not self.wcss and self._energy is None
+    def assign(self) -> Passes[Tally]:
+        """The clusters' totals."""
+        measured = self._tol > 0 and not self.wcss and self._energy is None
         self._ahead, tally = yield from self._pass(
             self._ahead, partial(Steps.assign, measured=measured)
         )
         if measured:
-            self._energy = float(tally.wcss.sum()) + _explained(self._ahead, tally.totals)
+            self._energy = float(tally.wcss.sum()) + _explained(self._ahead, tally)
         if self._energy is not None:
-            self.wcss = max(self._energy - _explained(self._ahead, tally.totals), 0.0)
-        return tally.totals
+            self.wcss = max(self._energy - _explained(self._ahead, tally), 0.0)
+        return tally
 
-    def update(self, totals: Array) -> float:
+    def update(self, tally: Tally) -> float:
         """Move the centres, and return what that takes off the WCSS."""
         previous, self.centers = self.centers, self._ahead.copy()
-        gain = kernels.lloyd.update(self.centers, totals, self._settings.spherical)
-        self._ahead = self.centers if self._settings.method.textbook else self._look_ahead(previous)
+        gain = update(self.centers, tally.completed(self.centers), self._settings.spherical)
+        # Small tables with missing cells take the very steps that they would take as groups.
+        plain = self._settings.method.textbook or (tally.absent.any() and self._tol < TIE)
+        self._ahead = self.centers if plain else self._look_ahead(previous)
         return gain
 
     def finish(self, keep_labels: bool) -> Passes[Tally]:
@@ -74,6 +78,6 @@ class Descent:
                 raise too_few_rows(len(centers), len(centers) - n_empty)
 
 
-def _explained(centers: Array, totals: Array) -> float:
-    sums, weights = totals[:, :-2], totals[:, kernels.lloyd.WEIGHT, None]
-    return float(np.einsum("cj,cj->", centers, 2 * sums - weights * centers))
+def _explained(centers: Array, tally: Tally) -> float:
+    doubled = 2 * tally.totals[:, :-2]
+    return float(np.einsum("cj,cj->", centers, doubled - tally.cell_weights * centers))

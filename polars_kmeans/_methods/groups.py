@@ -10,10 +10,12 @@ from polars_kmeans._data.blocks import Array, Block, block_rows
 from polars_kmeans._data.distinct import ROUNDING, distinct_by_group, points_of
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._methods import batch
+from polars_kmeans._methods.assignment import Assignment, outliers_in
 from polars_kmeans._methods.budget import is_wide, whole_rows
 from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Solution
+from polars_kmeans._methods.solution import Solution, Tally, update
 from polars_kmeans._methods.solver import Solver
+from polars_kmeans.errors import TooFewRowsError
 
 
 def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) -> Solution:
@@ -27,17 +29,18 @@ def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) ->
         own = None if given is None else given[small]
         ks[small], found = _fit_small(block, small, k, own, settings)
         centers[small, : found.centers.shape[1]], n_iter[small] = found.centers, found.n_iter
+        if block.observed is not None:
+            large |= _settle_gaps(block, centers, ks, n_iter, settings)
     for done, group in enumerate(np.flatnonzero(large).tolist()):
         progress.advance("Groups", done, int(large.sum()))
         solver = _alone(block, group, int(counts[group]), settings)
-        ks[group] = own_k = min(k, len(solver.sample(k)))
-        solution = solver.fit(own_k, None if given is None else given[group, :own_k])
+        solution = _at_most(solver, k, None if given is None else given[group])
+        ks[group] = own_k = len(solution.centers)
         centers[group, :own_k], sample_sizes[group] = solution.centers, solution.sample_size
         n_iter[group] = solution.n_iter + (not solution.converged)
     limit = settings.max_iter
-    return Solution(
-        centers, *_tallied(block, centers, ks), n_iter.clip(0, limit), n_iter <= limit, sample_sizes
-    )
+    tally = _tally(block, centers, ks)
+    return Solution(centers, tally, n_iter.clip(0, limit), n_iter <= limit, sample_sizes)
 
 
 def _fit_small(
@@ -54,12 +57,53 @@ def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
     width, (first, last) = block.tiles.shape[1], block.spans[group].tolist()
     size = -(-block_rows(count, width) // block.lanes)
     parts = [block.cut(start, min(start + size, last)) for start in range(first, last, size)]
-    return Solver(InMemory(parts), count, width, settings)
+    gaps = any(part.observed is not None for part in parts)
+    return Solver(InMemory(parts), count, width, settings, gaps=gaps)
 
 
-def _tallied(block: Block, centers: Array, ks: Array) -> tuple[Array, Array, list[Array], Array]:
-    """The totals and WCSS of each span's clusters, the labels, and how many rows have one."""
-    labels = block.label(centers, ks)[0]
-    totals = np.zeros((*centers.shape[:2], centers.shape[2] + 2))
-    kernels.lloyd.add_up(block.tiles, block.weights, block.spans, labels, totals)
-    return totals, block.measure(centers, labels)[1], [labels], block.n_usable() * (ks > 0)
+def _at_most(solver: Solver, k: int, given: Array | None) -> Solution:
+    k = min(k, len(solver.sample(k)))
+    try:
+        return solver.fit(k, None if given is None else given[:k])
+    except TooFewRowsError:  # some rows differ only in which cells they lack
+        return _at_most(solver, k - 1, given)
+
+
+def _settle_gaps(
+    block: Block, centers: Array, ks: Array, n_iter: Array, settings: Settings
+) -> Array:
+    """Lloyd's steps on the real cells, for all spans at once. Returns those that lost a cluster."""
+    assert block.observed is not None
+    gapped = np.logical_or.reduceat(~block.observed.all(axis=(1, 2)), block.spans[:, 0]) & (ks > 0)
+    moving, emptied, n_iter[gapped] = gapped.copy(), np.zeros(len(ks), bool), 0
+    while (moving := moving & (n_iter <= settings.max_iter)).any():
+        tally, moved = _tally(block, centers, ks), centers.copy()
+        update(moved, tally.completed(moved), settings.spherical)
+        emptied |= moving & (np.count_nonzero(tally.totals[..., kernels.lloyd.COUNT], axis=1) < ks)
+        n_iter += moving
+        moving &= (moved != centers).any(axis=(1, 2))
+        centers[moving] = moved[moving]
+    return emptied
+
+
+def _tally(block: Block, centers: Array, ks: Array) -> Tally:
+    """Label the rows, and add up each span's clusters."""
+    (n_spans, k, width), labels = centers.shape, block.label(centers, ks)[0]
+    totals, absent = np.zeros((n_spans, k, width + 2)), np.zeros((n_spans, k, 1))
+    if block.observed is None:
+        kernels.lloyd.add_up(block.tiles, block.weights, block.spans, labels, totals)
+    else:
+        assignment = Assignment(block, n_spans * k)
+        assignment.move_to(block, block.among_all(labels, k))
+        totals, absent = (a.reshape(n_spans, k, -1) for a in (assignment.totals, assignment.absent))
+    wcss, (aside, n_outliers) = block.measure(centers, labels)[1], outliers_in(block, labels, k)
+    found = ks > 0
+    return Tally(
+        totals,
+        absent,
+        wcss,
+        [labels],
+        block.n_usable() * found,
+        aside * found[:, None],
+        n_outliers * found,
+    )

@@ -15,12 +15,12 @@ def lloyd(
 
     `tol` is relative to the WCSS. An estimate of it spares measuring it.
     """
-    descent = Descent(start, settings, wcss)
+    descent = Descent(start, settings, wcss, tol)
     n_iter, converged = 0, False
     while n_iter < settings.max_iter and not converged:
-        totals = yield from descent.assign(measure=tol > 0)  # each row joins its nearest centre
-        gain = descent.update(totals)  # each centre moves to the mean of its rows
+        tally = yield from descent.assign()  # each row joins its nearest centre
+        gain = descent.update(tally)  # each centre moves to the mean of its rows
         converged = kernels.lloyd.settled(gain, descent.wcss, tol)
         n_iter += 1
     tally = yield from descent.finish(keep_labels)
-    return Solution(descent.centers, *tally, n_iter, converged)
+    return Solution(descent.centers, tally, n_iter, converged)

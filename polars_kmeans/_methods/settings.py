@@ -49,6 +49,8 @@ class Settings:
     spherical: bool = False  # rows have length 1, and so must centres
     refit: bool = False  # the given centres are clusters whose meaning should last
     effort: Effort = "normal"
+    trim: float = 0.0  # the share of the weight to leave out, farthest first
+    cosine: bool = False  # scores take one minus the cosine for the distance
 
     def salt(self, purpose: str) -> np.uint64:
         """A seed for one use of randomness, unrelated to those for other uses and other seeds."""

@@ -1,6 +1,7 @@
 """What every method starts from and ends with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, TooFewRowsError
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,33 @@ class Start:
     tol: float | None = None  # for the polish, if it is not to be the usual one
 
 
+class Tally(NamedTuple):
+    """The clusters' totals. What follows them comes only from the steps that are asked for it."""
+
+    totals: Array
+    absent: Array  # by cluster and column: the weight of the rows that lack the cell
+    wcss: Array
+    labels: list[Array]  # for each block
+    n_rows: int | Array = 0  # that were labelled, even with a weight of 0
+    aside: float | Array = 0.0  # the weight of each cluster's outliers, which the totals omit
+    n_outliers: int | Array = 0
+
+    @property
+    def cell_weights(self) -> Array:
+        """By cluster and column: the weight of the rows that have the cell."""
+        weights = self.totals[..., kernels.lloyd.WEIGHT, None]
+        return np.where(self.absent < weights * (1 - TIE), weights - self.absent, 0.0)
+
+    def completed(self, centers: Array) -> Array:
+        """The totals if each missing cell had its cluster's mean, or else its centre's value."""
+        if not self.absent.any():
+            return self.totals
+        totals, seen = self.totals.copy(), self.cell_weights
+        means = np.divide(totals[..., :-2], seen, out=centers.astype(float), where=seen > 0)
+        totals[..., :-2] = means * totals[..., kernels.lloyd.WEIGHT, None]
+        return totals
+
+
 @dataclass(frozen=True)
 class Solution:
     """Centres, and what labelling all rows by them gives.
@@ -31,32 +59,39 @@ class Solution:
     """
 
     centers: Array
-    totals: Array
-    cluster_wcss: Array
-    labels: list[Array] = field(default_factory=list)  # for each block, if asked for
-    n_rows: int | Array = 0  # that have a label
+    tally: Tally
     n_iter: int | Array = 0
     converged: bool | Array = True
     sample_size: int | Array = 0  # the distinct rows that the search saw, if not all
+    limit: float = np.inf  # the squared distance beyond which a row was trimmed
+    prices: float | Array = 0.0  # added to the squared distance from each centre
 
     @property
     def sizes(self) -> Array:
-        return self.totals[..., kernels.lloyd.WEIGHT]
+        """Each cluster's weight, with that of its outliers."""
+        return np.asarray(self.tally.totals[..., kernels.lloyd.WEIGHT] + self.tally.aside)
 
     @property
     def wcss(self) -> float:
-        return float(self.cluster_wcss.sum())
+        return float(self.tally.wcss.sum())
 
     def total_ss(self, spherical: bool) -> Array:
         """The WCSS that one cluster would have."""
-        sums, sizes = self.totals[..., :-2], self.sizes[..., None]
-        merged = self.totals.sum(axis=-2).reshape(-1, self.totals.shape[-1])
-        grand = np.zeros((*sums.shape[:-2], 1, sums.shape[-1]), self.centers.dtype)
-        kernels.lloyd.update(grand.reshape(len(merged), -1), merged, spherical)
-        means = sums / np.where(sizes > 0, sizes, 1)
-        between = (sizes * ((means - grand) ** 2 - (means - self.centers) ** 2)).sum(axis=(-2, -1))
+        tally, seen = self.tally, self.tally.cell_weights
+        totals, absent = (each.sum(axis=-2, keepdims=True) for each in (tally.totals, tally.absent))
+        merged = Tally(totals, absent, tally.wcss, [])
+        grand = np.zeros_like(self.centers[..., :1, :])
+        update(grand, merged.completed(grand), spherical)
+        means = tally.totals[..., :-2] / np.where(seen > 0, seen, 1)
+        between = (seen * ((means - grand) ** 2 - (means - self.centers) ** 2)).sum(axis=(-2, -1))
         several = np.count_nonzero(self.sizes, axis=-1) > 1
-        return np.asarray(self.cluster_wcss.sum(axis=-1) + np.maximum(between, 0) * several)
+        return np.asarray(tally.wcss.sum(axis=-1) + np.maximum(between, 0) * several)
+
+
+def update(centers: Array, totals: Array, spherical: bool) -> float:
+    """Move the centres of one table or of many to their means, and return the gain."""
+    listed = (each.reshape(-1, each.shape[-1]) for each in (centers, totals))
+    return kernels.lloyd.update(next(listed), next(listed), spherical)
 
 
 def first_best(costs: ArrayLike) -> Array:
@@ -72,7 +107,7 @@ def best_of(solutions: list[Solution]) -> Solution:
 
 def too_few_rows(k: int, n_distinct: int) -> ClusterError:
     """The error for a table that cannot fill k clusters."""
-    return ClusterError(
+    return TooFewRowsError(
         f"`k` is {k}, but the data has only {n_distinct} distinct usable "
         f"row{'s' * (n_distinct != 1)}. Use a k of at most {n_distinct}."
     )

@@ -15,6 +15,7 @@ from polars_kmeans._methods.sample import Sample, draw
 from polars_kmeans._methods.search import SAMPLE_TOL, on_all_rows, search, seeds
 from polars_kmeans._methods.settings import Method, Settings
 from polars_kmeans._methods.solution import Solution, Start, best_of, too_few_rows
+from polars_kmeans._methods.trimmed import fit_trimmed
 from polars_kmeans._methods.wide.search import search_wide
 
 Algorithm = Literal["auto", "lloyd", "hartigan"]
@@ -40,6 +41,7 @@ class Solver:
     width: int
     settings: Settings
     streaming: bool = False
+    gaps: bool = False  # the search sees stand-ins for missing cells, so its centres are not final
     _samples: dict[int, Sample] = field(default_factory=dict)
     _range: list[Solution] = field(default_factory=list)  # what `fit_range` found
 
@@ -58,18 +60,20 @@ class Solver:
         """The best k clusters found, starting from `given` centres if there are any."""
         if given is None and k <= len(self._range):
             return self._range[k - 1]
+        if self.settings.trim:
+            return fit_trimmed(self.rows, self.sample(k), k, given, self.settings, self.gaps)
         return self._polish([self._starts(k, given)], keep_labels)[0]
 
     def fit_range(self, k_max: int) -> list[Solution]:
         """As `fit` for k = 1 to `k_max`, with a WCSS that never rises."""
         ks, solutions = range(1, k_max + 1), []
-        if self.streaming:  # reading is the cost, so all fits share their passes
+        if self.streaming and not self.settings.trim:  # all fits share their passes
             solutions = self._polish([self._starts(k, None) for k in ks])
         for k in ks[len(solutions) :]:
             progress.advance("Fitting each k", k - 1, k_max)
             solutions.append(self.fit(k))
         for fewer, more in zip(solutions, ks[:-1], strict=False):
-            if solutions[more].wcss > fewer.wcss:
+            if solutions[more].wcss > fewer.wcss and not self.settings.trim:
                 # A twin centre gets no rows, so it is moved to the farthest one.
                 with_twin = Start(np.vstack([fewer.centers, fewer.centers[-1:]]))
                 (solutions[more],) = self._polish([[with_twin]])
@@ -102,7 +106,7 @@ class Solver:
         return [best_of([next(solutions) for _ in starts]) for starts in contests]
 
     def _finish(self, start: Start, keep_labels: bool) -> Passes[Solution]:
-        final = start.converged is not None
+        final = start.converged is not None and not self.gaps
         settings = replace(self.settings, max_iter=0) if final else self.settings
         solution = yield from lloyd(
             start.centers, settings, self._tol(start), keep_labels, start.wcss

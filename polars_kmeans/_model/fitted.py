@@ -6,11 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from polars_kmeans._data.blocks import Array
-from polars_kmeans._methods.pruning import Centers
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._methods.pruning import Centers, nearest
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.recipe import Recipe, taken
+
+BY_CLUSTER = "centers", "precedence", "sizes", "wcss", "prices"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,10 @@ class Fitted:
     n_iter: Array
     converged: Array
     sample_size: Array  # 0 if the search saw all rows
+    n_outliers: Array
+    limit: Array  # the squared distance beyond which a row is trimmed
+    prices: Array  # added to the squared distance from each centre
+    names: tuple[str, ...] = ()  # of the clusters
 
     @classmethod
     def of(cls, data: PreparedData, solution: Solution, numbers: Array) -> Self:
@@ -35,25 +41,35 @@ class Fitted:
         numbers = np.atleast_2d(numbers)
         each, order = np.arange(len(numbers))[:, None], numbers.argsort()
         centers = solution.centers.reshape(*order.shape, -1)[each, order]
-        sizes, wcss = (
-            np.atleast_2d(a)[each, order] for a in (solution.sizes, solution.cluster_wcss)
-        )
-        n_rows = np.atleast_1d(solution.n_rows)
+        by_cluster = solution.sizes, solution.tally.wcss, solution.prices
+        sizes, wcss, prices = (np.broadcast_to(a, order.shape)[each, order] for a in by_cluster)
+        n_rows = np.atleast_1d(solution.tally.n_rows)
         return cls(
             data.recipe,
             centers,
             numbers,
-            sizes if data.options.weights else sizes.astype(np.int64),
+            sizes if data.options.weights else sizes.round().astype(np.int64),
             wcss,
             np.atleast_1d(solution.total_ss(data.options.settings.spherical)),
             n_rows,
             (data.layout.counts if data.layout else data.summary.n_rows) - n_rows,
-            *np.atleast_1d(solution.n_iter, solution.converged, solution.sample_size),
+            np.atleast_1d(solution.n_iter),
+            np.atleast_1d(solution.converged),
+            np.atleast_1d(solution.sample_size),
+            np.atleast_1d(solution.tally.n_outliers),
+            np.full(len(n_rows), solution.limit),
+            prices,
+            data.options.names,
         )
 
     def take(self, tables: Array) -> Self:
         """Some of the tables."""
         return replace(taken(self, tables), recipe=self.recipe.take(tables))
+
+    def alone(self, table: int) -> Self:
+        """One table, without its spare clusters."""
+        one, k = self.take(np.array([table])), self.ks[table]
+        return replace(one, **{name: getattr(one, name)[:, :k] for name in BY_CLUSTER})
 
     @cached_property
     def ks(self) -> Array:
@@ -64,6 +80,15 @@ class Fitted:
     def ranked(self) -> Array:
         """The centres in the order that decides ties."""
         return self.centers[np.arange(len(self.centers))[:, None], self.precedence]
+
+    def label(self, block: Block) -> Array:
+        """For each row of a prepared block, its place among the ranked centres."""
+        if self.prices.any():
+            prices = np.where(self.sizes > 0, self.prices, np.inf)
+            return block.cheapest(self.ranked, np.take_along_axis(prices, self.precedence, axis=1))
+        if block.observed is None and len(block.spans) == 1 and self.sizes.all():
+            return nearest(block, self.screened)
+        return block.label(self.ranked, self.ks)[0]
 
     @cached_property
     def screened(self) -> Centers:

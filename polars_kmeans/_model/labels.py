@@ -1,8 +1,8 @@
 """The columns that `kmeans` and `predict` add."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,10 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.attach import check_outputs, with_nulls
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._model.fitted import Fitted
+from polars_kmeans._model.names import label_type, named
+from polars_kmeans.errors import ClusterError
+
+Distance = bool | Literal["all"]
 
 
 @dataclass(frozen=True)
@@ -18,20 +22,42 @@ class Outputs:
     """Which of them are wanted."""
 
     name: str = "cluster"
-    distance: bool = False
+    distance: Distance = False
+    flags: bool = False
+    k: int | None = None  # if it is known before the fit
+    names: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, schema: pl.Schema, protected: Collection[str], name: str, distance: bool) -> Self:
-        """Those asked for, and those of an earlier call, which would otherwise go stale."""
-        stale = f"{name}_distance" in {*schema} - {*protected} and name in schema
-        outputs = cls(name, distance or stale)
-        check_outputs(name, outputs.schema, protected)
-        return outputs
+    def beside(self, schema: pl.Schema, protected: Collection[str]) -> Self:
+        """With those that an earlier call left in a frame, which would otherwise go stale."""
+        if self.distance not in (False, True, "all"):
+            raise ClusterError(f"`distance` is {self.distance!r}. Use True, False or 'all'.")
+        name = self.name
+        earlier = {*schema} - {*protected} if name in schema else set()
+        wanted = replace(
+            self,
+            distance="all"
+            if f"{name}_distances" in earlier
+            else self.distance or f"{name}_distance" in earlier,
+            flags=self.flags or f"{name}_outlier" in earlier,
+        )
+        if wanted.distance == "all" and self.k is None:
+            raise ClusterError(
+                f"The length of `{name}_distances` is k, which is not known before the fit. Give "
+                "`k`, or use `fit` and then `predict`. Drop that column if the frame has it."
+            )
+        check_outputs(name, wanted.schema, protected)
+        return wanted
 
     @property
     def schema(self) -> dict[str, pl.DataType]:
-        distance = {f"{self.name}_distance": pl.Float64()} if self.distance else {}
-        return {self.name: pl.Int32(), **distance}
+        schema: dict[str, pl.DataType] = {self.name: label_type(self.names)}
+        if self.distance:
+            schema[f"{self.name}_distance"] = pl.Float64()
+        if self.distance == "all":
+            schema[f"{self.name}_distances"] = pl.Array(pl.Float64, self.k or 1)
+        if self.flags:
+            schema[f"{self.name}_outlier"] = pl.Boolean()
+        return schema
 
     def nulls(self, n_rows: int) -> list[pl.Series]:
         """The columns for rows that no model labels."""
@@ -42,27 +68,46 @@ class LabelColumns:
     """Room for all rows' labels, which blocks fill in any order."""
 
     def __init__(self, fitted: Fitted, n_rows: int, outputs: Outputs) -> None:
-        self.fitted, self.missing = fitted, [np.empty(0, np.intp)]
+        self.fitted, self.outputs, self.missing = fitted, outputs, [np.empty(0, np.intp)]
         self.labels = np.empty(n_rows, np.int32)
-        self.distances = np.empty(n_rows) if outputs.distance else None
+        self.distance = np.empty(n_rows) if outputs.distance else None
+        self.distances = np.empty((n_rows, outputs.k or 1)) if outputs.distance == "all" else None
+        self.flags = np.empty(n_rows, bool) if outputs.flags else None
 
     def fill(self, start: int, block: Block, labels: Array) -> None:
-        """The block's rows are nearest to these of the ranked centres."""
-        rows, numbers = slice(start, start + block.n_rows), self.fitted.precedence
-        listed = block.among_all(labels, numbers.shape[1])
-        kernels.tiles.renumber(listed, numbers.ravel(), self.labels[rows])
+        """The block's rows belong to these of the ranked centres."""
+        fitted, rows = self.fitted, slice(start, start + block.n_rows)
+        listed = block.among_all(labels, fitted.precedence.shape[1])
+        kernels.tiles.renumber(listed, fitted.precedence.ravel(), self.labels[rows])
         if block.missing is not None:
-            unfitted = block.by_tile(self.fitted.ks == 0).repeat(block.lanes)[: block.n_rows]
-            self.missing.append(start + np.flatnonzero(~block.usable() | unfitted))
+            self.missing.append(
+                start + np.flatnonzero(~block.usable() | _by_row(block, fitted.ks == 0))
+            )
+        if self.distance is not None or self.flags is not None:
+            squared = block.measure(fitted.ranked, labels)[0].ravel()[: block.n_rows]
+        if self.distance is not None:
+            self.distance[rows] = fitted.recipe.distance(squared)
+        if self.flags is not None:
+            self.flags[rows] = squared > _by_row(block, fitted.limit)
+            self.flags[start + block.aside.rows] = True
         if self.distances is not None:
-            squared, _ = block.measure(self.fitted.ranked, labels)
-            np.sqrt(squared.ravel()[: block.n_rows], out=self.distances[rows])
+            k = fitted.centers.shape[1]  # a small group may have fewer clusters than were asked for
+            centers = np.where(fitted.sizes[..., None] > 0, fitted.centers, np.nan)
+            self.distances[rows, :k] = fitted.recipe.distance(block.to_all(centers))
+            self.distances[rows, k:] = np.nan
 
     def series(self, slots: Array | None = None) -> list[pl.Series]:
         """The columns, or with `slots`, those rows of them."""
         missing = np.sort(np.concatenate(self.missing))
-        arrays = [array for array in (self.labels, self.distances) if array is not None]
+        arrays = [
+            a for a in (self.labels, self.distance, self.distances, self.flags) if a is not None
+        ]
         if slots is not None:
             missing = np.flatnonzero(np.isin(slots, missing, kind="table"))
             arrays = [array[slots] for array in arrays]
-        return [with_nulls(array, missing) for array in arrays]
+        numbers, *others = (with_nulls(array, missing) for array in arrays)
+        return [named(numbers, self.outputs.names), *others]
+
+
+def _by_row(block: Block, by_span: Array) -> Array:
+    return block.by_tile(by_span).repeat(block.lanes)[: block.n_rows]

@@ -1,7 +1,8 @@
 """A fitted model."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 from html import escape
 from os import PathLike
 from typing import Self
@@ -9,15 +10,19 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import Frame, attach
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import numbered, unclaimed
+from polars_kmeans._data.columns import numbered, side_by_side
 from polars_kmeans._model import storage
+from polars_kmeans._model.document import document_of, fitted_from
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import Outputs
+from polars_kmeans._model.names import named, renamed
 from polars_kmeans._model.predict import predict
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.treatments import treatments
 from polars_kmeans.errors import ClusterError
+
+_LISTED = 6  # columns on a line of the summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,9 +42,14 @@ class KMeansModel:
         return [feature.name for feature in self._recipe.encoding.features]
 
     @property
-    def scale(self) -> str:
-        """The scaling applied inside the fit, or "none"."""
-        return self._recipe.scale
+    def scale(self) -> str | Mapping[str, str]:
+        """The `scale` of the fit."""
+        return copy(self._recipe.scale)
+
+    @property
+    def preparation(self) -> pl.DataFrame:
+        """For each `column` that was considered: whether it is `used`, and its `treatment`."""
+        return treatments(self._recipe)
 
     @property
     def metric(self) -> str:
@@ -49,21 +59,17 @@ class KMeansModel:
     @property
     def centers(self) -> pl.DataFrame:
         """`cluster` and the features, in the data's units. A category has a share per level."""
-        columns = [self._numbers(), *self._recipe.restore(self._centers)]
-        taken: dict[str, None] = {}
-        for series in reversed(columns):  # the user's own names keep their spelling
-            taken[unclaimed(series.name, taken)] = None
-        return pl.DataFrame([*map(pl.Series.alias, columns, reversed(taken))])
+        return side_by_side([self._labels(), *self._recipe.restore(self._centers)])
 
     @property
     def clusters(self) -> pl.DataFrame:
         """`cluster`, `size` and `wcss`. In a weighted fit, `size` is the total weight."""
         sizes, wcss = self._fitted.sizes[0].copy(), self._fitted.wcss[0].copy()
-        return pl.DataFrame({"cluster": self._numbers(), "size": sizes, "wcss": wcss})
+        return pl.DataFrame({"cluster": self._labels(), "size": sizes, "wcss": wcss})
 
     @property
     def wcss(self) -> float:
-        """The within-cluster sum of squares, in the fitted space, over all usable rows."""
+        """The within-cluster sum of squares, in the fitted space, without the outliers."""
         return float(self._fitted.wcss.sum())
 
     @property
@@ -78,13 +84,18 @@ class KMeansModel:
 
     @property
     def n_rows(self) -> int:
-        """The rows that were clustered."""
+        """The rows that got a label."""
         return int(self._fitted.n_rows[0])
 
     @property
     def n_missing(self) -> int:
         """The rows that were left out for missing values."""
         return int(self._fitted.n_missing[0])
+
+    @property
+    def n_outliers(self) -> int:
+        """The rows that were set aside. They have a label, but shaped no centre."""
+        return int(self._fitted.n_outliers[0])
 
     @property
     def n_iter(self) -> int:
@@ -101,6 +112,19 @@ class KMeansModel:
         """The distinct rows that the search saw, or None for all. Its results cover all rows."""
         return int(self._fitted.sample_size[0]) or None
 
+    def with_names(self, names: Mapping[int, str] | Mapping[str, str]) -> Self:
+        """A model whose labels are an Enum of these names. Other clusters keep their label.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [0, 1, 2, 10, 11]})
+        >>> model = frame.cluster.fit(k=2).with_names({0: "low", 1: "high"})
+        >>> frame.cluster.predict(model)["cluster"].to_list()
+        ['low', 'low', 'low', 'high', 'high']
+        """
+        labels = self._fitted.names or tuple(map(str, range(self.k)))
+        return replace(self, _fitted=replace(self._fitted, names=renamed(labels, names)))
+
     def expr(self) -> pl.Expr:
         """The nearest cluster as an expression, named `cluster`. It streams, as `predict` does.
 
@@ -110,22 +134,27 @@ class KMeansModel:
         >>> pl.DataFrame({"x": [9, 3]}).filter(model.expr() == 1)["x"].to_list()
         [9]
         """
-        features = pl.struct(numbered(self._recipe.columns))
+        features, outputs = (
+            pl.struct(numbered(self._recipe.columns)),
+            Outputs(names=self._fitted.names),
+        )
         return features.map_batches(
-            lambda rows: self._predict(rows.struct.unnest())[0], pl.Int32, is_elementwise=True
+            lambda rows: self._predict(rows.struct.unnest(), outputs)[0],
+            outputs.schema["cluster"],
+            is_elementwise=True,
         ).alias("cluster")
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file that was there stays whole."""
-        storage.save(path, self._fitted)
+        storage.save(path, storage.MODEL, document_of(self._fitted))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a model that `save` wrote. No code in the file is ever run."""
-        return cls(storage.load(path))
+        return cls(storage.load(path, storage.MODEL, fitted_from))
 
-    def _numbers(self) -> pl.Series:
-        return pl.Series("cluster", range(self.k), pl.Int32)
+    def _labels(self) -> pl.Series:
+        return named(pl.Series("cluster", range(self.k), pl.Int32), self._fitted.names)
 
     @property
     def _recipe(self) -> Recipe:
@@ -144,11 +173,18 @@ class KMeansModel:
         notes = [
             f"KMeansModel: {self.k} cluster{'s' * (self.k != 1)} of {self.n_rows:,} rows",
             f" ({self.n_missing:,} left out)" * (self.n_missing > 0),
-            f", scale {self.scale}, {self.metric}. WCSS {self.wcss:.6g}, {share:.1%} explained.",
+            f", {self.n_outliers:,} set aside as outliers" * (self.n_outliers > 0),
+            f", {self.metric}. WCSS {self.wcss:.6g}, {share:.1%} explained.",
             f" Searched on {self.sample_size or 0:,} rows." * (self.sample_size is not None),
             " Not converged." * (not self.converged),
         ]
         return "".join(notes)
+
+    def _treatments(self) -> list[str]:
+        """A line for each treatment, with its columns."""
+        grouped = self.preparation.group_by("treatment", maintain_order=True).agg("column")
+        lines = [f"{_some(names)}: {words}" for words, names in grouped.head(2 * _LISTED).rows()]
+        return lines + ["... and more in `preparation`"] * (grouped.height > 2 * _LISTED)
 
     def _table(self) -> pl.DataFrame:
         centers = self.centers
@@ -157,10 +193,16 @@ class KMeansModel:
         return centers.insert_column(1, self.clusters["size"])
 
     def __repr__(self) -> str:
-        return f"{self._summary()}\n{self._table()}"
+        return "\n  ".join([self._summary(), *self._treatments()]) + f"\n{self._table()}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self._summary())}</p>{self._table()._repr_html_()}"
+        text = "<br>".join(map(escape, [self._summary(), *self._treatments()]))
+        return f"<p>{text}</p>{self._table()._repr_html_()}"
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+    return ", ".join(names[:_LISTED]) + more
 
 
 def check_model(model: object) -> None:
@@ -170,12 +212,3 @@ def check_model(model: object) -> None:
             f"`model` is {type(model).__name__}. Pass what `fit`, `KChoice.model()` or "
             "`KMeansModel.load` gives."
         )
-
-
-def with_predictions(frame: Frame, model: KMeansModel, name: str, distance: bool) -> Frame:
-    """The verb `predict`."""
-    check_model(model)
-    inputs = model._recipe.inputs(frame.lazy())
-    outputs = Outputs.of(frame.collect_schema(), inputs.selection.schema, name, distance)
-    compute = partial(model._predict, outputs=outputs)
-    return attach(frame, inputs.columns, compute, outputs.schema, row_by_row=True)

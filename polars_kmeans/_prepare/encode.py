@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place, unit_weights
 from polars_kmeans._data.passes import Source
-from polars_kmeans._prepare.feature import Feature, levels_of, limited
+from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans.errors import ClusterError, NoRowsError
 
@@ -54,15 +54,14 @@ class Encoding:
 
     @classmethod
     def learn(cls, inputs: Inputs, frames: Callable[[], Source[pl.DataFrame]]) -> Self:
-        """Choose the precision and, in a pass if there are any, find the categories' levels."""
+        """Choose the precision and, in a pass if need be, find levels and the length of lists."""
         features = list(inputs.features)
-        names = {i: f.name for i, f in enumerate(features) if f.kind == "category" and not f.levels}
-        if names:
-            found = frames().fold(partial(_levels, names), partial(_merge_levels, names))
-            for i, levels in found.items():
-                if not levels:
-                    raise all_missing(names[i])
-                features[i] = replace(features[i], levels=tuple(sorted(levels)))
+        if unsettled := {i: feature for i, feature in enumerate(features) if not feature.width}:
+            found = frames().fold(partial(_kinds, unsettled), partial(_merge_kinds, unsettled))
+            for i, kinds in found.items():
+                if not kinds:
+                    raise all_missing(features[i].name)
+                features[i] = features[i].settled(kinds)
         pairs = zip(features, inputs.selection.schema.dtypes(), strict=True)
         return cls(tuple(features), precision_of(dtype for f, dtype in pairs if not f.is_indicator))
 
@@ -81,10 +80,8 @@ class Encoding:
         ends = [*accumulate(feature.width for feature in self.features)]
         return [*map(slice, [0, *ends], ends)]
 
-    def numbers(self, frame: pl.DataFrame, missing: Missing = "keep") -> Numbers:
+    def numbers(self, frame: pl.DataFrame) -> Numbers:
         """The first step to a block, and the only one that needs Polars."""
-        if missing == "raise":
-            self.refuse_missing(frame)
         weighted = frame.width > len(self.features)
         weights = frame.to_series(len(self.features)).cast(float).to_numpy() if weighted else None
         if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
@@ -92,17 +89,33 @@ class Encoding:
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
-    def block(self, numbers: Numbers, screen: bool = True, tiles: Array | None = None) -> Block:
-        """To `screen` is to give rows with a missing value weight 0; otherwise NaN stays."""
+    def block(
+        self, numbers: Numbers, missing: Missing | None = "keep", tiles: Array | None = None
+    ) -> Block:
+        """The rows in tiles. With `missing` None, all of them count, whatever they lack."""
         tiles = empty_tiles(numbers.n_rows, self.width, self.precision) if tiles is None else tiles
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
         block = Block(tiles, weights, spans, numbers.n_rows)
         block.even = numbers.weights is None
         if numbers.weights is not None:
-            _weigh(block, numbers.weights)
-        block.extremes = block.fill(self._place_wide(numbers.matrices, tiles), screen)
+            _weigh(block, numbers.weights, missing)
+        block.extremes = block.fill(self._place_wide(numbers.matrices, tiles))
         self.check_finite(*block.extremes)
+        self.screen(block, missing)
         return block
+
+    def screen(self, block: Block, missing: Missing | None) -> None:
+        """Leave out the rows that lack any feature or, under "partial", more than half of them."""
+        if missing is None or not len(rows := block.holes):
+            return
+        if missing in ("partial", "raise"):
+            absent = np.isnan(block.take(rows))
+            if self.width > len(self.features):
+                absent = np.logical_or.reduceat(absent, [own.start for own in self.slices], axis=1)
+            if missing == "raise":
+                raise has_missing(self.features[absent.any(axis=0).argmax()].name)
+            rows = rows[2 * absent.sum(axis=1) > len(self.features)]
+        block.leave_out(rows)
 
     def _place_wide(self, matrices: list[Array], tiles: Array) -> dict[int, Array]:
         """Copy matrices into the tiles, and return the single columns, which a kernel reads."""
@@ -144,16 +157,6 @@ class Encoding:
                 f"within ±{LARGEST:g}. Filter those rows out, or replace the value with null."
             )
 
-    def refuse_missing(self, frame: pl.DataFrame) -> None:
-        """Raise the error for `missing="raise"` if the frame calls for it."""
-        named = [*self.features, Feature("weights", "number")]
-        for feature, values in zip(named, frame, strict=False):
-            if feature.is_missing(values).any():
-                raise ClusterError(
-                    f"Column {feature.name!r} has missing values, and `missing` is 'raise'. "
-                    "Fill them, or pass missing='keep' or 'drop'."
-                )
-
     def decode(self, matrix: Array) -> list[pl.Series]:
         """Columns in the data's own types."""
         pairs = zip(self.features, self.slices, strict=True)
@@ -169,6 +172,14 @@ def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:
 def all_missing(name: str) -> NoRowsError:
     """The error for a column without a value."""
     return NoRowsError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
+
+
+def has_missing(name: str) -> ClusterError:
+    """The error for `missing="raise"`."""
+    return ClusterError(
+        f"Column {name!r} has missing values (nulls, NaN or a placeholder such as -999), and "
+        "`missing` is 'raise'. Fill them, or leave `missing` out."
+    )
 
 
 def _place_indicators(codes: Array, tiles: Array) -> None:
@@ -188,21 +199,22 @@ def check_weight_range(weights: Array) -> None:
         )
 
 
-def _weigh(block: Block, weights: Array) -> None:
+def _weigh(block: Block, weights: Array, missing: Missing | None) -> None:
     check_weight_range(weights)
     block.weights = lay_out(weights, block.tiles)
-    if (unknown := np.isnan(block.weights)).any():
-        block.missing, block.weights[unknown] = unknown.view(np.int8), 0.0
+    if len(unknown := np.flatnonzero(np.isnan(weights))) and missing == "raise":
+        raise has_missing("weights")
+    block.leave_out(unknown)
 
 
-def _levels(names: dict[int, str], frame: pl.DataFrame) -> dict[int, frozenset[Any]]:
-    return {i: levels_of(frame.to_series(i), name) for i, name in names.items()}
+def _kinds(features: dict[int, Feature], frame: pl.DataFrame) -> dict[int, frozenset[Any]]:
+    return {i: feature.kinds_in(frame.to_series(i)) for i, feature in features.items()}
 
 
-def _merge_levels(
-    names: dict[int, str], parts: list[dict[int, frozenset[Any]]]
+def _merge_kinds(
+    features: dict[int, Feature], parts: list[dict[int, frozenset[Any]]]
 ) -> dict[int, frozenset[Any]]:
     return {
-        i: limited(frozenset().union(*(part[i] for part in parts)), name)
-        for i, name in names.items()
+        i: feature.limited(frozenset().union(*(part[i] for part in parts)))
+        for i, feature in features.items()
     }

@@ -39,7 +39,7 @@ class Feature:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    size: int = 1  # of an array
+    size: int = 1  # of an array; for a List, 0 until its rows are seen
     unit: TimeUnit | None = None
     zone: str | None = None
     origin: int = 0  # taken off exactly, where a float would round away the values' differences
@@ -51,17 +51,42 @@ class Feature:
             return cls(name, "number")
         if isinstance(dtype, pl.Array) and dtype.inner.is_numeric() and dtype.size:
             return cls(name, "array", size=dtype.size)
+        if isinstance(dtype, pl.List) and dtype.inner.is_numeric():
+            return cls(name, "array", size=0)
         if dtype.base_type() in _KINDS:
             unit, zone = getattr(dtype, "time_unit", None), getattr(dtype, "time_zone", None)
             return cls(name, _KINDS[dtype.base_type()], unit=unit, zone=zone)
-        cures: dict[object, str] = {
-            pl.List: "Give its lists one length with `.list.to_array(width)`.",
-            pl.Struct: "Unnest it.",
-        }
-        raise ClusterError(
-            f"Column {name!r} is {dtype}, which cannot be a feature. "
-            + cures.get(dtype.base_type(), "Cast it to a number, or to a flat Array of numbers.")
-        )
+        cure = "Unnest it" if dtype == pl.Struct else "Cast it to a number, or a flat Array of them"
+        raise ClusterError(f"Column {name!r} is {dtype}, which cannot be a feature. {cure}.")
+
+    def kinds_in(self, values: pl.Series) -> frozenset[Any]:
+        """The levels of a category, or the lengths of lists, in a column or a part of it."""
+        if self.kind == "array":
+            return self.limited(frozenset(values.list.len().unique()) - {0, None})
+        if values.dtype == pl.String:
+            check_text(values, self.name, named=True)
+        return self.limited(frozenset(values.drop_nulls().unique().head(MOST_LEVELS + 1).cast(str)))
+
+    def limited(self, kinds: frozenset[Any]) -> frozenset[Any]:
+        """Refuse too many of those."""
+        if self.kind == "array" and len(kinds) > 1:
+            raise ClusterError(
+                f"Column {self.name!r} holds lists of {min(kinds):,} and of {max(kinds):,} "
+                "numbers, but a feature has one length. Pad or cut them, or name other columns."
+            )
+        if len(kinds) > MOST_LEVELS:
+            raise ClusterError(
+                f"Column {self.name!r} has more than {MOST_LEVELS:,} distinct values, the limit "
+                "for a categorical feature. Leave it out if it is an identifier, or merge its rare "
+                "levels."
+            )
+        return kinds
+
+    def settled(self, kinds: frozenset[Any]) -> Self:
+        """The feature, given those of the whole column."""
+        if self.kind == "array":
+            return replace(self, size=min(kinds))
+        return replace(self, levels=tuple(sorted(kinds)))
 
     @property
     def is_indicator(self) -> bool:
@@ -84,7 +109,11 @@ class Feature:
         """Refuse a column of new data that does not mean what the fitted one meant."""
         if self.kind == "number" and dtype.is_numeric():
             return
-        if dtype == pl.Null or Feature.of(self.name, dtype)._meaning() == self._meaning():
+        found = Feature.of(self.name, dtype)  # the length of lists is checked as they are read
+        if (
+            dtype == pl.Null
+            or replace(found, size=found.size or self.size)._meaning() == self._meaning()
+        ):
             return
         size = f" of {self.size} numbers" * (self.kind == "array")
         zone = f" with time zone {self.zone}" * (self.kind in ("date", "datetime"))
@@ -105,6 +134,7 @@ class Feature:
         if self.kind == "category":
             return self._codes(values)[:, None]
         if self.kind == "array":
+            values = self._as_arrays(values)
             matrix = values.cast(pl.Array(precision, self.size)).to_numpy()
             if values.has_nulls():
                 return np.where(values.is_null().to_numpy()[:, None], np.nan, matrix)
@@ -117,6 +147,15 @@ class Feature:
             return values.cast(precision).to_numpy()[:, None]
         ready = dtype == precision or (dtype in (pl.Int64, pl.Int32) and not values.has_nulls())
         return (values if ready else values.cast(precision)).to_numpy()[:, None]
+
+    def _as_arrays(self, values: pl.Series) -> pl.Series:
+        """An empty list is a missing one."""
+        if values.dtype != pl.List:
+            return values
+        self.limited(self.kinds_in(values) | {self.size})
+        if (empty := values.list.len() == 0).any():
+            values = values.zip_with(~empty, values.clear(1))
+        return values.list.to_array(self.size)
 
     def is_missing(self, values: pl.Series) -> Array:
         """Which values are null or NaN."""
@@ -168,20 +207,3 @@ def _seconds(values: pl.Series, origin: int) -> Array:
     per_second = _TICKS_PER_SECOND[getattr(values.dtype, "time_unit", "ns")]
     whole, part = np.divmod(values.to_physical().fill_null(0).to_numpy(), per_second)
     return np.where(values.is_null().to_numpy(), np.nan, whole - origin + part / per_second)
-
-
-def levels_of(values: pl.Series, name: str) -> frozenset[Any]:
-    """The distinct values of a categorical column, or of a part of it."""
-    if values.dtype == pl.String:
-        check_text(values, name, named=True)
-    return limited(frozenset(values.drop_nulls().unique().head(MOST_LEVELS + 1).cast(str)), name)
-
-
-def limited(levels: frozenset[Any], name: str) -> frozenset[Any]:
-    """Refuse too many levels."""
-    if len(levels) > MOST_LEVELS:
-        raise ClusterError(
-            f"Column {name!r} has more than {MOST_LEVELS:,} distinct values, the limit for a "
-            "categorical feature. Leave it out if it is an identifier, or merge its rare levels."
-        )
-    return levels

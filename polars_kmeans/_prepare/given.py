@@ -17,7 +17,7 @@ def given_centers(init: pl.DataFrame, recipe: Recipe) -> Array:
     """The centres in each table's fitted space, in the order of their numbers."""
     if "cluster" in init.columns and "cluster" not in recipe.names:
         init = init.sort("cluster")
-        if init["cluster"].to_list() != [*range(init.height)]:
+        if init["cluster"].to_physical().to_list() != [*range(init.height)]:
             raise ClusterError(
                 f"`init` numbers its centres {init['cluster'].head(9).to_list()}, but clusters run "
                 f"from 0 to {init.height - 1}. Renumber them, or drop `cluster` to go by row order."

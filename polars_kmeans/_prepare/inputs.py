@@ -1,6 +1,6 @@
 """The columns that a fit reads."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -12,7 +12,7 @@ from polars_kmeans._prepare.select import Columns, Selection, select
 from polars_kmeans._prepare.text import check_text
 from polars_kmeans.errors import ClusterError
 
-Missing = Literal["keep", "drop", "raise"]
+Missing = Literal["partial", "keep", "drop", "raise"]
 
 
 def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
@@ -29,7 +29,7 @@ def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A fit's frames hold the features, then any weights, then text to check for numbers."""
+    """A fit's frames hold the features, then any weights, then what the default passed over."""
 
     selection: Selection
     features: tuple[Feature, ...]
@@ -44,11 +44,12 @@ class Inputs:
         weights: str | None = None,
         missing: Missing = "keep",
         keys: Iterable[str] = (),
+        named: Collection[str] = (),
     ) -> Self:
         """Resolve and check what can be known without reading a row."""
         check_weights(frame, weights)
         exclude = {*keys} if weights is None else {*keys, weights}
-        selection = select(frame, columns, exclude=exclude)
+        selection = select(frame, columns, exclude=exclude, named=named)
         features = tuple(Feature.of(name, dtype) for name, dtype in selection.schema.items())
         return cls(selection, features, weights, missing)
 
@@ -72,12 +73,24 @@ class Inputs:
 
     def settled(self, features: tuple[Feature, ...]) -> Self:
         """The inputs for a part of a table, once the whole has been surveyed."""
-        selection = replace(self.selection, by_default=False, passed_over=())
+        selection = replace(self.selection, optional=frozenset(), passed_over={})
         return replace(self, selection=selection, features=features)
+
+    def without(self, reasons: dict[str, str], features: tuple[Feature, ...]) -> Self:
+        """The inputs less these columns, with what is known of the other `features`."""
+        selection, known = self.selection.without(reasons), {f.name: f for f in features}
+        kept = (
+            known.get(name) or Feature.of(name, dtype) for name, dtype in selection.schema.items()
+        )
+        return (
+            self
+            if selection is self.selection
+            else replace(self, selection=selection, features=(*kept,))
+        )
 
     def without_text(self) -> Self:
         """The same inputs, once the text has been checked."""
-        return replace(self, selection=replace(self.selection, passed_over=()))
+        return replace(self, selection=replace(self.selection, passed_over={}))
 
     def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Check the text that the default selection passed over, and drop it."""
@@ -85,5 +98,6 @@ class Inputs:
             return frame
         columns = frame.get_columns()
         for name, values in zip(self.selection.passed_over, columns[self.n_needed :], strict=True):
-            check_text(values, name, named=False)
+            if values.dtype == pl.String:
+                check_text(values, name, named=False)
         return pl.DataFrame(columns[: self.n_needed])

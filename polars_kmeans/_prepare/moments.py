@@ -14,42 +14,38 @@ class Moments(NamedTuple):
     low: Array
     high: Array
     lightest: Array  # the least weight
-    plain: Array  # if asked for: Σw, Σwx and Σwx², which depend on the order in their last bits
     sums: Array  # if asked for: the pairs Σw, Σw(x - low) and Σw(x - low)²
 
     @classmethod
-    def of(cls, block: Block, *, plain: bool = False, exact: bool = False) -> Self:
+    def of(cls, block: Block, *, exact: bool = False) -> Self:
         table = block.tiles, block.weights, block.spans
         n_spans, width = len(block.spans), block.tiles.shape[1]
-        found, sums = np.ones((6, n_spans, width)), np.empty(0)
-        if block.even and not plain:  # its extremes were found as it was filled
+        found, sums = np.ones((3, n_spans, width)), np.empty(0)
+        if block.even:  # its extremes were found as it was filled
             found[:2, 0] = block.extremes * [[1], [-1]]
         else:
-            kernels.moments.outline(*table, empty_tiles(width * block.lanes, 6, float), found)
-        low, negated_high, lightest = found[:3]
+            kernels.moments.outline(*table, empty_tiles(width * block.lanes, 3, float), found)
+        low, negated_high, lightest = found
         if exact:
             lanes, sums = np.zeros((3, 2, width, block.lanes)), np.empty((3, 2, n_spans, width))
             kernels.moments.power_sums(*table, _finite(low), lanes, sums)
-        return cls(low, -negated_high, lightest, found[3:] if plain else np.empty(0), sums)
+        return cls(low, -negated_high, lightest, sums)
 
     @classmethod
     def merge(cls, parts: list[Self]) -> Self:
         if len(parts) == 1:
             return parts[0]
-        lows, highs, lightests, plains, all_sums = map(np.array, zip(*parts, strict=True))
+        lows, highs, lightests, all_sums = map(np.array, zip(*parts, strict=True))
         low, sums = lows.min(axis=0), all_sums[0]
         if sums.size:
             moved = _about(np.moveaxis(all_sums, 0, 2), _finite(lows), _finite(low))
             sums = _sum(np.moveaxis(moved, 2, 0))
-        return cls(low, highs.max(axis=0), lightests.min(axis=0), plains.sum(axis=0), sums)
+        return cls(low, highs.max(axis=0), lightests.min(axis=0), sums)
 
-    @property
-    def rough_std(self) -> Array:
-        """The standard deviation, good enough for a warning."""
-        weight, first, second = self.plain
-        squares = second - first * _ratio(first, weight)
-        guess = _finite(self.high - self.low) / 4  # where a large offset has taken every digit
-        return np.where(squares > 1e-12 * second, self._std(squares, weight), guess)
+    def low_and_extent(self) -> tuple[Array, Array]:
+        """Both are 0 for a column without a value."""
+        low = _finite(self.low)
+        return low, np.where(self.high > self.low, self.high - low, 0.0)
 
     def mean_and_std(self) -> tuple[Array, Array]:
         low, (weight, above, _) = _finite(self.low), self.sums.sum(axis=1)

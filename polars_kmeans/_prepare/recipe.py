@@ -1,6 +1,8 @@
 """Preparation as data: learned once, then applied row by row."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -8,11 +10,14 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.columns import Column, describe, read
+from polars_kmeans._data.groups import Layout
+from polars_kmeans._prepare.cleaning import beyond_fences
 from polars_kmeans._prepare.encode import Encoding, Numbers
 from polars_kmeans._prepare.inputs import Inputs, Missing, check_weights
-from polars_kmeans._prepare.scale import SAFE, Metric
+from polars_kmeans._prepare.metrics import SPHERICAL, Metric, distance_under
+from polars_kmeans._prepare.scale import SAFE
 from polars_kmeans._prepare.select import Selection
-from polars_kmeans._prepare.steps import Rescale, Step
+from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Rescale, Step, logged
 from polars_kmeans.errors import ClusterError
 
 Record = TypeVar("Record", bound=Any)
@@ -29,15 +34,33 @@ class Recipe:
 
     encoding: Encoding
     steps: tuple[Step, ...]
-    scale: str  # as it was asked for
+    scale: str | Mapping[str, str]  # as it was asked for
     metric: Metric
+    importance: Mapping[str, float]
     extremes: Array  # by table: each encoded column's least and greatest fitted value
+    fenced: Array  # by table: the columns in which a value far from those is wild
+    n_wild: Array  # by table: how many distinct values of each column were
+    missing: Missing  # what `predict` does by default
     computed: dict[str, pl.Expr] = field(default_factory=dict)  # features that were expressions
+    considered: dict[str, str] = field(default_factory=dict)  # as in `Selection`
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """A name for each dimension of the fitted space."""
-        return [name for feature in self.encoding.features for name in feature.names]
+        names = [name for feature in self.encoding.features for name in feature.names]
+        wrapped = (step for step in self.steps if isinstance(step, Circle | Globe))
+        sines = (s.column if isinstance(s, Circle) else s.latitude for s in wrapped)
+        return [*names, *(f"sin({names[j]})" for j in sines)]
+
+    @property
+    def cyclic(self) -> dict[str, float]:
+        """The period of each feature that wraps."""
+        circles = (step for step in self.steps if isinstance(step, Circle))
+        return {self.encoding.owners[step.column].name: step.period for step in circles}
+
+    def find(self, kind: type[Record]) -> Record | None:
+        """The first step of a kind."""
+        return next((step for step in self.steps if isinstance(step, kind)), None)
 
     @property
     def columns(self) -> list[Column]:
@@ -66,15 +89,31 @@ class Recipe:
             feature.check(found[feature.name])
         return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
 
-    def block(self, numbers: Numbers) -> Block:
-        """Rows in the fitted space."""
-        return self.apply(self.encoding.block(numbers))
+    def block(
+        self,
+        numbers: Numbers,
+        missing: Missing | None = None,
+        layout: Layout | None = None,
+        fence: bool = False,
+    ) -> Block:
+        """New rows in the fitted space. To `fence` is to set the wild ones aside."""
+        encode = partial(self.encoding.block, missing=(missing := missing or self.missing))
+        block = layout.block(numbers, encode) if layout else encode(numbers)
+        if blank := self.find(Blank):
+            blank.apply(block)
+            self.encoding.screen(block, missing)
+        if fence:
+            low, high = self.extremes.swapaxes(0, 1)
+            block.set_aside(beyond_fences(block, low, high, self.fenced))
+        return self.apply(block)
 
     def apply(self, block: Block) -> Block:
-        """Take a block that the encoding made through the steps, in place."""
+        """Take a cleaned block through the other steps, in place."""
         self.check_range(block.extremes)
         for step in self.steps:
-            step.apply(block)
+            if not isinstance(step, Blank):
+                step.apply(block)
+        block.close_holes()
         return block
 
     @property
@@ -85,8 +124,12 @@ class Recipe:
     def check_range(self, extremes: Array) -> None:
         """Refuse values whose squared distances would overflow."""
         shift, spread, precision = self.rescale.shift, self.rescale.spread, self.encoding.precision
+        if not extremes.size or self.metric in SPHERICAL:
+            return
+        if log := self.find(Log):
+            extremes = logged(extremes[:, None], log.origin, log.knee)
         peak = (np.maximum(extremes[1] - shift, shift - extremes[0]) / spread).min(axis=0)
-        if self.metric == "euclidean" and peak.max() > SAFE[precision]:
+        if peak.max() > SAFE[precision]:
             raise ClusterError(
                 f"Column {self.encoding.owners[peak.argmax()].name!r} reaches {peak.max():g} "
                 f"in the fitted space, too large to square in {precision}. Fit with `scale=`, "
@@ -96,12 +139,16 @@ class Recipe:
     def take(self, tables: Array) -> Self:
         """The recipe for some of its tables."""
         steps = tuple(taken(step, tables) for step in self.steps)
-        return replace(self, steps=steps, extremes=self.extremes[tables])
+        return replace(taken(self, tables), steps=steps)
 
     def embed(self, frame: pl.DataFrame) -> Embedded:
         """The rows of a frame as points."""
         block = self.block(self.encoding.numbers(read(frame, self.inputs(frame.lazy()).columns)))
         return Embedded(block.values()[block.usable()].astype(np.float64), block.usable())
+
+    def distance(self, squared: Array) -> Array:
+        """Squared distances in the fitted space as the metric gives them."""
+        return distance_under(self.metric, squared)
 
     def undo(self, points: Array) -> Array:
         """Points, for each table or for the only one, as rows in the data's units."""

@@ -1,71 +1,119 @@
-"""Scaling is a shift and a spread for each column, and for some metrics a normalisation."""
+"""Learning the steps that put cleaned columns on one scale."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
-from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.passes import Rows
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import Rows, Through
+from polars_kmeans._prepare import auto, wraps
 from polars_kmeans._prepare.encode import LARGEST, Encoding
+from polars_kmeans._prepare.metrics import DIRECTIONAL
 from polars_kmeans._prepare.moments import Moments
+from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.quartiles import quartiles
-from polars_kmeans._prepare.steps import Normalize, Rescale, Step
+from polars_kmeans._prepare.sorted import Sorted, steady
+from polars_kmeans._prepare.steps import Log, Normalize, Rescale, Step
 from polars_kmeans._prepare.summary import Summary
 from polars_kmeans.errors import ClusterError
 
-Method = Literal["zscore", "minmax", "robust"]
-Scale = Method | Literal["none"] | None
-Metric = Literal["euclidean", "cosine", "correlation"]
-
-FEWEST_FEATURES = {"euclidean": 1, "cosine": 2, "correlation": 3}
-_LARGE_OFFSET = 256  # ranges; taking it off is exact, and leaves the digits for the centres
 SAFE = {"float32": 1e16, "float64": 1e150}  # squares neither overflow nor, inverted, vanish
+
+_LARGE_OFFSET = 256  # ranges; taking it off is exact, and leaves the digits for the centres
+_PLAIN_KNEE = 0.01  # of the least value, so that positive values get a plain logarithm
+_SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive
 
 
 def learn_steps(
-    rows: Rows, summary: Summary, encoding: Encoding, scale: Scale, metric: Metric
-) -> tuple[Step, ...]:
-    """The steps from encoded columns to the fitted space."""
-    check_metric(metric, encoding.width)
-    moments = summary.moments
-    varies = moments.high > moments.low
-    low = np.where(np.isfinite(moments.low), moments.low, 0.0)
-    extent = np.where(varies, moments.high - low, 0.0)
-    _check_extent(extent, 1 / LARGEST, encoding)
-    normalize = () if metric == "euclidean" else (Normalize(metric == "correlation"),)
-    if scale is None or scale == "none":
-        if not normalize:
-            widest = extent == extent.max(axis=1, keepdims=True)
-            _check_extent(extent * widest, 1 / SAFE[encoding.precision], encoding)
-        offset = (np.abs(low) > _LARGE_OFFSET * extent) & (not normalize)
-        return Rescale(np.where(offset, low, 0.0), np.ones_like(low)), *normalize
-    scaled = np.array([not feature.is_indicator for feature in encoding.owners])
-    if scale == "minmax":
-        shift, spread = low, extent
-    elif scale == "zscore":
-        shift, spread = moments.mean_and_std()
-    else:
-        lower, shift, upper = quartiles(rows, summary)
-        spread = upper - lower
-        if (varies & scaled & (spread <= 0)).any():
-            exact = rows.fold(partial(Moments.of, exact=True), Moments.merge)
-            spread = np.where(spread > 0, spread, exact.mean_and_std()[1])
-    shift = np.where(scaled, np.where(varies, shift, low), 0.0)
-    return Rescale(shift, np.where(scaled & varies & (spread > 0), spread, 1.0)), *normalize
-
-
-def check_metric(metric: Metric, width: int) -> None:
-    """Refuse a metric under which the rows could point in two directions at most."""
-    if width < FEWEST_FEATURES[metric]:
-        raise ClusterError(
-            f"`metric` is {metric!r}, which needs at least {FEWEST_FEATURES[metric]} features: "
-            f"with {width}, only two directions exist. Add columns, or use 'euclidean'."
+    rows: Rows, summary: Summary, plan: Plan, excerpt: Callable[[], Block]
+) -> list[Step]:
+    """The steps from cleaned columns to the fitted space."""
+    low, extent = summary.moments.low_and_extent()
+    _check_extent(extent, 1 / LARGEST, plan.encoding)
+    places, methods = plan.places(summary.extremes), plan.methods.copy()
+    methods[wrapped := [*plan.periods, *(j for pair in places for j in pair)]] = "wrapped"
+    found = auto.Treatment(*np.zeros((5, *low.shape)))
+    found.spread[:] = 1
+    _by_formula(rows, summary, methods, found)
+    variance = _automatically(excerpt, plan, methods, found)
+    untouched = (found.spread == 1) & (found.shift == 0) & (found.knee == 0)
+    if plan.metric not in DIRECTIONAL:
+        offset = untouched & (np.abs(low) > _LARGE_OFFSET * extent) & (methods != "wrapped")
+        np.copyto(found.shift, low, where=offset)
+        widest = untouched.all(axis=1, keepdims=True) & (
+            extent == extent.max(axis=1, keepdims=True)
         )
+        _check_extent(extent * widest, 1 / SAFE[plan.encoding.precision], plan.encoding)
+    factors = plan.factors
+    factors[wrapped] = 1  # theirs go into the radius
+    return [
+        *([Log(found.origin, found.knee)] if found.knee.any() else []),
+        Rescale(found.shift, found.spread / factors),
+        *wraps.learn(excerpt, summary, plan, places, variance),
+        *([Normalize(plan.metric == "correlation")] if plan.metric in DIRECTIONAL else []),
+    ]
+
+
+def _by_formula(rows: Rows, summary: Summary, methods: Array, found: auto.Treatment) -> None:
+    """Fill in the columns that name their method."""
+    moments, (low, extent) = summary.moments, summary.moments.low_and_extent()
+    for method in {"zscore", "minmax", "robust", "log"}.intersection(methods.tolist()):
+        own, shift, spread = methods == method, low, extent
+        if method == "zscore":
+            shift, spread = moments.mean_and_std()
+        elif method == "log":
+            above = moments.mean_and_std()[0] - low
+            found.knee[:] = np.where(low > 0, low * _PLAIN_KNEE, above * _SAFE_KNEE) * own
+            found.knee[extent == 0] = 0
+            tamed = Through(rows, partial(_on_a_copy, Log(found.origin, found.knee)))
+            shift, spread = _exact(tamed).mean_and_std()
+        elif method == "robust":
+            lower, shift, upper = quartiles(rows, summary)
+            if ((spread := upper - lower) <= 0)[own & (extent > 0)].any():
+                spread = np.where(spread > 0, spread, _exact(rows).mean_and_std()[1])
+        np.copyto(found.shift, np.where(extent > 0, shift, low), where=own)
+        np.copyto(found.spread, spread, where=own & (extent > 0) & (spread > 0))
+
+
+def _on_a_copy(step: Step, block: Block) -> Block:
+    step.apply(block := block.copy())
+    return block
+
+
+def _exact(rows: Rows) -> Moments:
+    return rows.fold(partial(Moments.of, exact=True), Moments.merge)
+
+
+def _automatically(
+    excerpt: Callable[[], Block], plan: Plan, methods: Array, found: auto.Treatment
+) -> Array:
+    """Fill in the "auto" columns. Returns the variance of a typical column, for each table."""
+    single = np.flatnonzero((methods == "auto") & plan.single)
+    named = not isinstance(plan.scale, str) and {*plan.scale.values()} - {"auto"}
+    deviation = auto.DEVIATION if (plan.methods == "auto").any() and not named else 1.0
+    variance = np.full(len(found.shift), deviation**2)
+    for tables, columns in Sorted.of(excerpt(), single) if len(single) else ():
+        treatment = auto.treat(columns, deviation, alone=len(single) == len(methods))
+        for whole, part in zip(found, treatment, strict=True):
+            whole[tables[:, None], single] = part
+        counts = np.count_nonzero(treatment.variance, axis=1)
+        variance[tables[counts > 0]] = (
+            treatment.variance.sum(axis=1)[counts > 0] / counts[counts > 0]
+        )
+    if len(plan.encoding.features) > 1:  # by itself, an Array has nothing to be weighed against
+        for feature, own in zip(plan.encoding.features, plan.encoding.slices, strict=True):
+            if feature.size > 1 and methods[own.start] == "auto":
+                total = wraps.total_variance(excerpt(), np.arange(own.start, own.stop))
+                found.spread[:, own] = np.where(total > 0, steady(np.sqrt(total / variance)), 1)[
+                    :, None
+                ]
+    return variance
 
 
 def _check_extent(extent: Array, least: float, encoding: Encoding) -> None:
-    for span, j in np.argwhere((extent > 0) & (extent < least)):
+    if (tiny := (extent > 0) & (extent < least)).any():
+        span, j = np.argwhere(tiny)[0]
         raise ClusterError(
             f"Column {encoding.owners[j].name!r} varies by only {extent[span, j]:g}, too little "
             f"to square in {encoding.precision}. Multiply it by a constant first."

@@ -1,5 +1,6 @@
 """The verb `scale`, for frames and for expressions."""
 
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -8,14 +9,13 @@ import polars as pl
 from polars_kmeans._data.attach import Frame, attach, over_groups, with_nulls, without_nulls
 from polars_kmeans._data.columns import By, describe, key_names
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._prepare import advice
-from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._prepare.encode import has_missing
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
-from polars_kmeans._prepare.prepare import check_usable
-from polars_kmeans._prepare.scale import Method
+from polars_kmeans._prepare.plan import Method
 from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
 from polars_kmeans._prepare.select import Columns
+from polars_kmeans._prepare.survey import check_usable, counts_rows
 from polars_kmeans._prepare.text import check_text
 from polars_kmeans.errors import ClusterError, check_choice
 
@@ -59,32 +59,48 @@ def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
             return column
         return next(scale_columns([feature], [column.alias("0")], method, groups)).columns[0]
 
-    # The products make any number a float, and leave Float32 as it is.
-    return over_groups(values * 1.0 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
+    # These make any number a float, and leave Float32 as it is.
+    return over_groups(values / 1 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
 
 
 def _scale(
     values: pl.DataFrame, inputs: Inputs, method: Method, groups: Groups | None
 ) -> list[pl.Series]:
     """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
+    lists = [
+        f if f.is_indicator else _sized(f, s) for f, s in zip(inputs.features, values, strict=True)
+    ]
+    inputs = replace(inputs, features=tuple(lists))
     _check(values, inputs)
     pairs = zip(inputs.features, values.get_columns(), strict=True)
     features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
     flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
     # As a weight, the flag keeps rows that will be dropped out of the statistics.
     weights = [flag.fill_null(False) for flag in flags]
-    scaled: list[pl.Series] = []
-    for some in scale_columns(features, columns, method, groups, weights):
+    scaled = [*scale_columns(features, columns, method, groups, weights)]
+    for some in scaled:
         check_usable(some.summary, some.encoding)
-        advice.about_row_numbers(inputs.selection, some.summary, len(scaled))
-        scaled += some.columns
-    return [*scaled, *flags]
+    # A row number keeps its values, by which a later fit knows to leave it out.
+    counting = {
+        some.encoding.owners[j].name
+        for some in scaled
+        for j in np.flatnonzero(counts_rows(some.summary))
+    }
+    kept = counting & inputs.selection.optional if len(counting) < len(features) else set()
+    results = zip(
+        features, columns, (column for some in scaled for column in some.columns), strict=True
+    )
+    return [*(old.cast(new.dtype) if f.name in kept else new for f, old, new in results), *flags]
+
+
+def _sized(feature: Feature, values: pl.Series) -> Feature:
+    return feature if feature.width else feature.settled(feature.kinds_in(values) or frozenset([1]))
 
 
 def _check(values: pl.DataFrame, inputs: Inputs) -> None:
-    if inputs.missing == "raise":
-        Encoding(inputs.features, "float64").refuse_missing(values)
     for feature, series in zip(inputs.features, values, strict=True):
+        if inputs.missing == "raise" and feature.is_missing(series).any():
+            raise has_missing(feature.name)
         if series.dtype == pl.String:
             check_text(series, feature.name, named=True)
 

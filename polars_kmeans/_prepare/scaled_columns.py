@@ -1,6 +1,7 @@
 """Scaled columns, each over its own values."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,10 +12,13 @@ from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block, columns_of, empty_tiles, most_rows
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.passes import InMemory
+from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.encode import Encoding, Numbers, precision_of
 from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.scale import Method, learn_steps
-from polars_kmeans._prepare.summary import Summary, merge_summaries, summarize
+from polars_kmeans._prepare.plan import Method, Plan
+from polars_kmeans._prepare.scale import learn_steps
+from polars_kmeans._prepare.summary import Summary
+from polars_kmeans._prepare.survey import summarized
 
 _VALUES_AT_ONCE = 2**18  # in a task; they stay in the cache from summary to scaling
 
@@ -23,6 +27,8 @@ def scaled_dtype(dtype: pl.DataType) -> pl.DataType:
     """Float32 stays, and all else becomes Float64."""
     if isinstance(dtype, pl.Array):
         return pl.Array(scaled_dtype(dtype.inner), dtype.size)  # type: ignore[arg-type]
+    if isinstance(dtype, pl.List):
+        return pl.List(scaled_dtype(dtype.inner))  # type: ignore[arg-type]
     return pl.Float32() if dtype == pl.Float32 else pl.Float64()
 
 
@@ -41,8 +47,10 @@ def scale_columns(
     groups: Groups | None = None,
     weights: Sequence[pl.Series] = (),
 ) -> Iterator[Scaled]:
-    """Columns are independent, so a task takes a few short ones or a long one."""
-    count = max(_VALUES_AT_ONCE // max(len(columns[0]), 1), 1)
+    """A task takes a few short columns or a long one. Only "auto" needs to see them all."""
+    count = (
+        len(features) if method == "auto" else max(_VALUES_AT_ONCE // max(len(columns[0]), 1), 1)
+    )
     shares = [slice(first, first + count) for first in range(0, len(features), count)]
     runs = groups.batches(min(count, len(features))) if groups else ()
     layouts = [(rows, Layout(groups.counts[some])) for some, rows in runs if groups]
@@ -68,24 +76,26 @@ def _scale(
 ) -> tuple[Encoding, Array, Summary]:
     """The scaled rows, with a line for each column."""
 
+    plan = Plan(encoding, method, wild=method == "auto", wraps=False)
+
     def scale(blocks: list[Block]) -> Summary:
-        rows = InMemory(blocks)
-        summary = rows.fold(partial(summarize, method), merge_summaries)
-        for step in learn_steps(rows, summary, encoding, method, "euclidean"):
+        summary = summarized(rows := InMemory(blocks), plan, plan.blanks)
+        cleaned = Cleaned.of(rows, summary, plan, missing=None)
+        for step in learn_steps(rows, cleaned.summary, plan, lambda: cleaned.excerpt):
             rows.map(step.apply)
         return summary
 
     tiles = empty_tiles(numbers.n_rows, encoding.width, encoding.precision)
     blocks = _blocks_within(tiles, encoding, numbers)
     summary = (
-        scale(blocks) if not layouts else merge_summaries([summarize("none", b) for b in blocks])
+        summarized(InMemory(blocks), replace(plan, scale="none")) if layouts else scale(blocks)
     )
     lines = columns_of(tiles, numbers.n_rows)
     for rows, layout in layouts:
-        block = layout.block(numbers.take(rows), partial(encoding.block, screen=False))
+        block = layout.block(numbers.take(rows), partial(encoding.block, missing=None))
         scale([block])
         lines[:, rows] = columns_of(block.tiles, block.n_rows)[:, layout.slots]
-    return encoding, lines, summary._replace(n_usable=np.zeros(1))
+    return encoding, lines, summary
 
 
 def _blocks_within(tiles: Array, encoding: Encoding, numbers: Numbers) -> list[Block]:
@@ -94,7 +104,7 @@ def _blocks_within(tiles: Array, encoding: Encoding, numbers: Numbers) -> list[B
 
     def block(first: int) -> Block:
         rows = numbers.take(slice(first * lanes, (first + count) * lanes))
-        return encoding.block(rows, screen=False, tiles=tiles[first : first + count])
+        return encoding.block(rows, missing=None, tiles=tiles[first : first + count])
 
     return pool.run(block, range(0, max(len(tiles), 1), count))
 

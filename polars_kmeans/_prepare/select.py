@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from polars_kmeans._data.columns import Column, describe, existing, is_pattern
+from polars_kmeans._prepare.names import OUR_OUTPUT, why_no_feature
 from polars_kmeans.errors import ClusterError
 
 IntoColumns = str | pl.Expr | Iterable[str | pl.Expr]
 Columns = tuple[IntoColumns, ...]
+
+_TEXT, _EMBEDDING, _NO_NUMBER = "text", "an embedding beside numbers", "not a number"
 
 
 @dataclass(frozen=True)
@@ -18,19 +21,40 @@ class Selection:
 
     schema: pl.Schema
     computed: dict[str, pl.Expr] = field(default_factory=dict)  # those that are not the frame's
-    by_default: bool = False
-    passed_over: tuple[str, ...] = ()  # text columns that the default left out
+    passed_over: dict[str, pl.DataType] = field(default_factory=dict)  # text and embeddings
+    optional: frozenset[str] = frozenset()  # those that their values may yet rule out
+    considered: dict[str, str] = field(default_factory=dict)  # why each is left out, if it is
 
     @property
     def columns(self) -> dict[str, Column]:
         return {name: self.computed.get(name, name) for name in self.schema}
 
+    @property
+    def embeddings(self) -> dict[str, pl.DataType]:
+        """Those that the default passed over for numbers."""
+        return {name: dtype for name, dtype in self.passed_over.items() if dtype != pl.String}
 
-def select(frame: pl.LazyFrame, columns: Columns, *, exclude: Collection[str] = ()) -> Selection:
-    """Resolve names, selectors and expressions. With none, take the numeric columns."""
+    def without(self, reasons: dict[str, str]) -> "Selection":
+        """The selection less these columns, unless nothing else is left."""
+        kept = {name: dtype for name, dtype in self.schema.items() if name not in reasons}
+        if not (schema := kept or self.embeddings):
+            return self
+        considered = self.considered | reasons | dict.fromkeys(schema, "")
+        passed_over = self.embeddings if kept else {}  # by now the text has been checked
+        return Selection(pl.Schema(schema), {}, passed_over, self.optional - {*reasons}, considered)
+
+
+def select(
+    frame: pl.LazyFrame,
+    columns: Columns,
+    *,
+    exclude: Collection[str] = (),
+    named: Collection[str] = (),
+) -> Selection:
+    """Resolve names, selectors and expressions. With none, take the `named` and the usual ones."""
     schema = frame.collect_schema()
     if not columns:
-        return _default(schema, exclude)
+        return _default(schema, exclude, named)
     found, computed = pl.Schema(), {}
     for item in _flatten(columns):
         for name, dtype, expr in _resolve(frame, schema, item, exclude):
@@ -58,34 +82,36 @@ def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
             )
 
 
-def _is_our_output(name: str, schema: pl.Schema) -> bool:
-    if (
-        name in ("cluster", "silhouette")
-        or name.startswith("cluster_")
-        or name.endswith("_cluster")
-    ):
-        return True
-    labels = name.removesuffix("_distance")
-    return (
-        schema.get(labels) in (pl.Int32, pl.Enum) and schema.get(f"{labels}_distance") == pl.Float64
-    )
-
-
-def _default(schema: pl.Schema, exclude: Collection[str]) -> Selection:
-    free = {
-        n: dtype
-        for n, dtype in schema.items()
-        if n not in exclude and not _is_our_output(n, schema)
+def _default(schema: pl.Schema, exclude: Collection[str], named: Collection[str]) -> Selection:
+    free = {name: dtype for name, dtype in schema.items() if name not in exclude or name in named}
+    reasons = {
+        n: "" if n in named else why_no_feature(n, schema) or _why_not(free[n]) for n in free
     }
-    numeric = pl.Schema({name: dtype for name, dtype in free.items() if dtype.is_numeric()})
-    if not numeric:
+    numbers = (name for name, dtype in free.items() if dtype.is_numeric() or dtype == pl.List)
+    chosen = (
+        [name for name, reason in reasons.items() if not reason]
+        or [name for name, reason in reasons.items() if reason == _EMBEDDING]
+        or [name for name in numbers if reasons[name] not in (_NO_NUMBER, OUR_OUTPUT)]
+    )
+    if not chosen:
         raise ClusterError(
             f"There is no numeric column to use. {describe(schema)} Name the columns you want. "
             "If numbers were read as text, check that the file has rows, and read it with "
             "`null_values` or `decimal_comma`, or cast them."
         )
-    text = tuple(name for name, dtype in free.items() if dtype == pl.String)
-    return Selection(numeric, by_default=True, passed_over=text)
+    reasons |= dict.fromkeys(chosen, "")
+    passed_over = {name: free[name] for name in free if reasons[name] in (_TEXT, _EMBEDDING)}
+    optional = frozenset(name for name in chosen if name not in named and free[name].is_numeric())
+    return Selection(
+        pl.Schema({name: free[name] for name in chosen}), {}, passed_over, optional, reasons
+    )
+
+
+def _why_not(dtype: pl.DataType) -> str:
+    """Why the default selection does not take a column of this type as a number."""
+    if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
+        return _EMBEDDING if dtype == pl.Array or dtype.inner.is_float() else "a list"
+    return "" if dtype.is_numeric() else _TEXT if dtype == pl.String else _NO_NUMBER
 
 
 def _flatten(columns: Iterable[object]) -> Iterator[str | pl.Expr]:

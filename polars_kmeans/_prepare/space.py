@@ -1,6 +1,6 @@
 """A frame's rows as points, for the verbs that measure distances between rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -33,6 +33,13 @@ class Space:
     def rows(self) -> Array:
         """Which of the frame's rows they are."""
         return np.flatnonzero(np.concatenate([block.usable() for block in self.blocks]))
+
+    def without_outliers(self) -> Self:
+        """The space of the rows that shaped it."""
+        blocks = [replace(block) for block in self.blocks]
+        for block in blocks:
+            block.leave_out(block.aside.rows)
+        return replace(self, blocks=blocks)
 
     def positions(self) -> Array:
         """Numbers that order the points by their values."""

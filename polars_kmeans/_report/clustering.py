@@ -13,7 +13,8 @@ from polars_kmeans._evaluate.recommendation import Evidence, recommend
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._fit import fit
-from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
@@ -58,7 +59,7 @@ class Clustering:
     def silhouettes(self) -> pl.Series:
         """Those of a sample of the rows, and null for the rest."""
         options, name = self.request.options, unclaimed("silhouette", self.frame.columns)
-        options = options.of_space(None, "euclidean", self.model) if self.model else options
+        options = options.of_space({"model": self.model}) if self.model else options
         columns = () if self.model else (*self.features.values(),)
         weights = self.request.options.weights
         scored = with_silhouette(

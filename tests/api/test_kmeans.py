@@ -224,6 +224,6 @@ def test_a_frame_is_freed_without_the_garbage_collector():
 
 @pytest.mark.parametrize("verb", ["kmeans", "report"])
 def test_a_warning_points_at_the_callers_line(penguins, verb):
-    with pytest.warns(pk.ClusterWarning, match="spreads") as caught:
-        getattr(penguins.cluster, verb)("bill_depth_mm", "body_mass_g", k=2)
+    with pytest.warns(pk.ClusterWarning, match="embedding") as caught:
+        getattr(penguins.with_columns(e=pl.lit([0.5, 1.0])).cluster, verb)(k=2)
     assert [warning.filename for warning in caught] == [__file__]

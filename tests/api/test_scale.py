@@ -116,8 +116,9 @@ def test_wide_and_tall_frames_equal_numpy(n, width):
 
 def test_a_row_number_is_noticed_in_any_column_of_a_long_frame():
     frame = table(np.random.default_rng(5).normal(size=(100_000, 4)))
-    with pytest.warns(pk.ClusterWarning, match="'n' looks like a row number"):
-        frame.with_columns(n=pl.int_range(pl.len())).cluster.scale()
+    scaled = frame.with_columns(n=pl.int_range(pl.len())).cluster.scale()
+    assert scaled["n"].to_list() == [*range(100_000)]
+    assert scaled.drop("n").equals(frame.cluster.scale())
 
 
 def test_weighted_quartiles_of_a_long_table_are_those_of_repeated_rows():

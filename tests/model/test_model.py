@@ -37,7 +37,7 @@ def test_predict_finds_columns_by_name_and_keeps_the_training_scale(run):
         0,
     )
     assert run(pl.DataFrame({"b": [1], "a": [1]}).clear(), "predict", model).shape == (0, 3)
-    assert labels_of(run(pl.DataFrame({"b": [None], "a": [1]}), "predict", model)) == [None]
+    assert labels_of(run(pl.DataFrame({"b": [None], "a": [1]}), "predict", model)) == [0]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_an_expression_is_not_saved(tmp_path):
     [
         (lambda text: text[:200], "cut short"),
         (lambda text: '{"a": 1}', "not a saved model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
         (lambda text: text.replace('"a", ', ""), "damaged.*shape"),
         (lambda text: text.replace('"precedence": [', '"precedence": [NaN, '), "damaged"),
     ],
@@ -196,7 +196,8 @@ def test_any_damage_gives_our_error_or_a_model_that_works(tmp_path_factory, data
 @pytest.mark.parametrize("scale", ["none", "robust"])
 def test_the_direct_route_gives_the_labels_of_the_plain_one(dtype, scale):
     frame = table(blobs(70_003, 3, 5) * 9).cast(dtype)
-    frame = frame.with_columns(frame["x1"].clone().scatter([0, 4000, 70_002], None))
+    frame = frame.with_columns(frame["x1"].clone().scatter([0, 9, 4000, 70_002], None))
+    frame = frame.with_columns(frame["x0"].clone().scatter([0, 8, 4000, 70_002], None))
     model = frame.head(500).cluster.fit(k=5, scale=scale)
     plain = frame.cluster.predict(model, distance=True)["cluster"]
     assert plain.null_count() == 3

@@ -60,7 +60,9 @@ def test_categories_are_unscaled_indicators(dtype):
     frame = pl.DataFrame(
         {"kind": ["a", "a", "a", "b", "c", None], "flag": [True, True, True, False, False, True]}
     )
-    model = frame.cast({"kind": dtype}).cluster.fit("kind", "flag", k=2, scale="zscore")
+    model = frame.cast({"kind": dtype}).cluster.fit(
+        "kind", "flag", k=2, scale="zscore", missing="keep"
+    )
     assert model.centers.columns == ["cluster", "kind=a", "kind=b", "kind=c", "flag"]
     assert model.centers.rows() == [(0, 1, 0, 0, 1), (1, 0, 0.5, 0.5, 0)]
     assert (model.wcss, model.n_missing) == (1, 1)
@@ -149,7 +151,11 @@ def test_codes_are_ordinary_text(texts):
         (column(0.0, 1e-30, dtype=pl.Float32), (), "'x' varies by only"),
         (column(None, None, dtype=pl.Float64), (), "'x' is all null"),
         (column(None, None, dtype=pl.String), ("x",), "'x' is all null"),
-        (pl.DataFrame({"x": [1, None], "y": [None, 1]}), (), "No row is complete"),
+        (
+            pl.DataFrame({"x": [1, None, None], "y": [None, 1, None], "z": [None, None, 1]}),
+            (),
+            "No row is complete",
+        ),
         (column(dtype=pl.Int64), (), "no rows"),
         (column("a", "b"), (), "no numeric column"),
         (pl.read_csv(b"a;b\n1;2\n"), (), "separator=';'.*'a;b'"),
@@ -157,7 +163,7 @@ def test_codes_are_ordinary_text(texts):
         (pl.read_csv(b"a,b\r1,2\r"), (), "eol_char"),
         (pl.read_csv(b"Title,,\na,b,c\n1,2,3\n"), (), "skip_rows"),
         (pl.read_csv(b"a,b\n"), (), "has rows"),
-        (column([1], [2]), ("x",), "to_array"),
+        (column(["a"], ["b"]), ("x",), "cannot be a feature"),
         (column(*(f"n{i}" for i in range(1001))), ("x",), "more than 1,000"),
         (column("04/09/2012", "08/03/2014"), ("x",), "dates as text"),
         (column(1, 2), (2,), "keyword"),
@@ -166,21 +172,6 @@ def test_codes_are_ordinary_text(texts):
 def test_bad_input(run, frame, columns, message):
     with pytest.raises(pk.ClusterError, match=message):
         run(frame, "kmeans", *columns, k=2)
-
-
-def test_unequal_spreads_warn_unless_meant(penguins):
-    with pytest.warns(pk.ClusterWarning, match="'body_mass_g' spreads"):
-        penguins.cluster.kmeans(k=3)
-    penguins.cluster.kmeans(k=3, scale="none")
-    skewed = table(np.random.default_rng(0).lognormal(size=(500, 3)) ** [0.1, 1, 2])
-    for method in ("zscore", "minmax", "robust"):
-        skewed.cluster.scale(method=method).cluster.kmeans(k=3)
-
-
-@pytest.mark.parametrize("verb", [lambda c: c.kmeans(k=2, scale="zscore"), lambda c: c.scale()])
-def test_a_row_number_warns(iris, verb):
-    with pytest.warns(pk.ClusterWarning, match="'n' looks like a row number"):
-        verb(iris.with_row_index("n").sample(fraction=1, shuffle=True, seed=0).cluster)
 
 
 @pytest.mark.parametrize("other", [pl.Float32, pl.Int64, pl.Int8, pl.UInt64])

@@ -71,7 +71,7 @@ def test_odd_names_stay_text_and_reproduce():
 
 def test_a_warning_is_given_once_and_shown_on_the_page():
     with pytest.warns(pk.ClusterWarning) as caught:
-        report = PAIRS.with_columns(pl.col("a") * 1000).cluster.report("a", "b", k=2, **QUICK)
+        report = PAIRS.with_columns(e=pl.lit([0.5, 1.0])).cluster.report(k=2, **QUICK)
     messages = [str(warning.message) for warning in caught]
     assert list(report.warnings) == messages == list(dict.fromkeys(messages))
     assert '<p class="warning">' in report.to_html()

@@ -1,0 +1,67 @@
+"""Before anything is learned, placeholders become missing and wild rows are set aside."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._prepare import far
+from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.plan import Plan
+from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.summary import Summary
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """Arrays are indexed by table and column."""
+
+    blank: Blank | None
+    low: Array  # of the values that are not wild
+    high: Array
+    fenced: Array  # whether the column may have wild values
+    n_wild: Array  # distinct values
+
+    @classmethod
+    def learn(cls, summary: Summary, plan: Plan, blank: Blank | None, anew: bool) -> Self:
+        """Judge the far values. Unless it is to find placeholders `anew`, they are the `blank`."""
+        low, high, lightest = (each.copy() for each in summary.moments[:3])
+        fenced, blanks = plan.fenced & ~plan.across_date_line(low, high), plan.blanks
+        n_wild, found = np.zeros(low.shape, np.int64), {}
+        for (table, j), stretches in summary.tails.items():
+            if blank:
+                stretches = far.without(stretches, blank.values[0, j])
+            verdict = far.judge(stretches, lightest[table, j], anew and blanks[j])
+            found[table, j] = verdict.placeholders
+            if fenced[table, j]:
+                low[table, j], high[table, j], n_wild[table, j] = verdict[1:]
+        placeholders = np.zeros((*low.shape, max(map(len, found.values()), default=0)))
+        for place, values in found.items():
+            placeholders[place][: len(values)] = values
+        blank = Blank(placeholders) if anew and placeholders.size else blank
+        return cls(blank, low, high, fenced, n_wild)
+
+    def __bool__(self) -> bool:
+        return self.blank is not None or bool(self.n_wild.any())
+
+    def apply(self, encoding: Encoding, missing: Missing | None, block: Block) -> Block:
+        """Clean a raw block in place."""
+        if self.blank:
+            self.blank.apply(block)
+            encoding.screen(block, missing)
+        block.set_aside(beyond_fences(block, self.low, self.high, self.n_wild > 0))
+        block.even = False  # its extremes must be found again
+        return block
+
+
+def beyond_fences(block: Block, low: Array, high: Array, fenced: Array) -> Array:
+    """The rows of a raw block that, in any `fenced` column, lie far from their table's range."""
+    least, greatest = far.fences(low, np.where(fenced, high, low))
+    beyond = np.zeros(block.weights.shape, bool)
+    for j in np.flatnonzero(fenced.any(axis=0)):
+        values = block.tiles[:, j]
+        beyond |= values < block.by_tile(least[:, j])[:, None]
+        beyond |= values > block.by_tile(greatest[:, j])[:, None]
+    return beyond

@@ -1,0 +1,75 @@
+"""A few thousand raw rows of each table, chosen by their values, from which to learn its shape."""
+
+from functools import partial
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.distinct import Points, directions, distinct, joined
+from polars_kmeans._data.passes import InMemory, Rows
+from polars_kmeans._prepare.summary import Summary
+
+ROWS = 4096  # enough to know a spread within about 1%
+
+_GAP = -0.618  # stands for a missing cell while rows are compared, in units of the range
+
+
+def excerpt(rows: Rows, summary: Summary) -> Block:
+    """A span for each table: all of a short one, or its distinct rows with the least hashes."""
+    if summary.n_blocks > 1 or (len(summary.n_usable) == 1 and summary.n_rows > ROWS):
+        return _with_holes(*_least(rows, summary, 0))
+    block: Block = rows.fold(lambda block: block, lambda blocks: blocks[0])
+    if (short := block.counts(block.spans) <= ROWS).all():
+        return block
+    parts = []
+    for table, (first, last) in enumerate(block.spans.tolist()):
+        own = block.cut(first, last)
+        kept = own.weights.ravel() > 0
+        whole = own.values()[kept], own.weights.ravel()[kept]
+        parts.append(whole if short[table] else _least(InMemory([own]), summary, table))
+    values, weights = map(np.concatenate, zip(*parts, strict=True))
+    return _with_holes(values, weights, np.array([len(part[1]) for part in parts]))
+
+
+def _with_holes(values: Array, weights: Array, counts: Array | None = None) -> Block:
+    block = Block.of(values, weights, counts)
+    block.holes = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
+    return block
+
+
+def _least(rows: Rows, summary: Summary, table: int) -> tuple[Array, Array]:
+    low, high = summary.moments.low[table], summary.moments.high[table]
+    extent = np.where(high > low, high - low, 1.0)
+    low = np.where(high >= low, low, 0.0)
+    values, weights, _ = rows.fold(partial(_candidates, low, extent), _merge)
+    values = np.where(values == _stand_ins(low, extent, values.dtype), np.nan, values)
+    # In a sample, one much repeated row would count for everything, or be missed.
+    return (values, weights) if len(values) <= ROWS else (values, np.ones(len(values)))
+
+
+def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array:
+    return np.nextafter((low + _GAP * extent).astype(dtype), dtype.type(-np.inf))
+
+
+def _candidates(low: Array, extent: Array, block: Block) -> Points:
+    """The hash is that of a row's place within the ranges, and so the same in any unit."""
+    tiles, along = block.tiles, directions(len(low)) / extent
+    if len(block.holes):
+        tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
+    keys = block.per_row(float)
+    kernels.excerpt.hash_rows(tiles, block.weights, along[0], low, keys)
+    share, keys = 1.25 * ROWS / max(block.n_rows, 1), keys.ravel()
+    while True:
+        rows = np.flatnonzero(keys < min(share, 1))
+        values = tiles[rows // block.lanes, :, rows % block.lanes]
+        points = _merge([Points(values, block.weights.ravel()[rows], keys[rows])])
+        if len(points.weights) > ROWS or share >= 1:
+            return points
+        share *= 4
+
+
+def _merge(parts: list[Points]) -> Points:
+    """One more than `ROWS` shows that some were left out."""
+    points = distinct(joined(parts))
+    return Points(*(array[: ROWS + 1] for array in points))

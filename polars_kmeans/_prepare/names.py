@@ -1,0 +1,57 @@
+"""What a column's name says about it."""
+
+import re
+
+import polars as pl
+
+OUR_OUTPUT = "an earlier result"
+
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+_KEY_ENDINGS = {"id", "ids", "uid", "uuid", "guid", "key", "pk", "idx", "no", "nr", "code", "sku"}
+_POSTCODES = {"zip", "zipcode", "postcode", "postalcode"}
+# After one of these, "id" and "number" need no space before them to be read as words.
+_KEYED = re.compile(
+    r"(account|acct|case|client|cust|customer|device|employee|emp|invoice|item|loan|member|movie"
+    r"|order|passenger|patient|person|phone|policy|product|record|row|sample|serial|session|shop"
+    r"|store|student|subject|ticket|transaction|user|visitor)(id|key|no|num|number)"
+)
+_ROW_LABEL = re.compile(r"|index|rownames|rowindex|indexlevel\d|unnamed\d+")
+_CALENDAR = "year", "month", "day"
+_OUR_ENDINGS = "_distance", "_distances", "_outlier"
+
+
+def words(name: str) -> list[str]:
+    """The words of `storeId`, `store_id` or `Store ID#`, in lower case."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def why_no_feature(name: str, schema: pl.Schema) -> str | None:
+    """Why the default selection leaves a column out by its name, if it does."""
+    parts = words(name)
+    joined = "".join(parts)
+    if _is_our_output(name, schema):
+        return OUR_OUTPUT
+    if joined in _CALENDAR:
+        return "a calendar column"
+    if _ROW_LABEL.fullmatch(joined) and (joined or not name.strip(" #")):
+        return "a row number"
+    # "NO" by itself is a gas, and "no" before another word is a count.
+    ending = parts and parts[-1] in _KEY_ENDINGS and name != "NO"
+    if ending or parts[:1] == ["id"] or _KEYED.fullmatch(joined) or _POSTCODES & {*parts[-1:]}:
+        return "an identifier"
+    return None
+
+
+def _is_our_output(name: str, schema: pl.Schema) -> bool:
+    if (
+        name in ("cluster", "silhouette")
+        or name.startswith("cluster_")
+        or name.endswith("_cluster")
+    ):
+        return True
+    # Labels under another name are known by the distance beside them.
+    labels = name.rpartition("_")[0] if name.endswith(_OUR_ENDINGS) else name
+    beside = schema.get(f"{labels}_distance"), schema.get(f"{labels}_outlier")
+    return schema.get(labels) in (pl.Int32, pl.Enum) and (
+        beside[0] == pl.Float64 or beside[1] == pl.Boolean
+    )

@@ -1,0 +1,134 @@
+"""What the options ask for each encoded column, before any row is read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
+from polars_kmeans._prepare.names import words
+from polars_kmeans.errors import ClusterError
+
+Method = Literal["zscore", "minmax", "robust", "log", "auto"]
+Scale = Method | Literal["none"] | Mapping[str, Method | Literal["none"]] | None
+
+_DAY = 86_400.0  # seconds
+_AXES = {"lat": 0, "latitude": 0, "lon": 1, "lng": 1, "long": 1, "longitude": 1}
+_JOINED_AXIS = re.compile(r"(.+?)(latitude|longitude)")
+
+
+@dataclass(frozen=True)
+class Plan:
+    encoding: Encoding
+    scale: str | Mapping[str, str]
+    metric: Metric = "euclidean"
+    wild: bool = False  # whether to set wild rows aside
+    importance: Mapping[str, float] = field(default_factory=dict)
+    cyclic: Mapping[str, float] = field(default_factory=dict)
+    wraps: bool = True  # whether a column may become several
+
+    @cached_property
+    def methods(self) -> Array:
+        """How each column is scaled. Scaling would change the directions that a metric compares."""
+        by_name = {} if isinstance(self.scale, str) else self.scale
+        usual = self.scale if isinstance(self.scale, str) else "auto"
+        asked = [
+            "none" if f.is_indicator else by_name.get(f.name, usual) for f in self.encoding.features
+        ]
+        kept = [m if m != "auto" or self.metric not in DIRECTIONAL else "none" for m in asked]
+        return self.by_column(kept).astype("U7")
+
+    @cached_property
+    def periods(self) -> dict[int, float]:
+        """The columns that wrap."""
+        found = {}
+        for feature, own in zip(self.encoding.features, self.encoding.slices, strict=True):
+            if feature.name in self.cyclic:
+                found[own.start] = self.cyclic[feature.name]
+            elif feature.kind == "time" and self.methods[own.start] == "auto" and self.wraps:
+                found[own.start] = _DAY
+        return found
+
+    @cached_property
+    def single(self) -> Array:
+        """The columns that are an amount by themselves, in which a value can be far."""
+        single = self.by_column(
+            [not f.is_indicator and f.size == 1 for f in self.encoding.features]
+        )
+        single[[*self.periods]] = False
+        return single
+
+    @cached_property
+    def blanks(self) -> Array:
+        """The columns that may have placeholders."""
+        automatic = self.methods == "auto"
+        cyclic = np.isin(np.arange(len(automatic)), [*self.periods]) if self.periods else False
+        return np.asarray(automatic & (self.single | cyclic))
+
+    @cached_property
+    def fenced(self) -> Array:
+        """The columns that may have wild values."""
+        return np.asarray(self.single & (self.wild and self.metric not in DIRECTIONAL))
+
+    @property
+    def exact(self) -> bool:
+        """Whether some column needs its mean."""
+        return not {"zscore", "log"}.isdisjoint(self.methods.tolist())
+
+    @property
+    def factors(self) -> Array:
+        """Each column's importance."""
+        return self.by_column(
+            [float(self.importance.get(f.name, 1)) for f in self.encoding.features]
+        )
+
+    def by_column(self, by_feature: list[str] | list[bool] | list[float]) -> Array:
+        """A value for each feature, repeated for each of its columns."""
+        return np.repeat(by_feature, [feature.width for feature in self.encoding.features])
+
+    @cached_property
+    def _named_places(self) -> list[tuple[int, int]]:
+        pairs: dict[tuple[str, ...], dict[int, int]] = {}
+        wanted = (self.methods == "auto") | (self.metric == "haversine")
+        for j in np.flatnonzero(self.single & wanted & self.wraps).tolist():
+            if "l" in (name := self.encoding.owners[j].name).lower():
+                parts = words(_JOINED_AXIS.sub(r"\1 \2", name))
+                for axis in _AXES.keys() & parts:
+                    rest = tuple(part for part in parts if part != axis)
+                    pairs.setdefault(rest, {})[_AXES[axis]] = j
+        named = [(pair[0], pair[1]) for pair in pairs.values() if len(pair) == 2]
+        return named or [(0, 1)] * (self.metric == "haversine")
+
+    def across_date_line(self, low: Array, high: Array) -> Array:
+        """By table and column: longitudes in which the two ends may be neighbours."""
+        found = np.zeros(low.shape, bool)
+        for _, j in self._named_places:
+            found[:, j] = (high[:, j] > low[:, j] + 180) & (low[:, j] >= -180) & (high[:, j] <= 360)
+        return found
+
+    def places(self, extremes: Array) -> list[tuple[int, int]]:
+        """The pairs of columns that are a latitude and a longitude."""
+        found = [pair for pair in self._named_places if _on_globe(extremes, *pair)]
+        if self.metric == "haversine" and not found:
+            raise _off_globe(self.encoding, extremes, *self._named_places[0])
+        return found
+
+
+def _on_globe(extremes: Array, latitude: int, longitude: int) -> bool:
+    (south, west), (north, east) = extremes[:, [latitude, longitude]]
+    return bool(south >= -90 and north <= 90 and west >= -180 and east <= 360)
+
+
+def _off_globe(encoding: Encoding, extremes: Array, *pair: int) -> ClusterError:
+    ranges = [
+        f"{encoding.owners[j].name!r} from {extremes[0, j]:g} to {extremes[1, j]:g}" for j in pair
+    ]
+    return ClusterError(
+        f"The haversine metric needs a latitude within ±90 degrees and then a longitude, but got "
+        f"{' and '.join(ranges)}. Swap the columns, or mend those values."
+    )

@@ -1,0 +1,28 @@
+"""Trimmed k-means."""
+
+import numpy as np
+import pytest
+from samples import blobs, centers_of, squared_distances, table
+
+from polars_kmeans._methods import budget
+
+
+def test_iris_reaches_the_best_known(iris):
+    model = iris.cluster.fit(k=3, scale="none", outliers=0.05)
+    assert (model.n_outliers, model.wcss) == (8, pytest.approx(59.02414))
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+def test_the_farthest_share_is_left_out(fit, monkeypatch, sampled):
+    if sampled:
+        monkeypatch.setattr(budget, "sample_rows", lambda k, width: 3000)
+    values = blobs(8000, 2, 4, apart=8)
+    values[:240] = np.random.default_rng(0).uniform(-300, 300, (240, 2))
+    frame = table(values)
+    model = fit(frame, k=4, scale="none", outliers=0.04)
+    distances = squared_distances(values, centers_of(model)).min(axis=1)
+    flags = frame.cluster.predict(model, flag_outliers=True)["cluster_outlier"]
+    assert flags.arg_true().to_list() == sorted(distances.argsort()[-320:])
+    assert (model.n_outliers, model.wcss) == (320, pytest.approx(np.sort(distances)[:-320].sum()))
+    assert model.wcss < table(values[240:]).cluster.fit(k=4, scale="none").wcss
+    assert bool(model.sample_size) == sampled

@@ -1,0 +1,63 @@
+"""A model for each group."""
+
+import json
+from datetime import date
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import polars_kmeans as pk
+
+FRAME = pl.DataFrame(
+    {"g": [*"ABABABABC", None, None], "x": [0, 100, 1, 101, 10, 110, 12, 112, 5, 7, 9]}
+)
+
+
+@pytest.fixture
+def models():
+    with pytest.warns(pk.ClusterWarning, match="1 of 4 groups"):
+        return FRAME.cluster.fit(k=2, by="g", scale="none")
+
+
+def test_it_maps_each_key_to_its_model(models):
+    assert [*models] == ["A", "B", "C", None]
+    assert [model.k for model in models.values()] == [2, 2, 1, 2]
+    assert models["B"].centers["x"].to_list() == [100.5, 111]
+    assert models.centers.rows()[3:5] == [("B", 1, 111), ("C", 0, 5)]
+    assert models.clusters.row(1, named=True) == {"g": "A", "cluster": 1, "size": 2, "wcss": 2}
+    assert "D" not in models
+
+
+def test_an_unknown_group_gets_nulls_and_one_warning(models, run):
+    batch = pl.DataFrame({"x": [9, 9, 9, 9, 9] * 50_000, "g": ["D", "B", None, "A", "E"] * 50_000})
+    batch = batch.cast({"g": pl.Categorical})
+    with pytest.warns(pk.ClusterWarning, match="have no model") as caught:
+        found = run(batch, "predict", models)
+    assert found["cluster"].to_list() == [None, 0, 1, 1, None] * 50_000
+    assert len(caught) == 1
+
+
+def test_several_keys_keep_their_types_in_the_file(tmp_path):
+    frame = pl.DataFrame(
+        {"day": [date(2024, 1, 1)] * 6, "size": [1.5] * 3 + [2.5] * 3, "x": [0, 1, 9, 5, 20, 21]}
+    )
+    models = frame.cluster.fit(k=2, by=["day", "size"])
+    models.save(path := tmp_path / "groups.json")
+    loaded = pk.GroupedModel.load(path)
+    assert_frame_equal(loaded.centers, models.centers)
+    assert loaded[date(2024, 1, 1), 2.5].centers["x"].to_list() == pytest.approx([20.5, 5])
+    with pytest.raises(pk.ClusterError, match=r"GroupedModel\.load"):
+        pk.KMeansModel.load(path)
+    with pytest.raises(pk.ClusterError, match="were fitted as"):
+        frame.cast({"day": pl.String}).cluster.predict(loaded)
+
+
+@pytest.mark.parametrize(
+    "change", [{"keys": "AAAA"}, {"keys": "/////3gAAAAQ"}, {"runs": []}, {"by": ["h"]}]
+)
+def test_a_damaged_file_is_refused(models, tmp_path, change):
+    models.save(path := tmp_path / "groups.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(pk.ClusterError, match="damaged"):
+        pk.GroupedModel.load(path)
