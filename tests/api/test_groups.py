@@ -112,3 +112,16 @@ def test_one_row_groups_need_little_memory(verb):
     frame = table(np.random.default_rng(0).random((100_000, 20))).with_row_index("g")
     call = frame.cluster.kmeans if verb else frame.cluster.scale
     assert peak_bytes(lambda: call(by="g", **verb)) < 7 * frame.estimated_size()
+
+
+@pytest.mark.parametrize(("count", "ending"), [(5, r"4\.$"), (6, r"4; \.\.\.")])
+def test_the_warning_names_five_groups(count, ending):
+    with pytest.warns(pk.ClusterWarning, match=ending):
+        pl.DataFrame({"g": range(count), "x": 1.0}).cluster.kmeans("x", k=2, by="g")
+
+
+@pytest.mark.parametrize("n", [500, 20_000])
+def test_a_group_that_did_not_converge_warns(n):
+    frame = table(np.random.default_rng(0).random((n, 2))).with_columns(g=0)
+    with pytest.warns(pk.ClusterWarning, match="did not converge"):
+        frame.cluster.kmeans(k=8, by="g", algorithm="lloyd", max_iter=2)

@@ -7,6 +7,7 @@ from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
 
 import polars_kmeans as pk
 from polars_kmeans._data.blocks import Block
+from polars_kmeans._evaluate import sensitivity, stability
 from polars_kmeans._evaluate.gap import Gap, dispersions
 
 
@@ -219,3 +220,45 @@ def test_on_long_tails_the_answer_does_not_follow_k_max():
         choice.picks["gap"] >= most - 1 for choice, most in zip(choices, (12, 16), strict=True)
     ] == [True, True]
     assert choices[0].k == choices[1].k == 1
+
+
+def test_each_pick_is_read_from_its_own_curve(iris):
+    choice = iris.cluster.choose_k(scale="zscore", gap_rule="Tibs2001SEmax")
+    curves = choice.table
+    assert choice.picks["gap"] == 3 != curves["gap"].arg_max() + 1
+    assert choice.picks["silhouette"] == curves["silhouette"].arg_max() + 1 == 2
+    assert choice.picks["calinski_harabasz"] == curves["calinski_harabasz"].arg_max() + 1
+    assert choice.picks["davies_bouldin"] == curves["davies_bouldin"].arg_min() + 1
+
+
+def test_the_gap_does_not_depend_on_the_origin():
+    values = blobs(200, 3, 3)
+    here, there = (
+        table(values + shift).cluster.choose_k(scale="none") for shift in (0, [90, 0, 40])
+    )
+    assert there.table["gap"].to_list() == pytest.approx(here.table["gap"].to_list(), abs=0.02)
+
+
+def test_equal_weights_of_any_size_give_the_scores_of_none():
+    frame, options = table(blobs(60, 2, 3)), {"scale": "none", "methods": "silhouette"}
+    weighted = frame.with_columns(w=4).cluster.choose_k(weights="w", **options).table
+    assert_frame_equal(weighted.drop("wcss"), frame.cluster.choose_k(**options).table.drop("wcss"))
+
+
+def test_resamples_in_several_batches_are_as_many_as_asked(monkeypatch):
+    frame, options = table(blobs(100, 2, 1)), {"k": 4, "n_resamples": 5}
+    drawn, resample = [], stability._resample
+    monkeypatch.setattr(stability, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr(stability, "_resample", lambda *given: drawn.append(1) or resample(*given))
+    frame.cluster.stability(**options)
+    assert len(drawn) == 5
+
+
+def test_sensitivity_tries_the_other_metrics_and_declares_only_a_real_sample(monkeypatch):
+    monkeypatch.setattr(sensitivity, "SENSITIVITY_ROWS", 100)
+    whole, sampled = (table(blobs(n, 3, 3)).cluster.sensitivity(k=3) for n in (100, 150))
+    metrics = set(whole.filter(change="metric")["setting"])
+    assert "cosine" in metrics
+    assert "euclidean" not in metrics
+    assert "sample_size" not in whole.columns
+    assert sampled["sample_size"][0] == pytest.approx(100, abs=3)

@@ -93,3 +93,14 @@ def test_distances_equal_scipy(metric):
 def test_bad_vectors(pair):
     with pytest.raises(pk.ClusterError, match="`a`"):
         pk.distance(*pair)
+
+
+def test_a_long_lazy_frame_is_refused_and_not_cut_short():
+    with pytest.raises(pk.ClusterError, match="20,000"):
+        pl.LazyFrame({"x": np.arange(20_001.0)}).cluster.distances("x")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_row_alone_in_its_cluster_is_not_divided_by_zero():
+    frame = pl.DataFrame({"x": [0, 2, 10], "cluster": [0, 0, 1]})
+    assert frame.cluster.silhouette("x", scale="none")["silhouette"][2] == 0

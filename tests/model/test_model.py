@@ -244,3 +244,10 @@ def test_a_file_that_contradicts_itself_is_refused(tmp_path, change):
 
 def test_internals_are_not_public():
     assert not {"recipe", "precedence", "fitted_centers"} & {*dir(column(1).cluster.fit(k=1))}
+
+
+def test_a_model_with_a_constant_column_loads(tmp_path):
+    frame = column(0, 1, 10, 11).with_columns(same=7)
+    frame.cluster.fit("x", "same", k=2).save(tmp_path / "model.json")
+    loaded = pk.KMeansModel.load(tmp_path / "model.json")
+    assert labels_of(frame.cluster.predict(loaded)) == [0, 0, 1, 1]
