@@ -203,6 +203,10 @@ class Block:
         """A value for each span, repeated for each of its tiles."""
         return by_span.repeat(self.spans[:, 1] - self.spans[:, 0], axis=0)
 
+    def by_row(self, by_span: Array) -> Array:
+        """A number for each span, in a shape that broadcasts against the rows."""
+        return (by_span if len(by_span) == 1 else self.by_tile(by_span))[:, None]
+
     def among_all(self, labels: Array, k: int) -> Array:
         """Labels within each span as positions in one list of all the spans' clusters."""
         if len(self.spans) == 1:

@@ -62,6 +62,6 @@ def beyond_fences(block: Block, low: Array, high: Array, fenced: Array) -> Array
     beyond = np.zeros(block.weights.shape, bool)
     for j in np.flatnonzero(fenced.any(axis=0)):
         values = block.tiles[:, j]
-        beyond |= values < block.by_tile(least[:, j])[:, None]
-        beyond |= values > block.by_tile(greatest[:, j])[:, None]
+        beyond |= values < block.by_row(least[:, j])
+        beyond |= values > block.by_row(greatest[:, j])
     return beyond

@@ -1,5 +1,6 @@
 """A few thousand raw rows of each table, chosen by their values, from which to learn its shape."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -60,16 +61,17 @@ def _candidates(low: Array, extent: Array, block: Block) -> Points:
     keys = block.per_row(float)
     kernels.excerpt.hash_rows(tiles, block.weights, along[0], low, keys)
     share, keys = 1.25 * ROWS / max(block.n_rows, 1), keys.ravel()
-    while True:
-        rows = np.flatnonzero(keys < min(share, 1))
-        values = tiles[rows // block.lanes, :, rows % block.lanes]
-        points = _merge([Points(values, block.weights.ravel()[rows], keys[rows])])
-        if len(points.weights) > ROWS or share >= 1:
-            return points
+    while share < 1 and len(np.unique(keys[keys < share])) <= ROWS:  # many rows are copies
         share *= 4
+    rows = np.flatnonzero(keys < min(share, 1))
+    points = Points(replace(block, tiles=tiles).take(rows), block.weights.ravel()[rows], keys[rows])
+    return points if len(rows) < 2 * ROWS else _merge([points])
 
 
 def _merge(parts: list[Points]) -> Points:
     """One more than `ROWS` shows that some were left out."""
-    points = distinct(joined(parts))
+    points = joined(parts)
+    if len(keys := np.unique(points.positions)) > ROWS:  # which spares sorting the others
+        points = points.take(np.flatnonzero(points.positions <= keys[ROWS]))
+    points = distinct(points)
     return Points(*(array[: ROWS + 1] for array in points))

@@ -37,7 +37,10 @@ def tails(block: Block, columns: Array, low: Array, high: Array) -> Tails:
         ends = low[tables][:, columns], high[tables][:, columns]
         for table, j in np.argwhere(_may_have_gap(some, *ends)):
             span = block.cut(*block.spans[tables[table]])
-            found[int(tables[table]), int(columns[j])] = _stretches(span, columns[j])
+            core = (
+                _core(Sorted(*(each[table, j] for each in some))) if glance is not block else None
+            )
+            found[int(tables[table]), int(columns[j])] = _stretches(span, columns[j], core)
     return found
 
 
@@ -49,8 +52,25 @@ def _may_have_gap(some: Sorted, low: Array, high: Array) -> Array:
     return np.asarray((high > low) & ((widest > GAP * (q90 - q10)) | (3 * widest > high - low)))
 
 
-def _stretches(block: Block, j: int) -> Stretches:
+def _core(glanced: Sorted) -> tuple[float, float] | None:
+    """Values between which a long column has no gap, so that only its tails need sorting."""
+    q10, q90 = glanced.quantiles(0.1, 0.9)
+    values = np.unique(glanced.values)
+    values = values[(values >= 2 * q10 - q90) & (values <= 2 * q90 - q10)]
+    unbroken = len(values) > _MANY_VALUES and GAP * np.diff(values).max() < values[-1] - values[0]
+    return (values[0], values[-1]) if unbroken else None
+
+
+def _stretches(block: Block, j: int, core: tuple[float, float] | None) -> Stretches:
     values, weights = block.tiles[:, j].ravel(), block.weights.ravel()
+    if core is None:
+        return _listed(values, weights)
+    rows = np.flatnonzero(~((values >= core[0]) & (values <= core[1])))
+    inside = whole(*core, weights.sum() - weights[rows].sum())
+    return joined([inside, _listed(values[rows], weights[rows])])
+
+
+def _listed(values: Array, weights: Array) -> Stretches:
     counted = (weights > 0) & (values == values)
     values, weights = values[counted], weights[counted]
     if (weights == 1).all():
@@ -58,20 +78,22 @@ def _stretches(block: Block, j: int) -> Stretches:
     else:
         values, each = np.unique(values, return_inverse=True)
         weights = np.bincount(each, weights)
-    return _shortened(np.column_stack([values, values, weights, np.ones(len(values))]))
+    rows = np.column_stack([values, values, weights, np.ones(len(values))])
+    return _shortened(rows)
 
 
 def joined(parts: list[Stretches]) -> Stretches:
     """The stretches of a column from those of its parts. Stretches that overlap become one."""
     rows = np.concatenate(parts)
-    rows = rows[rows[:, LOW] <= rows[:, HIGH]]
-    rows = rows[rows[:, LOW].argsort()]
+    rows = rows.compress(rows[:, LOW] <= rows[:, HIGH], axis=0)
+    rows = rows.take(rows[:, LOW].argsort(kind="stable"), axis=0)
     reach = np.maximum.accumulate(rows[:, HIGH])
     return _shortened(_merged(rows, np.flatnonzero(rows[:, LOW] > np.append(-np.inf, reach[:-1]))))
 
 
 def _shortened(rows: Stretches) -> Stretches:
-    firsts = np.arange(len(rows))
+    if len(firsts := np.arange(len(rows))) <= 2 * _LISTED:
+        return rows
     return _merged(rows, np.delete(firsts, firsts[_LISTED + 1 : -_LISTED]))
 
 

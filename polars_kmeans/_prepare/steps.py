@@ -21,7 +21,7 @@ class Blank:
     def apply(self, block: Block) -> None:
         hit = np.zeros(block.weights.shape, bool)
         for j, slot in np.argwhere(self.values.any(axis=0)):
-            listed = block.by_tile(self.values[:, j, slot])[:, None]
+            listed = block.by_row(self.values[:, j, slot])
             cells = (block.tiles[:, j] == listed) & (listed != 0)
             block.tiles[:, j][cells], hit = np.nan, hit | cells
         block.holes = np.union1d(block.holes, np.flatnonzero(hit))
@@ -42,7 +42,7 @@ class Log:
 
     def apply(self, block: Block) -> None:
         for j in np.flatnonzero(self.knee.any(axis=0)):
-            origin, knee = (block.by_tile(each[:, j])[:, None] for each in (self.origin, self.knee))
+            origin, knee = (block.by_row(each[:, j]) for each in (self.origin, self.knee))
             block.tiles[:, j] = logged(block.tiles[:, j], origin, knee)
 
     def undo(self, points: Array) -> Array:
@@ -52,7 +52,10 @@ class Log:
 
 def logged(values: Array, origin: Array, knee: Array) -> Array:
     """The formula of `Log`."""
-    return np.where(knee > 0, np.arcsinh((values - origin) / np.where(knee > 0, knee, 1)), values)
+    tamed: Array = values - origin
+    tamed /= np.where(knee > 0, knee, 1)
+    np.arcsinh(tamed, out=tamed)
+    return tamed if knee.all() else np.where(knee > 0, tamed, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +128,7 @@ def _turned(x: Array, y: Array, start: Array, period: float) -> Array:
 
 
 def _expand(block: Block, radius: Array, replaced: dict[int, Array], appended: Array) -> None:
-    width, radii = block.tiles.shape[1], block.by_tile(radius)[:, None]
+    width, radii = block.tiles.shape[1], block.by_row(radius)
     tiles = empty_tiles(block.weights.size, width + 1, block.tiles.dtype)
     tiles[:, :width] = block.tiles
     for j, values in (replaced | {width: appended}).items():
