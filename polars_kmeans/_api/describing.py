@@ -26,6 +26,7 @@ from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._fit import fit
 from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
@@ -221,8 +222,12 @@ class DescribingVerbs(Verbs[Frame]):
         return profile(Labelled(self._frame.lazy(), label, by, weights).read(columns))
 
     @verb
-    def examples(self, model: KMeansModel, n: int = 3, *, name: str = "cluster") -> Frame:
+    def examples(
+        self, model: KMeansModel | GroupedModel, n: int = 3, *, name: str = "cluster"
+    ) -> Frame:
         """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
+
+        Rows that have every feature come before those with gaps.
 
         Examples
         --------
@@ -247,7 +252,7 @@ class DescribingVerbs(Verbs[Frame]):
         gap_rule: Rule = "globalSEmax",
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
-        n_resamples: int = 100,
+        n_resamples: int | None = None,
         scale: Scale = "auto",
         metric: Metric = "euclidean",
         weights: str | None = None,
@@ -275,6 +280,8 @@ class DescribingVerbs(Verbs[Frame]):
             preparation then only say where to measure them.
         truth
             A column of known classes to compare with.
+        n_resamples
+            For the stability of the clusters: by default 100, and as few as 20 for wide rows.
         k, k_max, ...
             As for `fit`, `choose_k` and `stability`.
         """

@@ -13,6 +13,7 @@ import polars as pl
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.columns import By, describe
 from polars_kmeans._evaluate.labelled import Group, Labelled
+from polars_kmeans._evaluate.modelled import as_modelled
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._evaluate.variables import is_categorical
 from polars_kmeans._model.attach import with_predictions
@@ -81,6 +82,7 @@ class Plot:
         from polars_kmeans._charts.scatter import scatter_chart
 
         groups = _placed(self._frame, columns, label, by, weights, model)
+        groups = groups if columns else [group.as_map() for group in groups]
         return each(groups, scatter_chart, model=model, centers=centers, ellipses=ellipses)
 
     @verb
@@ -122,11 +124,12 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
+        model: KMeansModel | None = None,
     ) -> Chart:
         """Draw the clusters' box plots side by side, in a panel for each column.
 
         Whiskers reach the last value within 1.5 interquartile ranges of the box. Values beyond
-        them are drawn as points.
+        them are drawn as points. A column with a long tail gets a logarithmic axis.
 
         Parameters
         ----------
@@ -138,6 +141,9 @@ class Plot:
             The columns that the labels were fitted by. Each group gets its own chart.
         weights
             A column. A weight of 3 counts as three copies of the row.
+        model
+            A model, which knows the columns that wrap and their placeholders. It supplies the
+            columns and the labels that are not given.
 
         Examples
         --------
@@ -148,7 +154,7 @@ class Plot:
         from polars_kmeans._charts.box import box_chart
         from polars_kmeans._charts.layout import each
 
-        return each(Labelled(self._frame, label, by, weights).read(columns), box_chart)
+        return each(_placed(self._frame, columns, label, by, weights, model), box_chart)
 
     @verb
     def bar(
@@ -187,15 +193,18 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
+        model: KMeansModel | None = None,
     ) -> Chart:
         """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
+
+        A column with a long tail has medians instead.
 
         Parameters
         ----------
         *columns
             Any columns; a categorical one gets a row for each level. Those that differ most
             between the clusters come first. By default every numeric column.
-        label, by, weights
+        label, by, weights, model
             As for `box`.
 
         Examples
@@ -207,7 +216,7 @@ class Plot:
         from polars_kmeans._charts.layout import each
         from polars_kmeans._charts.profile import profile_chart
 
-        return each(Labelled(self._frame, label, by, weights).read(columns), profile_chart)
+        return each(_placed(self._frame, columns, label, by, weights, model), profile_chart)
 
     @verb
     def silhouette(
@@ -300,7 +309,7 @@ def _placed(
     weights: str | None,
     model: KMeansModel | None,
 ) -> list[Group]:
-    """The rows of a scatter. A model supplies the columns and the labels that are not given."""
+    """The rows of a chart. A model supplies the columns and the labels that are not given."""
     if model is None:
         return Labelled(frame, label, by, weights).read(columns)
     check_model(model)
@@ -309,7 +318,8 @@ def _placed(
     selection = select(frame, columns) if columns else model._recipe.inputs(frame).selection
     # A computed feature may have the name of its source, and the centres are those of the result.
     shown = {name: model._recipe.computed.get(name, own) for name, own in selection.columns.items()}
-    return Labelled(frame, label, by, weights).collect(shown)
+    groups = Labelled(frame, label, by, weights).collect(shown)
+    return [as_modelled(group, model._recipe) for group in groups]
 
 
 def _categorical(labelled: Labelled) -> list[Group]:

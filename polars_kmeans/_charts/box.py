@@ -102,8 +102,12 @@ def _panel(
     color = palette.color(legend=False)
     tips = [measure._replace(title=title).tip(field) for field, title in _STATISTICS.items()]
     base = alt.Chart(boxes).encode(palette.across(width))
-    summary = base.encode(tooltip=[palette.tip(), number_tip("size", "rows", ","), *tips])
-    outliers = base.transform_flatten(["outliers"]).mark_point(size=18, strokeWidth=1.2)
+    summary = measure.for_tips(base, *_STATISTICS).encode(
+        tooltip=[palette.tip(), number_tip("size", "rows", ","), *tips]
+    )
+    outliers = measure.for_tips(base.transform_flatten(["outliers"]), "outliers").mark_point(
+        size=18, strokeWidth=1.2, clip=True
+    )
     layers = [
         summary.mark_rule(color=INK).encode(y("low"), y2="high"),
         summary.mark_bar(size=thickness, stroke=INK, strokeWidth=0.7, orient="vertical").encode(

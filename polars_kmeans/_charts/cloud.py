@@ -25,6 +25,7 @@ from polars_kmeans._evaluate.variables import Variable, variables
 from polars_kmeans._evaluate.wrapping import unwrapped
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.encode import Numbers
+from polars_kmeans._prepare.metrics import DIRECTIONAL
 from polars_kmeans.errors import ClusterError, NoRowsError
 
 _FIELDS = ("x", "y", "z")
@@ -50,11 +51,11 @@ class Cloud:
         names, n_rows = [values.name for values in group.columns], len(group.labels.codes)
         if model and set(names) == set(model.features) and not _has_own_axes(model, dimensions):
             return cls._in_fitted_space(group, dimensions, model)
-        rows, axes = _finite(group)
+        rows, axes = _placeable(group, dimensions)
         _check_dimensions([axis.name for axis in axes], dimensions)
         tails = _tails(axes, rows.labels)
         if len(axes) > dimensions:
-            _, components = _principal(axes, tails, dimensions, standardise=True)
+            _, components = _principal(axes, tails, rows.labels, dimensions, standardise=True)
             note = _components_note(f"{len(axes):,} z-scored columns", tails)
             return cls(rows, components, [Tails()] * dimensions, n_rows, note)
         if model and set(names) <= set(model.features) and _centers_are_places(model):
@@ -69,8 +70,8 @@ class Cloud:
         columns, usable = _embedded(group, model)
         rows, axes = _keep(group, usable), [Variable("", values) for values in columns]
         tails = _tails(axes, rows.labels, may_log=False)
-        found, axes = _principal(axes, tails, dimensions, standardise=False)
-        note = _components_note(f"the model's {len(columns):,} features", tails)
+        found, axes = _principal(axes, tails, rows.labels, dimensions, standardise=False)
+        note = _components_note(f"the model's {model._recipe.encoding.width:,} features", tails)
         centers = found.project(list(model._centers.T))
         fitted = _centers(model, centers) if _centers_are_places(model) else None
         return cls(rows, axes, [Tails()] * dimensions, len(usable), note, fitted)
@@ -79,6 +80,18 @@ class Cloud:
     def positions(self) -> list[Array]:
         """The rows on the axes' scales."""
         return [each.tamed(axis.values) for axis, each in zip(self.axes, self.tails, strict=True)]
+
+    @cached_property
+    def near(self) -> Coded:
+        """The labels, but for the rows with a far value, which are to shape no summary."""
+        labels, pairs = self.rows.labels, zip(self.axes, self.tails, strict=True)
+        far = [
+            (axis.values < each.low) | (axis.values > each.high)
+            for axis, each in pairs
+            if each.n_far
+        ]
+        codes = np.where(np.any(far, axis=0), len(labels.levels), labels.codes) if far else None
+        return labels if codes is None else replace(labels, codes=codes)
 
     def sample(self, budget: int) -> Array:
         """About `budget` rows, from every cluster or else every region, in an order of values."""
@@ -106,7 +119,7 @@ class Cloud:
         """The model's centres, or else each cluster's mean. Rows without labels have none."""
         if self.fitted is not None:
             return self.fitted
-        labels, each = self.rows.labels, zip(_FIELDS, self.tails, self.positions, strict=False)
+        labels, each = self.near, zip(_FIELDS, self.tails, self.positions, strict=False)
         means = {name: tails.restored(labels.means(at)[:-1]) for name, tails, at in each}
         present = (labels.sizes > 0) & self.rows.is_labelled
         return pl.DataFrame({"cluster": labels.levels, **means}).filter(present)
@@ -139,8 +152,12 @@ def _has_own_axes(model: KMeansModel, dimensions: int) -> bool:
 
 
 def _centers_are_places(model: KMeansModel) -> bool:
-    """Under these metrics a centre is a direction, which lies beyond the rows that it sums up."""
-    return model.metric not in ("cosine", "correlation")
+    """Under these metrics a centre is a direction, which lies beyond the rows that it sums up.
+
+    The centre of dates that wrap is a phase, and no date.
+    """
+    dated = {f.name for f in model._recipe.encoding.features if f.kind in ("date", "datetime")}
+    return model.metric not in DIRECTIONAL and dated.isdisjoint(model._recipe.cyclic)
 
 
 def _embedded(group: Group, model: KMeansModel) -> tuple[Array, Array]:
@@ -151,6 +168,8 @@ def _embedded(group: Group, model: KMeansModel) -> tuple[Array, Array]:
 
     def embed(numbers: Numbers) -> tuple[Array, Array]:
         block = model._recipe.block(numbers)
+        if block.observed is not None:
+            block.tiles = np.where(block.observed, block.tiles, np.nan)
         columns, usable = columns_of(block.tiles, block.n_rows), block.usable()
         return columns if block.missing is None else columns[:, usable], usable
 
@@ -159,15 +178,14 @@ def _embedded(group: Group, model: KMeansModel) -> tuple[Array, Array]:
     return np.hstack(columns), np.concatenate(usable)
 
 
-def _finite(group: Group) -> tuple[Group, list[Variable]]:
-    """The rows with a finite value in every column, and those values."""
-    found = variables(group.columns)
-    usable = np.ones(len(group.labels.codes), dtype=np.bool_)
+def _placeable(group: Group, dimensions: int) -> tuple[Group, list[Variable]]:
+    """The rows with a finite value on every axis, or for components in half of the columns."""
+    found = unwrapped(group)
+    known = np.zeros(len(group.labels.codes), np.min_scalar_type(len(found)))
     for variable in found:
-        usable &= np.isfinite(variable.values)
-    rows = _keep(group, usable)
-    wraps = group.periods or any(variable.period for variable in found)
-    return rows, found if rows is group and not wraps else unwrapped(rows)
+        known += np.isfinite(variable.values)
+    rows = _keep(group, known >= (len(found) / 2 if len(found) > dimensions else len(found)))
+    return rows, found if rows is group else unwrapped(rows)
 
 
 def _keep(group: Group, usable: Array) -> Group:
@@ -194,12 +212,23 @@ def _tails(axes: list[Variable], labels: Coded, may_log: bool = True) -> list[Ta
 
 
 def _principal(
-    axes: list[Variable], tails: list[Tails], count: int, *, standardise: bool
+    axes: list[Variable], tails: list[Tails], labels: Coded, count: int, *, standardise: bool
 ) -> tuple[Components, list[Variable]]:
-    columns = [each.tamed(axis.values) for axis, each in zip(axes, tails, strict=True)]
+    pairs = zip(axes, tails, strict=True)
+    columns = [_filled(each.tamed(axis.values), axis.values, labels) for axis, each in pairs]
     found = Components.of(columns, count, standardise=standardise)
     titles = [f"PC{i} ({share:.1%} of variance)" for i, share in enumerate(found.shares, 1)]
     return found, list(map(Variable, titles, found.project(columns)))
+
+
+def _filled(positions: Array, values: Array, labels: Coded) -> Array:
+    """A gap takes its cluster's mean, so that the row is drawn where its other values put it."""
+    if (known := np.isfinite(values)).all():
+        return positions
+    totals, shares = labels.means(np.where(known, positions, 0)), labels.means(known)
+    overall = np.full(len(shares), positions[known].mean() if known.any() else 0.0)
+    means = np.divide(totals, shares, out=overall, where=shares > 0)
+    return np.where(known, positions, means[labels.codes])
 
 
 def _components_note(subject: str, tails: list[Tails]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import altair as alt
 import numpy as np
 
-from polars_kmeans._charts.text import number_tip, plain, time_tip
+from polars_kmeans._charts.text import number_tip, plain, time_tip, tip
 from polars_kmeans._evaluate.tails import Tails
 from polars_kmeans._evaluate.variables import Variable
 
@@ -15,8 +15,8 @@ _LONGEST_TITLE = 400  # pixels
 _TICKS = 6
 # Vega's own labels for days and hours name no year, or no month.
 _TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
-_CLOCK_LABEL = "utcFormat(1e3 * datum.value, datum.value % 60 ? '%H:%M:%S' : '%H:%M')"
-_CLOCK_STEPS = 1, 10, 60, 300, 900, 3_600, 7_200, 14_400, 21_600, 43_200  # seconds
+# Ticks that divide a period come at the same values on every turn.
+_STEPS = 1, 2, 3, 4, 5, 6, 10, 15, 30, 60, 300, 900, 3_600, 7_200, 14_400, 21_600
 
 
 class Measure(NamedTuple):
@@ -49,7 +49,23 @@ class Measure(NamedTuple):
 
     def tip(self, field: str) -> alt.Tooltip:
         """The field in a tooltip."""
+        if self._on_its_turn(field):
+            return tip(f"{field}_text", self.title)
         return (time_tip if self.is_time else number_tip)(field, self.title)
+
+    def for_tips(self, chart: alt.Chart, *fields: str) -> alt.Chart:
+        """The chart with what `tip` needs for these fields."""
+        texts = {f"{field}_text": text for field in fields if (text := self._on_its_turn(field))}
+        return chart.transform_calculate(**texts) if texts else chart
+
+    def _on_its_turn(self, field: str) -> str | None:
+        """For a field that wraps, an expression that writes it as the data does."""
+        if self.variable is None or not (period := self.variable.period):
+            return None
+        value, start = f"datum.{field}", self.variable.start
+        if self.variable.kind == "time":
+            return f"utcFormat(1e3 * {value}, {value} % 60 ? '%H:%M:%S' : '%H:%M')"
+        return f"format({value} - {period} * floor(({value} - {start}) / {period}), ',.7~g')"
 
     def tamed(self, field: str) -> str:
         """`Tails.tamed` as an expression of Vega's."""
@@ -73,11 +89,8 @@ class Measure(NamedTuple):
         variable, digits = self.variable, ",.14~g"  # Vega would round a constant column's one tick
         if self.is_time:
             return {"labelExpr": _TIME_LABEL}
-        if variable is not None and variable.kind == "time":
-            return {"labelExpr": _CLOCK_LABEL, **_ticks(_clock_ticks(variable))}
-        if variable is not None and (period := variable.period):
-            turned = f"datum.value - {period} * floor((datum.value - {variable.start}) / {period})"
-            return {"labelExpr": f"format({turned}, ',.10~g')"}
+        if variable is not None and variable.period:
+            return {"labelExpr": self._on_its_turn("value"), **_ticks_of_a_turn(variable)}
         if self.tails.knee:
             return {"format": digits, **_ticks(_log_ticks(self.tails))}
         return {"format": digits}
@@ -103,7 +116,9 @@ def _log_ticks(tails: Tails) -> list[float]:
     return [tick for tick in ticks if tails.low <= tick <= tails.high]  # or they sit at the edge
 
 
-def _clock_ticks(variable: Variable) -> list[int]:
+def _ticks_of_a_turn(variable: Variable) -> dict[str, Any]:
     low, high = np.nanmin(variable.values), np.nanmax(variable.values)
-    step = next(step for step in _CLOCK_STEPS if high - low <= _TICKS * step)
-    return [step * tick for tick in range(floor(low / step), ceil(high / step) + 1)]
+    for step in _STEPS:
+        if variable.period % step == 0 and 2 <= (high - low) / step <= _TICKS + 2:
+            return _ticks([step * tick for tick in range(ceil(low / step), floor(high / step) + 1)])
+    return {}

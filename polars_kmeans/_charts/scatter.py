@@ -52,6 +52,8 @@ def point_marks(
     size = 42 if len(points) <= _FEW_POINTS else 16
     tips = [measure.tip(field) for field, measure in measures.items()]
     chart: alt.Chart = alt.Chart(named(points)).mark_point(filled=True, size=size, opacity=0.75)
+    for field, measure in measures.items():
+        chart = measure.for_tips(chart, field)
     if palette is None:
         return chart.encode(color=alt.value(COLORS[0]), tooltip=tips)
     legend = len(palette.present) <= _MOST_MARKED
@@ -74,7 +76,7 @@ def center_marks(table: pl.DataFrame) -> list[alt.Chart]:
 
 def _ellipses(cloud: Cloud) -> pl.DataFrame:
     """Outlines that would hold 95% of each cluster of three or more rows, were it normal."""
-    labels = cloud.rows.labels
+    labels = cloud.near
     means = np.array([labels.means(at) for at in cloud.positions])
     dx, dy = (at - mean[labels.codes] for at, mean in zip(cloud.positions, means, strict=True))
     drawn = np.flatnonzero(labels.counts[:-1] >= 3)

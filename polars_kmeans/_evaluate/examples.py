@@ -1,23 +1,45 @@
 """Whole rows that stand for their clusters."""
 
+from functools import partial
+
+import numpy as np
 import polars as pl
 
 from polars_kmeans._data.attach import Frame
-from polars_kmeans._data.columns import literal
+from polars_kmeans._data.columns import literal, numbered
+from polars_kmeans._evaluate.modelled import without_placeholders
 from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import check_count
 
 
-def examples(frame: Frame, model: KMeansModel, n: int, name: str = "cluster") -> Frame:
-    """The verb `examples`."""
+def examples(
+    frame: Frame, model: KMeansModel | GroupedModel, n: int, name: str = "cluster"
+) -> Frame:
+    """The verb `examples`. A row with gaps comes last, as it is near in fewer columns."""
     check_count("n", n)
     labelled = with_predictions(frame, model, name, distance=True)
-    return least_of_each(labelled, name, literal(f"{name}_distance"), int(n))
+    features = pl.struct(numbered(model._recipe.columns))
+    gaps = features.map_batches(partial(_has_gaps, model._recipe), pl.Boolean, is_elementwise=True)
+    score = pl.struct(gaps=gaps, distance=literal(f"{name}_distance"))
+    return least_of_each(labelled, [*getattr(model, "by", ()), name], score, int(n))
 
 
-def least_of_each(frame: Frame, label: str, score: pl.Expr, n: int) -> Frame:
-    """Each label's `n` rows of least score. Their content breaks ties, so their order cannot."""
-    labels, content = literal(label), pl.struct(pl.exclude(pl.Object)).hash()
-    contenders = frame.filter(labels.is_not_null() & (score.rank("min").over(labels) <= n))
-    return contenders.sort(labels, score, content).filter(pl.int_range(pl.len()).over(labels) < n)
+def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Frame:
+    """The `n` rows of least score for each label, which is the last key.
+
+    The rows' content breaks ties, so that their order cannot.
+    """
+    labels, content = [*map(literal, keys)], pl.struct(pl.exclude(pl.Object)).hash()
+    contenders = frame.filter(labels[-1].is_not_null() & (score.rank("min").over(labels) <= n))
+    return contenders.sort(*labels, score, content).filter(pl.int_range(pl.len()).over(labels) < n)
+
+
+def _has_gaps(recipe: Recipe, rows: pl.Series) -> pl.Series:
+    pairs = zip(recipe.encoding.features, rows.struct.unnest(), strict=True)
+    missing = [
+        f.is_missing(without_placeholders(v.alias(f.name), recipe).alias("")) for f, v in pairs
+    ]
+    return pl.Series(np.any(missing, axis=0))

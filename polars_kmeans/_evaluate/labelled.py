@@ -1,7 +1,8 @@
 """Reading a labelled frame: its columns and cluster labels, in each group that was fitted alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from polars_kmeans._data.groups import Groups
 from polars_kmeans._evaluate.codes import Coded, as_categories
 from polars_kmeans._prepare.encode import check_weight_range
 from polars_kmeans._prepare.inputs import check_weights
+from polars_kmeans._prepare.names import places
 from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans.errors import ClusterError
 
@@ -29,6 +31,7 @@ class Group:
     label: str
     is_labelled: bool = True  # if not, all rows are one cluster
     periods: Mapping[str, float] = field(default_factory=dict)  # of the columns that wrap
+    places: Sequence[tuple[str, str]] = ()  # the names of each latitude and its longitude
 
     @property
     def name(self) -> str:
@@ -44,6 +47,11 @@ class Group:
         """The rows that have a label."""
         known = self.labels.codes < len(self.labels.levels)
         return self if known.all() else self.take(known.nonzero()[0])
+
+    def as_map(self) -> "Group":
+        """If the columns are a latitude and its longitude, with east across and north up."""
+        is_place = tuple(values.name for values in self.columns) in self.places
+        return replace(self, columns=self.columns[::-1]) if is_place else self
 
     def keyed(self, table: pl.DataFrame) -> pl.DataFrame:
         """The table with the group's `by` values in front."""
@@ -80,6 +88,10 @@ class Labelled:
         roles = [name for name in (self.label, self.weights) if name is not None]
         return [*roles, *key_names(self.frame.collect_schema(), self.by)]
 
+    @cached_property
+    def _places(self) -> list[tuple[str, str]]:
+        return places(self.frame.collect_schema())
+
     def read(self, columns: Columns) -> list[Group]:
         """The groups, with the selected columns: by default the numeric ones."""
         return self.collect(select(self.frame, columns, exclude=self.taken).columns)
@@ -112,7 +124,7 @@ class Labelled:
         values, *columns = map(pl.Series.alias, part, [label, *names])
         weights = None if self.weights is None else read_weights(part.to_series(-1))
         labels = replace(Coded.of(as_categories(values, "label")), weights=weights)
-        return Group(keys, columns, labels, label, self.label is not None)
+        return Group(keys, columns, labels, label, self.label is not None, places=self._places)
 
 
 def read_weights(values: pl.Series) -> Array:

@@ -48,12 +48,17 @@ class _Trait(NamedTuple):
         return self.variable.wrapped(means) if self.variable else means
 
     def written(self, values: Array, spread: float) -> list[str | None]:
-        if self.medians is not None:  # whose moments are on another scale
-            spread = np.nanmax(values) - np.nanmin(values)
-            spread = np.min(abs(values), where=abs(values) > 0, initial=spread)
-            spread = spread if np.nansum(values % 1) else max(spread, _WHOLE)
+        spreads = np.full(len(values), spread) if self.medians is None else _precisions(values)
         write = self.variable.text if self.variable else lambda share, _: f"{share:.0%}"
-        return [None if np.isnan(value) else write(value, spread) for value in values.tolist()]
+        pairs = zip(values.tolist(), spreads.tolist(), strict=True)
+        return [None if np.isnan(value) else write(value, own) for value, own in pairs]
+
+
+def _precisions(medians: Array) -> Array:
+    """Medians may differ by powers of ten, so each is written as finely as its own size needs."""
+    span = np.nanmax(medians) - np.nanmin(medians)
+    sizes = abs(medians).clip(span / _WHOLE**3, span)
+    return np.where(medians == medians.round(), np.maximum(sizes, _WHOLE), sizes)
 
 
 def profile(groups: list[Group]) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 import polars as pl
 
 from polars_kmeans._data import progress
@@ -18,23 +19,42 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
-from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError
 
-RESAMPLES = 100  # as in fpc's `clusterboot`
+_RESAMPLES = 100  # as in fpc's `clusterboot`
+_FEWEST_RESAMPLES = 20  # which give a mean overlap to within about 0.05
+_VALUES = 2**26  # times k, in all resamples: about a second
 STABILITY_ROWS = 5_000  # refitted for every resample, in about a second in all
 SENSITIVITY_ROWS = 30_000  # refitted only a few times
 _SCALES = "auto", "none", "zscore", "minmax", "robust"
 _METRICS: list[Metric] = ["euclidean", "cosine", "correlation"]
 
 
-def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int) -> pl.DataFrame:
-    """The verb `stability`."""
-    rows = subset(data, STABILITY_ROWS)
+def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int | None) -> pl.DataFrame:
+    """The verb `stability`. Without a number of resamples, it takes as many as are quick."""
+    rows = subset(untrimmed(data, model), STABILITY_ROWS)
+    affordable = _VALUES // (rows.values.size * model.k)
+    n_resamples = n_resamples or min(max(affordable, _FEWEST_RESAMPLES), _RESAMPLES)
     found = jaccards(rows, model._centers.copy(), n_resamples, data.options.settings)
     table = model.clusters.select("cluster", jaccard=pl.Series(found, nan_to_null=True))
     return table.with_columns(sample_size=STABILITY_ROWS) if rows.sampled else table
+
+
+def untrimmed(data: PreparedData, model: KMeansModel) -> PreparedData:
+    """Without the rows that a trimmed model leaves out, as a plain fit would chase them."""
+    if not np.isfinite(model._fitted.limit[0]):
+        return data
+    table = cast(MemoryTable, data.table)
+    _, flags = model._predict(table.inputs.features_of(table.frame), Outputs(flags=True))
+    if flags.all():
+        return data
+    options = Options.of_space(
+        {"model": model, "weights": data.options.weights, "seed": data.options.seed}
+    )
+    inputs = table.inputs.settled(table.inputs.features)
+    return prepare(MemoryTable(table.inputs.checked(table.frame).filter(~flags), inputs), options)
 
 
 def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:

@@ -1,5 +1,6 @@
 """A plain sentence for each cluster, on the traits that tell it from the others."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,12 @@ from polars_kmeans._data.blocks import Array
 
 _MOST_TRAITS = 3
 _NOTABLE = 0.3  # standard deviations between two means
+_MARKED = 0.5  # standard deviations from the other rows, to be called high or low
 _BEYOND_CHANCE = 3  # standard errors
 _APART = 0.5  # squared deviations: the next trait counts most against clusters nearer than this
 _ECHO = 0.3  # the worth of a trait that ranks the clusters just as one already told does
+_FAINT = 0.1  # of the best trait's merit: one with less is not worth its words
+_MOSTLY = 0.6
 _MIDDLING = 0.3  # the worth of a trait in which the cluster lies between others
 
 
@@ -32,9 +36,9 @@ def sentences(table: pl.DataFrame, rows: Array | None = None) -> list[list[Phras
     """
     profile = _Profile(table)
     telling = profile.differing() if rows is None else profile.outstanding(rows)
-    worth = telling * np.where(abs(profile.z) >= _NOTABLE * profile.rest[:, None], 1, _MIDDLING)
+    worth = telling * np.where(abs(profile.z) >= _MARKED * profile.rest[:, None], 1, _MIDDLING)
     each = (
-        [profile.phrase(c, trait) for trait in profile.choose([c], own, _MOST_TRAITS)]
+        [profile.phrase(c, trait, own) for trait in profile.choose([c], own, _MOST_TRAITS, _FAINT)]
         for c, own in enumerate(worth)
     )
     return [_joined(phrases, "" if rows is None else "also ") for phrases in each]
@@ -79,11 +83,13 @@ class _Profile:
         least = np.maximum(_NOTABLE * self.rest, _BEYOND_CHANCE * np.sqrt(self.rest / rows))
         return np.asarray(self.differing() & (abs(self.z) >= least[:, None]))
 
-    def choose(self, clusters: list[int], worth: Array, count: int) -> list[int]:
+    def choose(self, clusters: list[int], worth: Array, count: int, faint: float = 0) -> list[int]:
         """Each next trait does most to part these clusters from those that are still alike."""
         squares = (self.z - self.z[clusters, None]).reshape(-1, len(worth)) ** 2
         pairs = np.sqrt(np.outer(self.shares[clusters], self.shares)).ravel()
         apart, chosen = np.full((len(squares), 1), _APART), list[int]()
+        alone = worth * (pairs @ np.log1p(squares / apart))
+        worth = worth * (alone >= faint * alone.max())
         while worth.any() and len(chosen) < count:
             merits = (worth * (pairs @ np.log1p(squares / apart))).round(9)
             chosen.append(best := int(np.where(worth > 0, merits, -1).argmax()))
@@ -92,35 +98,57 @@ class _Profile:
         return chosen
 
     def _likeness(self, trait: int) -> Array:
-        """Each trait's squared correlation with this one, over the clusters."""
+        """Each trait's squared correlation with this one over the clusters, or 0 if negative."""
         lengths = self.shares @ self.z**2
-        products = (self.shares * self.z[:, trait]) @ self.z
+        products = np.maximum((self.shares * self.z[:, trait]) @ self.z, 0)
         return np.asarray(products**2 / np.maximum(lengths * lengths[trait], np.finfo(float).tiny))
 
-    def phrase(self, cluster: int, j: int) -> Phrase:
+    def phrase(self, cluster: int, j: int, worth: Array) -> Phrase:
         """One trait, with the cluster's figure beside those of the others."""
-        trait, text = self.traits[j], self.texts[cluster, j]
-        others = [c for c in self.values[:, j].argsort() if c != cluster and self.texts[c, j]]
-        if trait["statistic"] == "circular mean" or not others:
-            return Phrase(f"typical {trait['column']} {text}")
-        span = " to ".join(dict.fromkeys(self.texts[[others[0], others[-1]], j]))
-        figures = f"{text} against {span}" if len(others) == 1 else f"{text}; others {span}"
+        trait, values, texts = self.traits[j], self.values[:, j], self.texts[:, j]
         if trait["level"] is not None:
-            often = "mostly" if self.values[cluster, j] > 0.5 else "more often"
-            return Phrase(f"{often} {trait['column']} = {trait['level']}", figures)
+            return self._levels(cluster, j, worth)
+        if trait["statistic"] == "circular mean" or not (ends := _rivals(values, cluster)):
+            return Phrase(f"typical {trait['column']} {texts[cluster]}")
         median = "median " * (trait["statistic"] == "median")
-        return Phrase(f"{self._rank(cluster, j, others)} {trait['column']}", median + figures)
+        words = f"{self._rank(cluster, j, ends)} {trait['column']}"
+        return Phrase(words, median + _figures(texts, cluster, ends))
 
-    def _rank(self, cluster: int, j: int, others: list[int]) -> str:
+    def _levels(self, cluster: int, j: int, worth: Array) -> Phrase:
+        """The level, and a second one of its column if that is telling and nearly as common."""
+        column, own = self.columns[j], self.values[cluster]
+        peers = np.flatnonzero((self.columns == column) & (worth > 0) & (own > own[j] / 3))
+        told = [j, *sorted(peers[peers != j], key=lambda peer: -own[peer])[:1]]
+        shares = self.values[:, told].sum(axis=1)
+        levels = " or ".join(self.traits[each]["level"] for each in told)
+        figures = _figures([f"{s:.0%}" for s in shares], cluster, _rivals(shares, cluster))
+        often = "mostly" if shares[cluster] >= _MOSTLY else "more often"
+        return Phrase(f"{often} {column} = {levels}", figures)
+
+    def _rank(self, cluster: int, j: int, ends: list[int]) -> str:
         value, overall = self.values[cluster, j], self.traits[j]["overall"]
-        for word, sign, rival in ("high", 1, others[-1]), ("low", -1, others[0]):
-            lead = sign * (value - self.values[rival, j])
-            if lead > 0 and self.texts[cluster, j] != self.texts[rival, j]:
-                return word + ("er" if len(others) == 1 else "est")
-            far = sign * self.z[cluster, j] >= _NOTABLE * self.rest[cluster]
-            if far and sign * (value - overall) >= 0:
+        for word, sign, rival in ("high", 1, ends[-1]), ("low", -1, ends[0]):
+            tied = self.texts[cluster, j] == self.texts[rival, j]
+            if sign * (value - self.values[rival, j]) > 0 and not tied:
+                return word + ("er" if len(ends) == 1 else "est")
+        for word, sign, rival in ("high", 1, ends[-1]), ("low", -1, ends[0]):
+            far = sign * self.z[cluster, j] >= _MARKED * self.rest[cluster]
+            if self.texts[cluster, j] == self.texts[rival, j] or (
+                far and sign * (value - overall) > 0
+            ):
                 return word
         return "middling"
+
+
+def _rivals(values: Array, cluster: int) -> list[int]:
+    """The other clusters that have the least and the greatest value."""
+    others = [c for c in values.argsort().tolist() if c != cluster and not np.isnan(values[c])]
+    return others[:1] + others[1:][-1:]
+
+
+def _figures(texts: Sequence[str] | Array, cluster: int, ends: list[int]) -> str:
+    span = " to ".join(dict.fromkeys(texts[c] for c in ends))
+    return f"{texts[cluster]}{['', ' against ', '; others '][len(ends)]}{span}"
 
 
 def _joined(phrases: list[Phrase], opening: str) -> list[Phrase]:

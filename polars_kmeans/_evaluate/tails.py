@@ -12,7 +12,7 @@ from polars_kmeans._evaluate.variables import Variable
 
 _FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
 _QUANTILES = 1_000  # stand for all rows
-_LONG = 3.5  # the 95th percentile, in medians; an exponential has 4.3, and an even spread 1.9
+_LONG = 4.5  # the 99th percentile, in medians; an exponential has 6.6, and an even spread 2
 _NEGATIVE = 0.05  # the share of values, such as refunds, that an amount may have below 0
 _FAR = 2  # times the span of the clusters' bulk, which so keeps a fifth of an axis
 
@@ -39,7 +39,9 @@ class Tails(NamedTuple):
             return scale
         finite = variable.values[np.isfinite(variable.values)]
         near = finite[(least <= finite) & (finite <= greatest)]
-        return cls(scale.knee, float(near.min()), float(near.max()), len(finite) - len(near))
+        low, high = float(near.min()), float(near.max())
+        knee = scale.knee if high > _LONG * low else 0  # or the far values were the whole tail
+        return cls(knee, low, high, len(finite) - len(near))
 
     @property
     def is_long(self) -> bool:
@@ -66,5 +68,5 @@ def _knee(clusters: Collection[Ranked]) -> float:
     values = np.concatenate([each.quantiles((np.arange(n) + 0.5) / n) for each, n in pairs])
     if np.mean(values < 0) > _NEGATIVE or values.max() <= 0:
         return 0
-    small, median, large = np.quantile(values[values > 0], [0.1, 0.5, 0.95])
+    small, median, large = np.quantile(values[values > 0], [0.1, 0.5, 0.99])
     return float(10 ** np.floor(np.log10(small))) if large > _LONG * median else 0

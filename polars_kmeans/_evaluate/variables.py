@@ -1,7 +1,7 @@
 """Columns of any numeric, temporal or embedding type as plain numbers to summarise and draw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from polars_kmeans._prepare.feature import Feature
 from polars_kmeans.errors import ClusterError
 
 _DAY = 86_400_000  # milliseconds
@@ -68,8 +69,10 @@ def variables(columns: Iterable[pl.Series]) -> list[Variable]:
 
 def _convert(values: pl.Series) -> list[Variable]:
     name, values, dtype = values.name, values.alias("value"), values.dtype
-    if isinstance(dtype, pl.Array) and dtype.inner.is_numeric():
-        matrix = values.cast(pl.Array(pl.Float64, dtype.size)).to_numpy()
+    if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
+        feature = Feature.of(name, dtype)
+        size = feature.size or max(feature.kinds_in(values), default=1)
+        matrix = replace(feature, size=size).encode(values, pl.Float64)
         return [Variable(f"{name}[{i}]", entries) for i, entries in enumerate(matrix.T.copy())]
     if dtype == pl.Date:
         return [Variable(name, _floats(values.dt.epoch("ms")), "date")]

@@ -14,14 +14,19 @@ _ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a
 
 def unwrapped(group: Group) -> list[Variable]:
     """The group's variables. Where one wraps, each cluster's values are moved by whole turns."""
-    found = variables(group.columns)
-    found = [
-        replace(v, period=group.periods[v.name]) if v.name in group.periods else v for v in found
-    ]
+    found = (replace(each, period=_period(each, group)) for each in variables(group.columns))
     return [_unwrapped(each, group.labels) if each.period else each for each in found]
 
 
-def beside(values: Array, targets: Array | float, period: float) -> Array:
+def _period(variable: Variable, group: Group) -> float:
+    """Dates stay on their line, and so do longitudes that span less than half the globe."""
+    if any(variable.name == longitude for _, longitude in group.places):
+        low, high = np.fmin.reduce(variable.values), np.fmax.reduce(variable.values)
+        return 360 if low >= -180 and low + 180 < high <= 360 else 0
+    return 0 if variable.is_time else group.periods.get(variable.name, variable.period)
+
+
+def _beside(values: Array, targets: Array | float, period: float) -> Array:
     """The values, moved by whole turns to within half a turn of their targets."""
     return np.asarray(values - period * np.round((values - targets) / period))
 
@@ -37,8 +42,8 @@ def _unwrapped(variable: Variable, labels: Coded) -> Variable:
     directions = labels.means(np.cos(angles) * known) + 1j * labels.means(np.sin(angles) * known)
     overall = np.average(directions[:-1], weights=labels.sizes)
     turns = np.angle(np.append(directions[:-1], overall)).round(9) * (period / (2 * np.pi))
-    centers = beside(turns, start + period / 2, period)
+    centers = _beside(turns, start + period / 2, period)
     if abs(overall) > _ONE_SIDED:
-        centers = beside(centers, centers[-1], period)
-    moved = beside(np.where(known, values, np.nan), centers[labels.codes], period)
+        centers = _beside(centers, centers[-1], period)
+    moved = _beside(np.where(known, values, np.nan), centers[labels.codes], period)
     return replace(variable, values=moved, start=start)

@@ -1,6 +1,5 @@
 """What the options ask for each encoded column, before any row is read."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,15 +10,13 @@ import numpy as np
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
-from polars_kmeans._prepare.names import words
+from polars_kmeans._prepare.names import places
 from polars_kmeans.errors import ClusterError
 
 Method = Literal["zscore", "minmax", "robust", "log", "auto"]
 Scale = Method | Literal["none"] | Mapping[str, Method | Literal["none"]] | None
 
 _DAY = 86_400.0  # seconds
-_AXES = {"lat": 0, "latitude": 0, "lon": 1, "lng": 1, "long": 1, "longitude": 1}
-_JOINED_AXIS = re.compile(r"(.+?)(latitude|longitude)")
 
 
 @dataclass(frozen=True)
@@ -93,15 +90,10 @@ class Plan:
 
     @cached_property
     def _named_places(self) -> list[tuple[int, int]]:
-        pairs: dict[tuple[str, ...], dict[int, int]] = {}
         wanted = (self.methods == "auto") | (self.metric == "haversine")
-        for j in np.flatnonzero(self.single & wanted & self.wraps).tolist():
-            if "l" in (name := self.encoding.owners[j].name).lower():
-                parts = words(_JOINED_AXIS.sub(r"\1 \2", name))
-                for axis in _AXES.keys() & parts:
-                    rest = tuple(part for part in parts if part != axis)
-                    pairs.setdefault(rest, {})[_AXES[axis]] = j
-        named = [(pair[0], pair[1]) for pair in pairs.values() if len(pair) == 2]
+        candidates = np.flatnonzero(self.single & wanted & self.wraps).tolist()
+        column = {self.encoding.owners[j].name: j for j in candidates}
+        named = [(column[north], column[east]) for north, east in places(column)]
         return named or [(0, 1)] * (self.metric == "haversine")
 
     def across_date_line(self, low: Array, high: Array) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 
 from polars_kmeans._prepare.encode import Encoding, all_missing
 from polars_kmeans._prepare.metrics import DIRECTIONAL, check_metric
+from polars_kmeans._prepare.names import ROW_NUMBER
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.summary import Summary, merge_summaries, summarize
 from polars_kmeans.errors import NoRowsError, warn
@@ -68,7 +69,7 @@ def _narrowed(inputs: Inputs, encoding: Encoding, summary: Summary, keep_constan
     """A default selection without its empty, constant and counting columns, if others remain."""
     if not (optional := inputs.selection.optional) or not summary.n_rows:
         return inputs
-    reasons = {"empty": ~summary.seen, "a row number": counts_rows(summary)}
+    reasons = {"empty": ~summary.seen, ROW_NUMBER: counts_rows(summary)}
     reasons["constant"] = np.equal(*summary.extremes) & (not keep_constants)
     left_out = {
         name: reason

@@ -39,7 +39,7 @@ def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
 def _report(found: Clustering) -> Report:
     from polars_kmeans._report.charts import report_charts
 
-    fitted, described = columns.fitted_columns(found), columns.described_columns(found)
+    fitted, described = found.group(found.features), columns.described_columns(found)
     readable = columns.readable(described)
     typical = group_profile(readable, robust=True) if readable.columns else None
     rows = examples.example_rows(found)
@@ -47,7 +47,7 @@ def _report(found: Clustering) -> Report:
     quotes = {} if shown is None else examples.quotes(found, shown)
     told = clusters.descriptions(found, described.labels, typical, quotes)
     table = clusters.cluster_table(found, described.labels, told)
-    request = found.request
+    request, roles = found.request, columns.roles(found, fitted, described)
     compared = None if request.truth is None else confusion(found.labelled, request.truth)
     return Report(
         model=found.model,
@@ -59,13 +59,13 @@ def _report(found: Clustering) -> Report:
         stability=found.stability,
         sensitivity=found.sensitivity,
         confusion=compared,
-        columns=columns.roles(found, fitted, described),
+        columns=roles,
         settings={name: written(name, value) for name, value in request.given.items()},
         warnings=(),
         charts=report_charts(found, fitted, readable, typical, compared),
         code=reproduction(found),
         _findings=findings(found, table),
-        _handling=handling(found, table),
+        _handling=handling(found, table, roles),
         _shown_examples=shown,
         _descriptions=told,
     )

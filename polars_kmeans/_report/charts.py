@@ -24,6 +24,7 @@ from polars_kmeans.errors import NoRowsError
 
 _MOST_TILES = 9, 6  # for features and for other columns: whole rows of the grid
 _MOST_CLUSTERS = 40  # side by side in a tile
+_HALF_WIDTH = 370  # pixels, which leave room for an axis and a legend in half of the page
 _FEW_VALUES = 6  # whole numbers that span fewer make bars, as their boxes would be flat
 
 
@@ -58,8 +59,11 @@ def _ranked(group: Group, typical: pl.DataFrame) -> list[pl.Series]:
 
 
 def _pair(group: Group, features: list[pl.Series], typical: pl.DataFrame | None) -> Group | None:
-    """The two amounts that together part the clusters best."""
+    """A map, or else the two amounts that together part the clusters best."""
     amounts = {values.name: values for values in features if not _has_few_values(values)}
+    for place in group.places:
+        if {*place} <= amounts.keys():
+            return replace(group, columns=[amounts[name] for name in place])
     if typical is None or len(amounts) < 2 or len(group.labels.levels) > _MOST_CLUSTERS:
         return None
     names = telling_columns(typical.filter(pl.col("column").is_in([*amounts])), 2)
@@ -76,7 +80,8 @@ def _overview(found: Clustering, fitted: Group, pair: Group | None) -> list[Char
     charts = []
     for group, model in views:
         with suppress(NoRowsError):  # each row has a gap in some column
-            charts.append(scatter_chart(group.labelled(), model=model, ellipses=group is whole))
+            chart = scatter_chart(group.labelled().as_map(), model=model, ellipses=group is whole)
+            charts.append(chart.properties(width=_HALF_WIDTH))
     return charts
 
 

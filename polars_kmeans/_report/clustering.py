@@ -1,5 +1,6 @@
 """The clusters that a report tells of: found now, a model's, or a column's. With their checks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,19 +8,22 @@ import polars as pl
 
 from polars_kmeans._data.columns import Column, literal, unclaimed
 from polars_kmeans._evaluate.choice import KChoice
-from polars_kmeans._evaluate.choose_k import choose
-from polars_kmeans._evaluate.labelled import Labelled
+from polars_kmeans._evaluate.choose_k import Criteria, choose
+from polars_kmeans._evaluate.labelled import Group, Labelled
+from polars_kmeans._evaluate.modelled import as_modelled
 from polars_kmeans._evaluate.recommendation import Evidence, recommend
-from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
+from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._fit import fit
 from polars_kmeans._model.attach import with_predictions
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import Options
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
 
 _SCORED_ROWS = 2_000  # whose silhouettes give a mean to two digits
+_WIDE = 100  # columns
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,15 @@ class Clustering:
         """Whether some feature is a vector, which only examples can describe."""
         return any(feature.kind == "array" for feature in self.recipe.encoding.features)
 
+    def group(self, columns: Mapping[str, Column]) -> Group:
+        """These columns with their labels."""
+        return as_modelled(self.labelled.collect(columns)[0], self.recipe)
+
     @cached_property
     def silhouettes(self) -> pl.Series:
         """Those of a sample of the rows, and null for the rest."""
-        options, name = self.request.options, unclaimed("silhouette", self.frame.columns)
-        options = options.of_space({"model": self.model}) if self.model else options
+        options = Options.of_space({"model": self.model}) if self.model else self.request.options
+        name = unclaimed("silhouette", self.frame.columns)
         columns = () if self.model else (*self.features.values(),)
         weights = self.request.options.weights
         scored = with_silhouette(
@@ -101,12 +109,19 @@ def _fitted(
     k, criteria, choices = request.k, request.criteria, []
 
     def chosen(prepared: PreparedData) -> int:
-        choices.append(choose(prepared, criteria) if criteria else None)
-        return choices[0].best_split if choices[0] and k == "auto" else int(k)
+        choices.append(choose(prepared, _suited(criteria, prepared)) if criteria else None)
+        return choices[-1].best_split if choices[-1] and k == "auto" else int(k)
 
     table = request.options.table(_candidates(data, request), request.columns)
     found = fit(table, request.options, chosen)
-    return found.data, choices[0], found.model
+    return found.data, choices[-1], found.model
+
+
+def _suited(criteria: Criteria, prepared: PreparedData) -> Criteria:
+    """Among so many columns the gap rises with every k, and it takes longest."""
+    if criteria.methods is None and len(prepared.recipe.names) > _WIDE:
+        return replace(criteria, methods=[name for name in criteria.wanted if name != "gap"])
+    return criteria
 
 
 def _checked(
@@ -120,7 +135,8 @@ def _checked(
     label = "cluster" if request.truth != "cluster" else "cluster_"
     label = unclaimed(label, [*model.features, *filter(None, [request.options.weights])])
     frame = with_predictions(data, model, label, False)
-    evidence = _evidence(prepared, model.k, choice)
+    kept = untrimmed(prepared, model)
+    evidence = _evidence(kept, model.k, choice if kept is prepared else None)
     stability = stability_of(prepared, model, request.n_resamples)
     return Clustering(request, frame, label, model._recipe, model, evidence, choice, stability)
 

@@ -6,23 +6,23 @@ import polars as pl
 
 from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._evaluate.variables import is_categorical
+from polars_kmeans._prepare.names import CALENDAR, ROW_NUMBER, why_no_feature
+from polars_kmeans._prepare.treatments import treatments
 from polars_kmeans._report.clustering import Clustering
 
 _MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
 _ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
 
 
-def fitted_columns(found: Clustering) -> Group:
-    """The features as the fit saw them."""
-    return found.labelled.collect(found.features)[0]
-
-
 def described_columns(found: Clustering) -> Group:
     """The features as a reader knows them, and then the other columns that can be profiled."""
-    labelled, columns = found.labelled, found.familiar_features
-    taken = {*columns, *labelled.taken, found.request.truth}
-    columns |= {v.name: v.name for v in found.frame if v.name not in taken and _can_describe(v)}
-    return labelled.collect(columns)[0]
+    columns, schema = found.familiar_features, found.frame.schema
+    taken = {*columns, *found.labelled.taken, found.request.truth}
+    # Of the reasons for which a column is no feature, only these leave it worth describing.
+    named = {name for name in schema if why_no_feature(name, schema) in (None, CALENDAR)}
+    named -= taken | {name for name, why in found.recipe.considered.items() if why == ROW_NUMBER}
+    others = (v.name for v in found.frame if v.name in named and _can_describe(v))
+    return found.group(columns | {name: name for name in others})
 
 
 def _can_describe(values: pl.Series) -> bool:
@@ -33,32 +33,35 @@ def _can_describe(values: pl.Series) -> bool:
 
 
 def readable(group: Group) -> Group:
-    """Without embeddings, whose positions mean nothing alone, and with 0/1 columns as levels."""
+    """Without embeddings, whose positions mean nothing alone. Two-valued codes become levels."""
     single = [values for values in group.columns if not values.dtype.is_nested()]
     return replace(group, columns=[*map(_as_levels, single)])
 
 
 def _as_levels(values: pl.Series) -> pl.Series:
     own = values.alias("")
-    is_flag = own.dtype.is_integer() and (own.min(), own.max()) == (0, 1)
+    is_flag = own.dtype.is_integer() and ((own == own.min()) != (own == own.max())).all()
     return own.cast(pl.String).alias(values.name) if is_flag else values
 
 
 def roles(found: Clustering, fitted: Group, described: Group) -> pl.DataFrame:
     """What became of each column, the features first."""
-    request, recipe = found.request, found.recipe
-    others: dict[str | None, str] = {v.name: "described only" for v in described.columns}
-    others |= {request.truth: "known classes", request.options.weights: "weights"}
-    rows: dict[str, tuple[pl.DataType, str, int | None]] = {}
+    request, done = found.request, dict(treatments(found.recipe)["column", "treatment"].rows())
+    rows: dict[str, tuple[pl.DataType, str, int | None, str]] = {}
     for values in fitted.columns:
+        computed = values.name in found.recipe.computed
         role = "clustered on" if found.model else "compared on"
-        role += ", through an expression" * (values.name in recipe.computed)
-        rows[values.name] = values.dtype, role, _missing(values)
+        role += ", through an expression" * computed
+        treatment = "computed, " * computed + done[values.name]
+        rows[values.name] = values.dtype, role, _missing(values), treatment
+    others = {values.name: "described only" for values in described.columns}
+    special = {request.truth: "known classes", request.options.weights: "weights"}
     for name, dtype in found.frame.schema.items():
-        if name != found.label:
-            rows.setdefault(name, (dtype, others.get(name, "not used"), None))
+        role = special.get(name) or others.get(name, "not used")
+        rows.setdefault(name, (dtype, role, None, special.get(name) or done.get(name, "left out")))
+    del rows[found.label]
     table = [(name, str(dtype.base_type()), *rest) for name, (dtype, *rest) in rows.items()]
-    return pl.DataFrame(table, ["column", "type", "role", "missing"], orient="row")
+    return pl.DataFrame(table, ["column", "type", "role", "missing", "treatment"], orient="row")
 
 
 def _missing(values: pl.Series) -> int:

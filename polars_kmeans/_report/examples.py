@@ -16,7 +16,7 @@ def example_rows(found: Clustering) -> pl.DataFrame:
     if found.model:
         return examples(found.frame, found.model, _EXAMPLES, found.label)
     scored = found.frame.with_columns(found.silhouettes)
-    return least_of_each(scored, found.label, -literal(found.silhouettes.name), _EXAMPLES)
+    return least_of_each(scored, [found.label], -literal(found.silhouettes.name), _EXAMPLES)
 
 
 def shown(found: Clustering, rows: pl.DataFrame) -> pl.DataFrame | None:

@@ -1,6 +1,6 @@
 """What was found and how far to trust it, in words for a reader who does not know the method."""
 
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -11,7 +11,6 @@ from polars_kmeans._report.clustering import Clustering
 Grade = Literal["good", "fair", "poor"]
 
 _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
-_SAME, _DIFFERENT = 0.8, 0.5  # adjusted Rand indices
 _MOST_NAMED = 5  # clusters in a sentence
 _SEPARATION: dict[Evidence, tuple[Grade, str]] = {
     "strong": ("good", "Yes. They are well separated, and few rows lie between them."),
@@ -44,9 +43,7 @@ def findings(found: Clustering, clusters: pl.DataFrame) -> Findings:
         text = "All rows are in one cluster, so there is nothing to compare."
         return Findings(f"1 cluster in {rows}", Check("", "poor", text), [])
     separation, stability = _separation(found, clusters), _stability(found, clusters)
-    checks = [
-        check for check in (separation, stability, _number(found, k), _scaling(found)) if check
-    ]
+    checks = [check for check in (separation, stability, _number(found, k)) if check]
     if found.evidence == "none":
         text = (
             f"The rows look like one lump, with no natural clusters. These {k} segments are still "
@@ -97,7 +94,7 @@ def _stability(found: Clustering, clusters: pl.DataFrame) -> Check | None:
             question, "good", "Yes. Each came back when the rows were drawn again at random."
         )
     answer = " ".join(["The rows were drawn again at random.", *filter(None, faults)])
-    return Check(question, "poor" if doubtful["share"].sum() > _DIFFERENT else "fair", answer)
+    return Check(question, "poor" if doubtful["share"].sum() > 0.5 else "fair", answer)
 
 
 def _said(clusters: pl.DataFrame, predicate: str) -> str:
@@ -116,25 +113,11 @@ def _number(found: Clustering, k: int) -> Check | None:
         best = f"Of the numbers from {max(tried[0], 2)} to {tried[-1]}, it divides the rows best."
         if k == tried[-1] and choice.table["wcss"][-1] > 0:
             return Check(question, "fair", f"{best} A larger number, not tried, might do better.")
-        return Check(question, "good" if choice.evidence == "strong" else "fair", best)
+        if choice.evidence == "strong":
+            return Check(question, "good", best)
+        return Check(question, "fair", f"{best} With no sharp borders, another may serve as well.")
     if choice.best_split == k:
         return Check(question, "good", "It was asked for, and the data agree.")
     return Check(
         question, "fair", f"It was asked for. The data divide best into {choice.best_split}."
     )
-
-
-def _scaling(found: Clustering) -> Check | None:
-    question = "Does the preparation decide them?"
-    if found.sensitivity is None:
-        return None
-    scaled = found.sensitivity.filter(pl.col("setting") != "none", change="scale")
-    if (agreement := cast(float | None, scaled["adjusted_rand"].median())) is None:
-        return None
-    if agreement >= _SAME:
-        return Check(
-            question, "good", "No. Other ways to scale the columns give much the same clusters."
-        )
-    if agreement >= _DIFFERENT:
-        return Check(question, "fair", "In part. Other ways to scale the columns move some rows.")
-    return Check(question, "poor", "Yes. Other ways to scale the columns give different clusters.")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +16,7 @@ from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._model.storage import write_whole
 from polars_kmeans._report.clusters import Description
 from polars_kmeans._report.findings import Findings, counted
+from polars_kmeans._report.handling import Handling
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -40,7 +43,8 @@ class Report:
     confusion
         The comparison with `truth`, if that was given.
     columns
-        Each `column` of the input: its `type`, its `role`, and the values `missing` if it was used.
+        Each `column` of the input: its `type`, its `role`, the values `missing` if it was used,
+        and its `treatment`.
     settings
         The options that were given, as text.
     warnings
@@ -67,7 +71,7 @@ class Report:
     code: str
     _findings: Findings
     _descriptions: list[Description]
-    _handling: list[str]
+    _handling: Handling
     _shown_examples: pl.DataFrame | None
 
     def save(self, path: str | Path) -> None:
@@ -120,5 +124,10 @@ def _chart_scripts() -> str:
             "A report's page needs the package vl-convert-python, which is not installed. "
             "Install the `export` extra: pip install 'polars-kmeans[export]'."
         ) from error
-    bundle = vl_convert.javascript_bundle(None)  # type: ignore[arg-type]  # its stub is too strict
-    return bundle.replace("</script", r"<\/script")
+    return _bundle(vl_convert.javascript_bundle)
+
+
+@cache
+def _bundle(build: Callable[..., str]) -> str:
+    """Building it takes a second."""
+    return build(None).replace("</script", r"<\/script")

@@ -8,8 +8,7 @@ import polars as pl
 
 from polars_kmeans._data.columns import existing
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria
-from polars_kmeans._evaluate.sensitivity import RESAMPLES
-from polars_kmeans._model.model import KMeansModel, check_model
+from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans.errors import ClusterError, check_count
@@ -33,7 +32,7 @@ class Request:
     truth: str | None
     label: str | None
     model: KMeansModel | None
-    n_resamples: int
+    n_resamples: int | None
 
     @classmethod
     def of(cls, schema: pl.Schema, columns: Columns, given: Mapping[str, Any]) -> Self:
@@ -41,11 +40,10 @@ class Request:
         truth, label, model = map(given.get, ("truth", "label", "model"))
         for name in given.keys() & {"truth", "label"}:
             existing(schema, given[name], name)
-        if model is not None:
-            check_model(model)
-        check_count("n_resamples", count := given.get("n_resamples", RESAMPLES), most=MOST_DRAWS)
-        options = Options.of(given if model is None else {**given, "init": model})
-        return cls(columns, given, options, truth, label, model, int(count))
+        if (count := given.get("n_resamples")) is not None:
+            check_count("n_resamples", count, most=MOST_DRAWS)
+        options = Options.of(given) if model is label is None else Options.of_space(given)
+        return cls(columns, given, options, truth, label, model, count and int(count))
 
     @property
     def fitting(self) -> dict[str, Any]:

@@ -84,3 +84,56 @@ def test_a_name_has_the_colour_of_its_number():
     df = table(NOISE[0]).with_columns(cluster=names.gather(OF)).filter(OF > 0)
     fills = {mark["fill"] for mark in Drawing(df.cluster.plot.box("a")).marks("rect")}
     assert fills & set(COLORS) == set(COLORS[1:3])
+
+
+HOURS = (8 * OF + NOISE[0]) % 24
+EAST = (np.array([180, 165, -171])[OF] + NOISE[0] + 180) % 360 - 180
+MODELLED = {
+    "cyclic": (table(HOURS)["a", "b"], {"cyclic": {"a": 24}}),
+    "place": (pl.DataFrame({"lat": 5 * OF + NOISE[1], "lon": EAST}), {}),
+    "haversine": (pl.DataFrame({"p": 5 * OF + NOISE[1], "q": EAST}), {"metric": "haversine"}),
+    "mahalanobis": (table(6 * OF + NOISE[0]).drop("cluster"), {"metric": "mahalanobis"}),
+    "logarithm": (AWKWARD["long tail"].drop("cluster"), {}),
+    "typos": (AWKWARD["typos"].drop("cluster"), {}),
+    "placeholders": (AWKWARD["placeholders"].drop("cluster"), {}),
+    "gaps": (mistyped(*[np.nan] * 900).drop("cluster"), {"scale": "none"}),
+    "lists": (table(6 * OF + NOISE[0]).select(pl.concat_list("a", "b", "c")), {}),
+}
+
+
+@pytest.mark.parametrize("name", MODELLED)
+def test_a_models_clusters_are_drawn_whole_around_their_named_centres(name):
+    df, options = MODELLED[name]
+    model = df.cluster.fit(k=3, **options).with_names({0: "z", 1: "y", 2: "x"})
+    drawing = Drawing(df.cluster.plot.scatter(model=model))
+    centers = [mark["x"] for mark in drawing.marks("symbol") if mark.get("shape") == "cross"]
+    for center, color in zip(centers, COLORS[:3], strict=True):
+        places = [mark["x"] for mark in drawing.marks("symbol") if mark["fill"] == color]
+        assert np.quantile(np.subtract(places, center), [0.1, 0.9]) == pytest.approx(0, abs=70)
+    assert np.ptp(centers) > 120
+    assert [mark["text"] for mark in drawing.marks("text")][:3] == ["z", "y", "x"]
+
+
+def test_a_longitude_is_known_by_its_name_and_written_as_in_the_data():
+    df = MODELLED["place"][0].with_columns(cluster=OF)
+    assert {"164", "-172"} <= {
+        t.replace("\N{MINUS SIGN}", "-") for t in Drawing(df.cluster.plot.box("lon")).texts
+    }
+    assert df.cluster.profile("lon")["mean"].abs().to_list() == pytest.approx(
+        [180, 165, 171], abs=0.1
+    )
+
+
+def test_a_model_tells_box_and_profile_what_wraps():
+    df, options = MODELLED["cyclic"]
+    model = df.cluster.fit(k=3, **options)
+    assert all(
+        box["q3"] - box["q1"] < 2 for box in records(df.cluster.plot.box("a", model=model), "q1")
+    )
+    cells = records(df.cluster.plot.profile("a", model=model), "text")
+    assert sorted(round(float(cell["text"])) % 24 for cell in cells) == [0, 8, 16]
+
+
+def test_components_keep_rows_with_gaps():
+    chart = mistyped(*[np.nan] * 900).cluster.plot.scatter()
+    assert len(Drawing(chart).marks("symbol")) == 3000 + 3

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from rendering import ODD_NAMES
+from samples import three_blobs
 
 import polars_kmeans as pk
 
@@ -44,3 +45,19 @@ def test_odd_names():
 def test_bad_arguments(iris, model, n, message):
     with pytest.raises(pk.ClusterError, match=message):
         iris.lazy().cluster.examples(model, n)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, -999])
+def test_rows_with_gaps_come_last(gap):
+    frame, _ = three_blobs()
+    frame = frame.with_columns(y=pl.when(pl.int_range(600) % 10 > 0).then("y").otherwise(gap))
+    found = frame.cluster.examples(frame.cluster.fit(k=3), 10)
+    assert found["y"].is_between(-5, 12).sum() == 30
+
+
+def test_each_group_has_its_own_under_their_names():
+    frame = pl.DataFrame({"shop": [*"aaaabbbb"], "x": [0, 1, 2, 9, 10, 30, 31, 32]})
+    found = frame.cluster.examples(models := frame.cluster.fit(k=2, by="shop"), 1)
+    assert found["shop", "x"].rows() == [("a", 1), ("a", 9), ("b", 31), ("b", 10)]
+    named = frame.head(4).cluster.examples(models["a"].with_names({0: "low", 1: "high"}), 1)
+    assert named["cluster", "x"].rows() == [("low", 1), ("high", 9)]

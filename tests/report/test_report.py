@@ -24,7 +24,7 @@ def test_penguins(penguins, tmp_path):
     report = penguins.lazy().cluster.report(BILL, scale="zscore", truth="species", **QUICK)
     assert report.model.clusters["size"].to_list() == [153, 125, 64]
     assert rerun(report, penguins).centers.equals(report.model.centers)
-    assert report.columns.head(4).rows() == [
+    assert report.columns.drop("treatment").head(4).rows() == [
         ("bill_length_mm", "Float64", "clustered on", 2),
         ("bill_depth_mm", "Float64", "clustered on", 2),
         ("species", "String", "known classes", None),

@@ -6,10 +6,12 @@ from html import unescape
 import numpy as np
 import polars as pl
 import pytest
+from rendering import Drawing
+from samples import as_it_comes
 
 import polars_kmeans as pk
 
-QUICK = {"n_refs": 2, "n_resamples": 10, "scale": "zscore"}
+QUICK = {"n_refs": 2, "n_resamples": 10}
 BILL = ["bill_length_mm", "bill_depth_mm"]
 
 
@@ -172,3 +174,25 @@ def test_existing_clusters_take_no_options_of_a_fit(options, message):
         options = options | {"model": frame.cluster.fit(k=2, scale="none")}
     with pytest.raises(pk.ClusterError, match=message):
         frame.cluster.report(**options)
+
+
+def test_the_preparation_and_the_names_are_shown():
+    frame = as_it_comes(800).drop("w")
+    model = frame.cluster.fit(k=2, cyclic={"hour": 24}).with_names({0: "Loyal", 1: "Lapsed"})
+    report = frame.cluster.report(model=model, n_resamples=2)
+    text = words(report)
+    assert all(treatment in text for treatment in model.preparation["treatment"])
+    assert "Set aside as outliers: 1 row." in text
+    assert f"score ({(frame['score'] == -999).sum()} missing)" in text
+    assert report.profile.filter(column="score")["mean"].min() > -10
+    assert "id" not in report.profile["column"]
+    for table in (report.clusters, report.profile, report.stability, report.rules.table):
+        assert set(table["cluster"]) == {"Loyal", "Lapsed"}
+    for chart in (*report.charts["overview"], *report.charts["profile"]):
+        assert {"Loyal", "Lapsed"} <= set(Drawing(chart).texts)
+
+
+def test_trimmed_rows_do_not_shake_the_clusters():
+    frame = pl.concat([blobs(200, 150, 100), pl.DataFrame({"a": [900.0, 2], "b": [3.0, 700]})])
+    assert frame.cluster.stability(k=3, outliers=0.05, n_resamples=5)["jaccard"].min() > 0.95
+    assert "can be relied on" in repr(frame.cluster.report(k=3, outliers=0.05, **QUICK))
