@@ -202,7 +202,7 @@ class KMeansModel:
 
 def _some(names: list[str]) -> str:
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return ", ".join(names[:_LISTED]) + more
+    return ", ".join(name or '""' for name in names[:_LISTED]) + more
 
 
 def check_model(model: object) -> None:

@@ -20,7 +20,7 @@ _GLANCE = 16  # tiles, or more in a short table, from which to see if a column m
 _WILD_SHARE, _SMALL_TABLE_SHARE, _FEW = 0.01, 0.05, 2  # wild rows: 1%, or 2 in up to 5%
 _GROUP_ROWS, _GROUP_VALUES = 10, 3  # so many close together are a cluster, however far
 _REPEATS, _MANY_VALUES = 5, 20  # a placeholder that is not all nines stands out from a continuum
-_NINES = re.compile(r"-?9{2,}(\.9+|\.0)")
+_NINES = re.compile(r"-?9{2,}(\.9+)?")
 
 Stretches = Array  # a row for each: least value, greatest value, weight, distinct values
 Tails = dict[tuple[int, int], Stretches]  # by span and column
@@ -155,7 +155,7 @@ def _repeated(rows: Stretches, lightest: float) -> Array:
         for i in inward[:3]:  # a typo or another code may lie beyond it
             value, greatest, weight, _ = rows[i].tolist()
             common = varied and weight >= max(_WILD_SHARE * total, _REPEATS * lightest)
-            coded = _NINES.fullmatch(f"{np.float32(value)!s}") or _NINES.fullmatch(repr(value))
+            coded = _NINES.fullmatch(f"{value:.0f}" if value.is_integer() else f"{value:.7g}")
             repeated = weight > lightest if coded else common and value.is_integer()
             found[i] = repeated and value == greatest != 0 and 2 * weight < total
     return found

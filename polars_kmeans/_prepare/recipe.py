@@ -132,8 +132,8 @@ class Recipe:
         if peak.max() > SAFE[precision]:
             raise ClusterError(
                 f"Column {self.encoding.owners[peak.argmax()].name!r} reaches {peak.max():g} "
-                f"in the fitted space, too large to square in {precision}. Fit with `scale=`, "
-                "or on Float64 columns."
+                f"in the fitted space, too large to square in {precision}. Mend that value, "
+                "scale the column, or cast it to Float64."
             )
 
     def take(self, tables: Array) -> Self:

@@ -57,6 +57,11 @@ def _cure(odd: pl.Series) -> str:
             f"It has {commas[0]!r}: if that comma is a decimal mark, read the file with "
             "`decimal_comma=True`; if not, remove it and cast the column."
         )
+    elif dressed.str.ends_with("\r").any():
+        cures.append(
+            "The file's lines end in an extra carriage return: remove it with "
+            "`.str.strip_chars()`, then cast the column to Float64."
+        )
     elif len(dressed):
         cures.append(
             f"It has {dressed[0]!r}: remove spaces, signs and thousands separators with "

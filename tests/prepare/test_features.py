@@ -161,6 +161,7 @@ def test_codes_are_ordinary_text(texts):
         (pl.read_csv(b"a;b\n1;2\n"), (), "separator=';'.*'a;b'"),
         (pl.read_csv(b"a;b\n1;2\n"), ("a",), "separator=';'.*'a;b'"),
         (pl.read_csv(b"a,b\r1,2\r"), (), "eol_char"),
+        (pl.DataFrame({"a": [1, 2], "b": ["0\r", "1\r"]}), (), "extra carriage return"),
         (pl.read_csv(b"Title,,\na,b,c\n1,2,3\n"), (), "skip_rows"),
         (pl.read_csv(b"a,b\n"), (), "has rows"),
         (column(["a"], ["b"]), ("x",), "cannot be a feature"),
