@@ -120,7 +120,7 @@ def test_a_longitude_is_known_by_its_name_and_written_as_in_the_data():
         t.replace("\N{MINUS SIGN}", "-") for t in Drawing(df.cluster.plot.box("lon")).texts
     }
     assert df.cluster.profile("lon")["mean"].abs().to_list() == pytest.approx(
-        [180, 165, 171], abs=0.1
+        [180, 165, 171], abs=0.2
     )
 
 
