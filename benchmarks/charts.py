@@ -9,8 +9,10 @@ from pathlib import Path
 import polars as pl
 
 import polars_kmeans as pk
-from benchmarks.data import blobs, frame_of
+from benchmarks.data import blobs, embedding, frame_of
 from benchmarks.harness import Row, duration, race
+
+_TENTH = 3.3  # seconds: a tenth of the 66 s of CPU that release 0.1 took, on two cores
 
 
 def _charts() -> Iterator[Row]:
@@ -68,6 +70,18 @@ def _report() -> Row:
     )
 
 
+def _embeddings(folder: Path) -> Row:
+    vectors = embedding(folder, "sentences")[:20_000]
+    verbs = pk.Cluster(pl.DataFrame({"emb": vectors}).with_row_index("id"))
+    job = {"report": lambda: verbs.report(metric="cosine").to_html()}
+    seconds, _ = race(job, rounds=2, budget=20)["report"]
+    return Row(
+        "`report`, 20,000×384, cosine", duration(seconds), "", "", "3.3 s", seconds <= _TENTH
+    )
+
+
 def run(folder: Path | None) -> Iterator[Row]:
     yield from _charts()
     yield _report()
+    if folder:
+        yield _embeddings(folder)

@@ -1,4 +1,6 @@
-"""Draw the pictures of docs/charts.md. Needs the `export` extra.
+"""Draw the charts of the README, docs/customers.md and docs/charts.md. Needs the `export` extra.
+
+docs/images/report.png is a screenshot of the page that examples/customers.py writes.
 
 Usage: python examples/gallery.py [FOLDER]
 """
@@ -20,7 +22,13 @@ def main(folder: Path) -> None:
     iris = pk.Cluster(pl.read_csv(ROOT / "data/iris.csv"))
     birds = pk.Cluster(penguins.kmeans(BILL, k=3, scale="zscore"))
     flowers = pk.Cluster(iris.kmeans(k=3, scale="zscore"))
+    customers = pk.Cluster(pl.read_csv(ROOT / "data/customers.csv"))
+    found = pk.Cluster(customers.kmeans(k="auto"))
+    model = customers.fit(k="auto").with_names({0: "Occasional", 1: "Loyal", 2: "Lapsed"})
     charts = {
+        "customers": found.plot.scatter("days_since", "spend"),
+        "customers_scatter": customers.plot.scatter("days_since", "spend", model=model),
+        "customers_box": customers.plot.box(model=model),
         "scatter": birds.plot.scatter(BILL),
         "components": flowers.plot.scatter(),
         "scatter3d": flowers.plot.scatter3d("Sepal.Length", "Sepal.Width", "Petal.Length"),

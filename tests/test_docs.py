@@ -20,10 +20,11 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRINTS = {
     "anomalies": "shape: (2, 6)",
-    "customers": "3 clusters of 5,000 rows",
+    "customers": "3 clusters in 2,000 rows",
     "demo": "KChoice: k=3",
     "gallery": "",
     "iris": "WCSS: 138.888",
+    "make_customers": "",
     "penguins": "silhouette 3, gap 3",
 }
 SNIPPET = re.compile(

@@ -9,12 +9,13 @@ import polars as pl
 
 from polars_kmeans._charts.cloud import Cloud
 from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, parameter_name
-from polars_kmeans._charts.measure import Measure
+from polars_kmeans._charts.measure import Measure, far_note
 from polars_kmeans._charts.palette import GREY, INK, Palette, named
 from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._charts.text import heading, number_tip
 from polars_kmeans._charts.trace import Trace, trace
 from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._evaluate.tails import Tails
 from polars_kmeans._evaluate.variables import variables
 from polars_kmeans.errors import ClusterError
 
@@ -31,7 +32,7 @@ def steps_chart(group: Group, **options: Any) -> Chart:
     rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
     total = len(cloud.rows.labels.codes)
     note = f"Run on a sample of {len(rows):,} of {total:,} rows." * (len(rows) < total)
-    return _draw(trace(rows.lazy(), (rows.columns,), **options), note)
+    return _draw(trace(rows.lazy(), (rows.columns,), **options), cloud.tails, note)
 
 
 def _on_the_wall_clock(values: pl.Series) -> pl.Series:
@@ -41,7 +42,7 @@ def _on_the_wall_clock(values: pl.Series) -> pl.Series:
     return values.alias("").dt.replace_time_zone(None).alias(values.name)
 
 
-def _draw(run: Trace, note: str) -> Chart:
+def _draw(run: Trace, tails: list[Tails], note: str) -> Chart:
     """Step 0 is the start, odd steps assign and even steps update."""
     x, y = variables(run.points)
     units = [1_000 if axis.is_time else 1 for axis in (x, y)]  # a fit counts time in seconds
@@ -57,11 +58,12 @@ def _draw(run: Trace, note: str) -> Chart:
     step = parameter_name("step", centers)
     slider = alt.binding_range(min=0, max=len(wcss), step=1, name="Step ")
     layers = [_points(points, centers, step), *_centers(centers, step)]
-    plane = alt.layer(
-        *(layer.encode(Measure.of(x).x("x"), Measure.of(y).y("y")) for layer in layers)
-    )
+    across, up = map(Measure.of, (x, y), tails)
+    plane = alt.layer(*(layer.encode(across.x("x"), up.y("y")) for layer in layers))
     panels = [plane.properties(width=WIDTH, height=HEIGHT), _progress(wcss, step)]
-    chart = alt.VConcatChart(vconcat=panels, title=heading("k-means, step by step", note))
+    chart = alt.VConcatChart(
+        vconcat=panels, title=heading("k-means, step by step", note, far_note(*tails))
+    )
     return chart.add_params(alt.param(name=step, value=1, bind=slider))
 
 

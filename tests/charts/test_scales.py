@@ -55,6 +55,12 @@ def test_the_cube_is_filled(name):
     assert np.ptp([mark["x"] for mark in marks if mark.get("shape") == "cross"]) > 60
 
 
+@pytest.mark.parametrize("name", AWKWARD)
+def test_the_steps_spread_the_points_too(name):
+    marks = Drawing(AWKWARD[name].cluster.plot.steps("a", "b", k=3)).marks("symbol")
+    assert np.ptp(np.quantile([mark["x"] for mark in marks], [0.1, 0.9])) > 150
+
+
 def test_scales_are_declared_and_keep_the_true_values():
     assert "a (log scale)" in Drawing(AWKWARD["long tail"].cluster.plot.box("a")).texts
     chart = AWKWARD["typos"].cluster.plot.scatter("a", "b")
