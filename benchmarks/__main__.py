@@ -14,6 +14,7 @@ from benchmarks.harness import ROOT, Row
 SECTIONS = [
     "same_work",
     "quality",
+    "preparation",
     "defaults",
     "small",
     "embeddings",

@@ -11,7 +11,7 @@ from benchmarks.harness import ROOT
 Array = np.typing.NDArray[Any]
 BILL = ["bill_length_mm", "bill_depth_mm"]
 # The options under which a fit solves the same problem as the peers.
-AS_GIVEN = {"scale": "none"}
+AS_GIVEN = {"scale": "none", "outliers": "keep", "missing": "keep"}
 # Token embeddings: a model on Hugging Face, and the matrix in its weights.
 MODELS = {
     "gpt2": ("openai-community/gpt2", "wte.weight"),

@@ -9,18 +9,19 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Passes
-from polars_kmeans._kernels.ties import TIE
 from polars_kmeans._methods.assignment import Steps, add_tallies, keep_farthest
 from polars_kmeans._methods.pruning import Centers
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solution import Tally, too_few_rows, update
+
+PLAIN_STEPS = 20  # without momentum if cells are missing, as groups take them all at once
 
 
 class Descent:
     """Centres on their way down. With a `tol`, they keep track of their WCSS."""
 
     def __init__(self, start: Array, settings: Settings, wcss: float, tol: float) -> None:
-        self._tol = tol
+        self._tol, self._n_updates = tol, 0
         self.centers, self.wcss, self._settings, self._run = start, wcss, settings, uuid4().hex
         self._ahead = start  # the centres to assign by
         self._streak = 0  # of updates that went the same way
@@ -42,8 +43,9 @@ class Descent:
         """Move the centres, and return what that takes off the WCSS."""
         previous, self.centers = self.centers, self._ahead.copy()
         gain = update(self.centers, tally.completed(self.centers), self._settings.spherical)
-        # Small tables with missing cells take the very steps that they would take as groups.
-        plain = self._settings.method.textbook or (tally.absent.any() and self._tol < TIE)
+        self._n_updates += 1
+        early = self._n_updates <= PLAIN_STEPS and tally.absent.any()
+        plain = self._settings.method.textbook or early
         self._ahead = self.centers if plain else self._look_ahead(previous)
         return gain
 

@@ -12,6 +12,7 @@ from polars_kmeans._data.passes import InMemory
 from polars_kmeans._methods import batch
 from polars_kmeans._methods.assignment import Assignment, outliers_in
 from polars_kmeans._methods.budget import is_wide, whole_rows
+from polars_kmeans._methods.descent import PLAIN_STEPS
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solution import Solution, Tally, update
 from polars_kmeans._methods.solver import Solver
@@ -72,18 +73,21 @@ def _at_most(solver: Solver, k: int, given: Array | None) -> Solution:
 def _settle_gaps(
     block: Block, centers: Array, ks: Array, n_iter: Array, settings: Settings
 ) -> Array:
-    """Lloyd's steps on the real cells, for all spans at once. Returns those that lost a cluster."""
+    """Lloyd's steps on the real cells, for all spans at once.
+
+    Returns those that must be fitted alone, as they are slow or have lost a cluster.
+    """
     assert block.observed is not None
     gapped = np.logical_or.reduceat(~block.observed.all(axis=(1, 2)), block.spans[:, 0]) & (ks > 0)
     moving, emptied, n_iter[gapped] = gapped.copy(), np.zeros(len(ks), bool), 0
-    while (moving := moving & (n_iter <= settings.max_iter)).any():
+    while moving.any() and n_iter[moving][0] < min(PLAIN_STEPS, settings.max_iter):
         tally, moved = _tally(block, centers, ks), centers.copy()
         update(moved, tally.completed(moved), settings.spherical)
         emptied |= moving & (np.count_nonzero(tally.totals[..., kernels.lloyd.COUNT], axis=1) < ks)
         n_iter += moving
         moving &= (moved != centers).any(axis=(1, 2))
         centers[moving] = moved[moving]
-    return emptied
+    return emptied | moving
 
 
 def _tally(block: Block, centers: Array, ks: Array) -> Tally:

@@ -8,6 +8,7 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import Rows
+from polars_kmeans._prepare import far
 from polars_kmeans._prepare.cleaning import Cleaning
 from polars_kmeans._prepare.excerpt import excerpt
 from polars_kmeans._prepare.inputs import Missing
@@ -37,10 +38,17 @@ class Cleaned:
         earlier: Recipe | None = None,
     ) -> Self:
         """Clean surveyed rows. An earlier recipe brings its own placeholders."""
-        cleaning = Cleaning.learn(
-            summary, plan, earlier.find(Blank) if earlier else None, not earlier
+        learn = partial(
+            Cleaning.learn,
+            plan=plan,
+            blank=earlier.find(Blank) if earlier else None,
+            anew=not earlier,
         )
-        if cleaning:
+        if (cleaning := learn(summary)).suspects.any() and summary.n_blocks > 1:
+            # Blocks without a gap were only outlined, and which those are depends on the order.
+            tails = far.relisted(raw, np.flatnonzero(cleaning.suspects))
+            cleaning = learn(summary._replace(tails=tails))
+        if cleaning.suspects.any():
             raw = raw.map(partial(cleaning.apply, plan.encoding, missing))
             summary = summarized(raw, plan)
         return cls(raw, summary, plan, missing, cleaning)

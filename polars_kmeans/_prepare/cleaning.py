@@ -43,8 +43,11 @@ class Cleaning:
         blank = Blank(placeholders) if anew and placeholders.size else blank
         return cls(blank, low, high, fenced, n_wild)
 
-    def __bool__(self) -> bool:
-        return self.blank is not None or bool(self.n_wild.any())
+    @property
+    def suspects(self) -> Array:
+        """The columns that have placeholders or wild values."""
+        blanked = self.blank.values.any(axis=(0, 2)) if self.blank else False
+        return np.asarray(self.n_wild.any(axis=0) | blanked)
 
     def apply(self, encoding: Encoding, missing: Missing | None, block: Block) -> Block:
         """Clean a raw block in place."""

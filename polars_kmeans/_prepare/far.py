@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import Rows
 from polars_kmeans._kernels.ties import TIE
 from polars_kmeans._prepare.sorted import Sorted
 
@@ -42,6 +43,15 @@ def tails(block: Block, columns: Array, low: Array, high: Array) -> Tails:
             )
             found[int(tables[table]), int(columns[j])] = _stretches(span, columns[j], core)
     return found
+
+
+def relisted(rows: Rows, columns: Array) -> Tails:
+    """The stretches of these columns from every block. It takes a pass."""
+
+    def step(block: Block) -> Tails:
+        return {(0, j): _stretches(block, j, None) for j in columns.tolist()}
+
+    return rows.fold(step, lambda parts: {key: joined([p[key] for p in parts]) for key in parts[0]})
 
 
 def _may_have_gap(some: Sorted, low: Array, high: Array) -> Array:
@@ -104,7 +114,7 @@ def _merged(rows: Stretches, firsts: Array) -> Stretches:
 
 
 def whole(low: float, high: float, weight: float) -> Stretches:
-    """A column without a gap."""
+    """A column without a gap. It counts as varied, which can only make more values far."""
     return np.array([[low, high, weight, _LISTED]])
 
 
@@ -138,8 +148,9 @@ def without(rows: Stretches, placeholders: Array) -> Stretches:
 
 def fences(low: Array | float, high: Array | float) -> tuple[Array, Array]:
     """Beyond these, a value is far from a range. Nothing is far from a single value."""
-    reach = np.where(np.greater(high, low), GAP * np.subtract(high, low), np.inf)
-    return np.nan_to_num(low) - reach, np.nan_to_num(high) + reach
+    low, high = (np.where(np.isfinite(end), end, 0.0) for end in (low, high))
+    reach = np.where(high > low, GAP * (high - low), np.inf)
+    return low - reach, high + reach
 
 
 def _beyond(rows: Stretches, low: float, high: float) -> Array:

@@ -97,3 +97,11 @@ def test_a_refit_of_the_same_rows_keeps_the_labels(case):
     model = frame.cluster.fit(columns, **options)
     again = frame.cluster.kmeans(init=model, **options)
     assert again["cluster"].eq_missing(expected["cluster"]).mean() > 0.97
+
+
+@pytest.mark.parametrize("n_gaps", [0, 9])
+@pytest.mark.parametrize("far", [[777] * 8, [100_000]])
+def test_far_values_are_judged_alike_in_a_sorted_table(fit, far, n_gaps):
+    values = [*np.arange(16) % 5, *[None] * n_gaps, *far]
+    frame = pl.DataFrame({"x": values, "y": np.sqrt(range(len(values)))}, strict=False)
+    assert fit(frame.sort("x"), k=2).preparation.equals(frame.cluster.fit(k=2).preparation)
