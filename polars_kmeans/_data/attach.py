@@ -66,7 +66,7 @@ def over_groups(
 
         counts = lists.list.len().to_numpy().astype(np.intp)
         found = compute(lists.explode(empty_as_null=False), Groups.consecutive(counts))
-        offsets = np.append(0, np.cumsum(counts))
+        offsets = pl.Series(np.append(0, np.cumsum(counts))).to_arrow()
         return pl.Series(pyarrow.LargeListArray.from_arrays(offsets, found.to_arrow()))
 
     lists = values.implode().map_batches(on_lists, list_type, is_elementwise=True)

@@ -49,8 +49,8 @@ def enclose(
 
 
 @step
-def extract(fit: Fit, room: Fit, places: Array, origins: Array) -> int:
-    """Copy the rows of the chosen clusters, and return their count."""
+def extract(fit: Fit, room: Fit, places: Array, origins: Array, held: bool) -> int:
+    """Copy the rows of the chosen clusters, and return their count. Their values may be `held`."""
     tiles, weights, _, _, labels = fit
     count = np.uint64(0)
     for t in range(len(tiles)):
@@ -61,7 +61,7 @@ def extract(fit: Fit, room: Fit, places: Array, origins: Array) -> int:
     for row in range((n_rows + LANES - 1) & -LANES):
         source = min(row, n_rows - 1)  # the last row also serves as padding
         t, lane, to, slot = origins[source, 0], origins[source, 1], row // LANES, row % LANES
-        for j in range(tiles.shape[1]):
+        for j in range(0 if held else tiles.shape[1]):
             room.tiles[to, j, slot] = tiles[t, j, lane]
         room.weights[to, slot] = weights[t, lane] * (row < n_rows)
         room.labels[to, slot] = places[unsigned(labels[t, lane])]

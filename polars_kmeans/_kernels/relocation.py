@@ -21,7 +21,8 @@ from .vector import LANES
 ROUGH_TOL = 1e-4  # single-row moves follow, and gain more than the steps that this leaves out
 _SAME = 1e-7  # a trial that ends so close to where it began has come back to the same clusters
 _NEAR_MISS = 0.7  # of one cluster's WCSS; where other clusterings come so close, one may be better
-_PATIENCE = 2  # trials for each centre without a near miss, after which the clusters are plain
+_PATIENCE = 2.5  # trials for each centre; if none is a near miss, the clusters are plain
+_CREDIT = 4.0  # further trials for each centre, which a near miss or a gain earns
 
 
 @step
@@ -50,14 +51,14 @@ def _needy_row(fit: Fit, work: Work) -> tuple[int, int]:
 
 
 @step
-def _try_move(fit: Fit, region: Region, work: Work) -> float:
+def _try_move(fit: Fit, region: Region, work: Work, again: bool) -> float:
     """Returns the region's WCSS after the move over that before. The move is kept if it gains."""
     room, places, members, origins = region
     size = min(len(fit.centers), MOST_CLUSTERS)
     spare = _spare_center(fit.centers, fit.totals, work.stream)
     row, host = _needy_row(fit, work)
     enclose(fit.centers, spare, host, work.per_cluster, places, members[:size])
-    n_rows = extract(fit, room, places, origins)
+    n_rows = extract(fit, room, places, origins, again and size == len(fit.centers))
     trial, before = cut(room, 0, (n_rows + LANES - 1) // LANES, size), 0.0
     for place in range(size):
         copy_line(fit.centers, members[place], trial.centers, place)
@@ -66,7 +67,7 @@ def _try_move(fit: Fit, region: Region, work: Work) -> float:
     copy_row(fit.tiles, row, trial.centers, places[spare])
     reach = before * (1 + size / n_rows)  # about what single-row moves can still gain
     after = descend(trial, work, ROUGH_TOL, reach)[0]
-    if after <= reach:
+    if after <= reach and abs(after - before) > _SAME * before:
         hartigan(trial, work)
         after = assign_all(trial, work)
     if after >= before * (1 - _SAME):
@@ -82,16 +83,17 @@ def _try_move(fit: Fit, region: Region, work: Work) -> float:
 @step
 def relocate(fit: Fit, region: Region, work: Work, trials: int) -> bool:
     """Try so many moves on a settled fit. Returns whether it stopped as the clusters are plain."""
-    changed, dull, near = True, 0, 1 + _NEAR_MISS / min(len(fit.centers), MOST_CLUSTERS)
-    for _ in range(trials):
+    changed, near = True, 1 + _NEAR_MISS / min(len(fit.centers), MOST_CLUSTERS)
+    patience = _PATIENCE * len(fit.centers)
+    for trial in range(trials):
         if changed:
             measure(
                 fit.tiles, fit.weights, fit.centers, fit.labels, work.distances, work.cluster_wcss
             )
             accumulate(fit.weights, work.distances, work.cumulative)
-        ratio = _try_move(fit, region, work)
+        ratio = _try_move(fit, region, work, trial > 0)
         changed = ratio < 1 - _SAME
-        dull = 0 if changed or 1 + _SAME < ratio < near else dull + 1
-        if work.stop[0] or dull >= max(_PATIENCE * len(fit.centers), trials // 2):
+        patience += _CREDIT * len(fit.centers) * (ratio < near and abs(ratio - 1) > _SAME) - 1
+        if work.stop[0] or patience <= 0:
             return True
     return False

@@ -10,12 +10,13 @@ from polars_kmeans._methods.settings import Settings
 
 LARGE_SAMPLE, SMALL_SAMPLE = 2**17, 2**12
 _WIDE = 64  # columns; from here on, single-row moves gain more than trials of relocation do
-_WIDE_CENTERS = 2048  # values in all centres; with so many, those trials take ten times as long
+_WIDE_CENTERS = 1024  # values in all centres; with so many, those trials take several times as long
 _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a round is too great
 
 _EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the trials
 _FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
 _TWO_CHAINS = 30_000  # multiply-adds in a pass; fewer are done before a second thread would help
+_IRIS = 700  # values, in a table about the size of the iris
 _ROW_COST = 4  # what else is done for a row takes as long as so many more columns
 
 
@@ -65,12 +66,11 @@ def full(ks: Array, n_rows: Array, width: int, settings: Settings, given: bool) 
     """For tables that the search sees whole."""
     if settings.method.textbook:
         return _textbook(ks, 1 if given else textbook_starts(n_rows.max(), settings))
+    factor = _EFFORTS[settings.effort]
     trials = np.maximum(_trials_to_repair(ks, width), _trials_to_perfect(ks, n_rows, width))
-    trials = np.minimum(trials, (ks - 1) ** 3 + ks - 1) * _EFFORTS[settings.effort]
+    trials = np.minimum(trials, (ks - 1) ** 4 + ks - 1) * factor  # few centres have few places
     chains = 1 + ((ks > 6) | (n_rows * ks * (width + _ROW_COST) > _TWO_CHAINS))
-    each = (
-        1 if given else np.where(ks < _FEW_CLUSTERS, 3 * max(_EFFORTS[settings.effort] // 2, 1), 1)
-    )
+    each = 1 if given else np.where(ks < _FEW_CLUSTERS, _starts(width, factor), 1)
     starts = chains * each if given or not settings.n_init else np.maximum(settings.n_init, chains)
     return SearchBudget(chains, starts.astype(np.int64), trials.astype(np.int64))
 
@@ -102,6 +102,11 @@ def _textbook(ks: Array, starts: int) -> SearchBudget:
     return SearchBudget(min(starts, 2), np.full(len(ks), starts), np.zeros_like(ks))
 
 
+def _starts(width: int, factor: float) -> int:
+    """For each chain. In many columns they end farther apart, and trials make up for less."""
+    return int(np.clip(width / 4, 3, 6) * max(factor / 2, 1))
+
+
 def _trials_to_repair(ks: Array, width: int) -> Array:
     """A few for each centre. In many columns a trial costs more, and finds less."""
     each = max(36 / (width + _ROW_COST), 0.5) * np.clip(ks / 30, 1, 3)
@@ -111,6 +116,6 @@ def _trials_to_repair(ks: Array, width: int) -> Array:
 
 def _trials_to_perfect(ks: Array, n_rows: Array, width: int) -> Array:
     """On a table like the iris, the very best clustering is within reach. It recedes quickly."""
-    reach = min(8 / (width + _ROW_COST), 1) ** 3 * np.minimum(350 / n_rows, 1) ** 2
+    reach = min(8 / (width + _ROW_COST), 1) ** 5 * np.minimum(_IRIS / (n_rows * width), 1) ** 2
     trials: Array = 150 * reach * np.minimum(10 / ks, 1)
     return trials

@@ -16,7 +16,7 @@ from polars_kmeans._methods.wide.clustering import Clustering
 from polars_kmeans._methods.wide.coded_sample import draw_codes
 from polars_kmeans._methods.wide.regrouping import regroup
 
-AS_GIVEN = {"scale": "none"}
+AS_GIVEN = {"scale": "none", "outliers": "keep", "missing": "keep"}
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
