@@ -19,6 +19,7 @@ SECTIONS = [
     "small",
     "embeddings",
     "choosing",
+    "drift",
     "large",
     "startup",
     "charts",

@@ -11,6 +11,7 @@ from polars_kmeans._api.frame import Cluster
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.confusion import Confusion
 from polars_kmeans._evaluate.distances import distance
+from polars_kmeans._evaluate.drift import Drift
 from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.model import KMeansModel
@@ -23,6 +24,7 @@ __all__ = [
     "ClusterExpr",
     "ClusterWarning",
     "Confusion",
+    "Drift",
     "GroupedModel",
     "KChoice",
     "KMeansModel",

@@ -18,6 +18,7 @@ from polars_kmeans._methods.groups import fit_groups
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
+from polars_kmeans._model.meaning import warn_of_new_meanings
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import predict
 from polars_kmeans._options import Options
@@ -31,9 +32,9 @@ Chooser = Callable[[PreparedData], int]  # finds k
 
 
 def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = False) -> "Fit":
-    """Cluster a table, or each of its groups."""
+    """Cluster a table, or each of its groups, for its labels or else for its model."""
     with progress.shown(options.progress):
-        data = prepare(table, options)
+        data = prepare(table, options, remember=not keep_labels)
         try:
             return fit_prepared(data, k(data) if callable(k) else k, keep_labels)
         except TooFewRowsError:
@@ -83,6 +84,8 @@ def _checked(fitted: Fitted, options: Options) -> Fitted:
     if not fitted.converged.all():
         limit = options.max_iter
         warn(f"The fit did not converge in {limit} iterations. Raise `max_iter` or `tol`.")
+    if isinstance(options.init, KMeansModel):
+        warn_of_new_meanings(options.init._fitted, fitted)
     return fitted
 
 

@@ -12,26 +12,27 @@ from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.passes import Rider
 from polars_kmeans._fit import Chooser, Fit, fit
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._options import Options
+from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.prepare import PreparedData
-from polars_kmeans._prepare.survey import survey
+from polars_kmeans._prepare.survey import Survey, survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 
 _NAMED = 5  # groups in a warning
 
 
 def fit_by(
-    table: MemoryTable, groups: Groups, options: Options, k: int | Chooser, strict: bool = False
+    surveyed: Survey, groups: Groups, options: Options, k: int | Chooser, strict: bool = False
 ) -> Iterator[tuple[slice, Fit | None]]:
     """Fits for runs of groups, or None for a group without a usable row.
 
     A group with too few distinct rows gets fewer clusters or, if `strict`, is an error.
     """
-    surveyed = survey(table, replace(options, scale="none", outliers="keep"))  # settles the columns
     table, encoding = cast(MemoryTable, surveyed.table), surveyed.plan.encoding
     frame = table.inputs.checked(table.frame)
     # Under correlation, a level that a group lacks would still count in each row's mean.
@@ -66,7 +67,7 @@ def labels_by(
     """The label columns of those fits."""
     parts = [
         found.columns(outputs) if found else outputs.nulls(int(groups.counts[some].sum()))
-        for some, found in fit_by(table, groups, options, k, strict)
+        for some, found in fit_by(_pooled(table, options), groups, options, k, strict)
     ]
     return [groups.in_place(column) for column in zip(*parts, strict=True)]
 
@@ -75,13 +76,25 @@ def models_by(
     table: MemoryTable, by: list[str], groups: Groups, options: Options, k: int | Chooser
 ) -> GroupedModel:
     """Those fits as a model. A group without a usable row is left out."""
-    runs, kept = [], []
-    for some, found in fit_by(table, groups, options, k):
+    runs, kept, pooled = [], [], _pooled(table, options)
+    for some, found in fit_by(pooled, groups, options, k):
         if found and len(fitted := np.flatnonzero(found.fitted.ks)):
             runs.append(found.fitted.take(fitted))
             kept.append(some.start + fitted)
     keys = map(pl.Series.alias, groups.keys[np.concatenate(kept)], by)
-    return GroupedModel(pl.DataFrame([*keys]), tuple(runs))
+    return GroupedModel(pl.DataFrame([*keys]), tuple(runs), _baseline(pooled))
+
+
+def _pooled(table: MemoryTable, options: Options) -> Survey:
+    """All groups as one table, which settles the columns."""
+    return survey(table, replace(options, scale="none", outliers="keep"))
+
+
+def _baseline(pooled: Survey) -> Baseline:
+    _, plan, raw, summary = pooled
+    return Rider(
+        raw, Baseline.learn(plan.encoding, None, summary.extremes, summary.n_rows)
+    ).result()
 
 
 def _at_most(k: int | Chooser, data: PreparedData) -> int:

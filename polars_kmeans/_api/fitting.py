@@ -308,6 +308,5 @@ class FittingVerbs(Verbs[Frame]):
         options = Options.of(locals())
         criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference, k_min)
         with shown(progress):
-            return choose(
-                prepare(options.table(self._frame, columns, streaming), options), criteria
-            )
+            table = options.table(self._frame, columns, streaming)
+            return choose(prepare(table, options, remember=True), criteria)

@@ -2,8 +2,10 @@
 
 from polars_kmeans._api.verbs import Verbs, verb
 from polars_kmeans._data.attach import Frame
+from polars_kmeans._evaluate.drift import Drift, find_drift
 from polars_kmeans._evaluate.rules.find import find_rules
 from polars_kmeans._evaluate.rules.result import Rules
+from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.select import IntoColumns
 
@@ -42,3 +44,19 @@ class ProductionVerbs(Verbs[Frame]):
         1: x > 5  (2 rows, 100% pure)
         """
         return find_rules(self._frame.lazy(), columns, label, model, max_leaves, weights)
+
+    @verb
+    def drift(self, model: KMeansModel | GroupedModel) -> Drift:
+        """Whether these rows are still like those that a model was fitted on.
+
+        A lazy query is read once, in batches.
+
+        Examples
+        --------
+        >>> model = penguins.cluster.fit("^bill.*$", k=3)
+        >>> penguins.sample(100, seed=0).cluster.drift(model).ok
+        True
+        >>> penguins.filter(species="Gentoo").cluster.drift(model).ok
+        False
+        """
+        return find_drift(self._frame, model)

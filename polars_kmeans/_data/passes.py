@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block, block_rows
@@ -114,6 +114,38 @@ def together(rows: Rows, methods: Sequence[Passes[Result]]) -> list[Result]:
         merged = rows.fold(partial(_each_step, steps), partial(_each_merge, merges))
         answers = dict(zip(wanted, merged, strict=True))
     return [results[index] for index in range(len(methods))]
+
+
+class Rider(Generic[Result]):
+    """Rows whose next passes also serve a method, which thus adds no reading of its own."""
+
+    def __init__(self, rows: Rows, method: Passes[Result]) -> None:
+        self._rows, self._method = rows, method
+        self._wanted: Pass | None = next(method)
+
+    def fold(self, step: Callable[[Block], Inner], merge: Callable[[list[Inner]], Inner]) -> Inner:
+        if not self._wanted:
+            return self._rows.fold(step, merge)
+        steps, merges = [self._wanted[0], step], [self._wanted[1], merge]
+        own, other = self._rows.fold(partial(_each_step, steps), partial(_each_merge, merges))
+        self._answer(own)
+        return cast(Inner, other)
+
+    def map(self, change: Callable[[Block], Inner]) -> Through[Block, Inner]:
+        return Through(self, change)
+
+    def result(self) -> Result:
+        """The method's result, after any passes that it still needs."""
+        while self._wanted:
+            self._answer(self._rows.fold(*self._wanted))
+        return self._result
+
+    def _answer(self, answer: object) -> None:
+        try:
+            self._wanted = self._method.send(answer)
+        except StopIteration as done:
+            self._wanted = None
+            self._result: Result = done.value
 
 
 def _each_step(steps: Sequence[Callable[[Block], Any]], block: Block) -> list[Any]:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from . import (
         candidates,
+        census,
         checksum,
         codes,
         excerpt,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "candidates",
+    "census",
     "checksum",
     "codes",
     "excerpt",

@@ -12,6 +12,7 @@ from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Distance, Outputs
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._model.predict import predict
+from polars_kmeans._model.watch import warn_once
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans.errors import check_choice, warn
 
@@ -36,10 +37,13 @@ def with_predictions(
     outputs: Outputs = Outputs(name, distance, flags, k, runs[0].names).beside(
         schema, [*inputs.selection.schema, *keys]
     )
-    compute: Compute = partial(predict, runs[0], outputs, missing=missing)
+    report = warn_once()
+    compute: Compute = partial(predict, runs[0], outputs, missing=missing, report=report)
     if isinstance(model, GroupedModel):
         unknown = partial(_warn_of_unknown_group, Lock())
-        compute = partial(model._predict, outputs=outputs, missing=missing, unknown=unknown)
+        compute = partial(
+            model._predict, outputs=outputs, missing=missing, unknown=unknown, report=report
+        )
     labelled = attach(frame, [*inputs.columns, *keys], compute, outputs.schema, row_by_row=True)
     return without_nulls(labelled, name) if missing == "drop" else labelled
 

@@ -8,9 +8,17 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._model.baseline_document import baseline_from, document_of_baseline
 from polars_kmeans._model.entries import Document, Entries, listed, packed, require
 from polars_kmeans._model.fitted import BY_CLUSTER, Fitted
-from polars_kmeans._model.recipe_document import document_of_recipe, recipe_from
+from polars_kmeans._model.recipe_document import (
+    document_of_encoding,
+    document_of_recipe,
+    encoding_from,
+    recipe_from,
+)
+from polars_kmeans._prepare.baseline import Baseline
+from polars_kmeans._prepare.steps import Blank
 
 _ROUNDING = 1e-4  # by which Float32 may put `total_ss` below the WCSS
 _COUNTS = "n_rows", "n_missing", "n_outliers", "n_iter", "sample_size"
@@ -24,6 +32,7 @@ def document_of(fitted: Fitted, write: Callable[[Array], Any] = listed) -> Docum
         "names": fitted.names,
         **{key: write(getattr(fitted, key)) for key in arrays},
         "limit": write(np.nan_to_num(fitted.limit, posinf=0)),
+        "baseline": fitted.baseline and document_of_baseline(fitted.baseline),
     }
 
 
@@ -35,6 +44,7 @@ def fitted_from(document: Document, n_tables: int | None = None) -> Fitted:
     k, precision = centers.shape[1], recipe.encoding.precision
     require(np.abs(centers).max() < np.finfo(precision).max ** 0.5, "`centers` is too large.")
     recipe.restore(centers)  # raises if a time is out of range, or its zone is unknown
+    baseline = document.get("baseline")
     limit = entries.floats("limit", least=0)
     fitted = Fitted(
         recipe,
@@ -48,6 +58,9 @@ def fitted_from(document: Document, n_tables: int | None = None) -> Fitted:
         limit=np.where(limit > 0, limit, np.inf),
         prices=entries.floats("prices", k),
         names=tuple(document["names"]),
+        baseline=None
+        if baseline is None
+        else baseline_from(baseline, recipe.encoding, recipe.find(Blank)),
     )
     _check_agreement(fitted, spares=n_tables is not None)
     return fitted
@@ -72,16 +85,17 @@ def _check_agreement(fitted: Fitted, spares: bool) -> None:
     )
 
 
-def document_of_groups(keys: pl.DataFrame, runs: Sequence[Fitted]) -> Document:
+def document_of_groups(keys: pl.DataFrame, runs: Sequence[Fitted], baseline: Baseline) -> Document:
     """The entries of a grouped model. Arrow keeps the keys' types exactly."""
     return {
         "by": keys.columns,
         "keys": b64encode(keys.write_ipc_stream(None).getvalue()).decode(),
         "runs": [{"n_groups": len(run.centers), **document_of(run, packed)} for run in runs],
+        "baseline": document_of_encoding(baseline.census.encoding) | document_of_baseline(baseline),
     }
 
 
-def groups_from(document: Document) -> tuple[pl.DataFrame, tuple[Fitted, ...]]:
+def groups_from(document: Document) -> tuple[pl.DataFrame, tuple[Fitted, ...], Baseline]:
     """Read and check those entries."""
     try:
         keys = pl.read_ipc_stream(b64decode(document["keys"]))
@@ -94,4 +108,7 @@ def groups_from(document: Document) -> tuple[pl.DataFrame, tuple[Fitted, ...]]:
         "`keys` is at odds with the models.",
     )
     require(not keys.is_duplicated().any(), "A key is repeated.")
-    return keys, runs
+    encoding = encoding_from(document["baseline"])
+    names = [[f.name for f in each.features] for each in (encoding, runs[0].recipe.encoding)]
+    require(names[0] == names[1], "`baseline` has other features than the models.")
+    return keys, runs, baseline_from(document["baseline"], encoding)

@@ -9,6 +9,8 @@ import numpy as np
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._methods.pruning import Centers, nearest
 from polars_kmeans._methods.solution import Solution
+from polars_kmeans._model.watch import Training
+from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.recipe import Recipe, taken
 
@@ -34,6 +36,7 @@ class Fitted:
     limit: Array  # the squared distance beyond which a row is trimmed
     prices: Array  # added to the squared distance from each centre
     names: tuple[str, ...] = ()  # of the clusters
+    baseline: Baseline | None = None  # if it is one table, and was fitted to be kept
 
     @classmethod
     def of(cls, data: PreparedData, solution: Solution, numbers: Array) -> Self:
@@ -60,6 +63,7 @@ class Fitted:
             np.full(len(n_rows), solution.limit),
             prices,
             data.options.names,
+            data.baseline.result() if data.baseline else None,
         )
 
     def take(self, tables: Array) -> Self:
@@ -80,6 +84,13 @@ class Fitted:
     def ranked(self) -> Array:
         """The centres in the order that decides ties."""
         return self.centers[np.arange(len(self.centers))[:, None], self.precedence]
+
+    @cached_property
+    def training(self) -> Training:
+        """What new rows are compared with, for the only table."""
+        counts = int(self.n_rows[0]), int(self.n_missing[0]), int(self.n_outliers[0])
+        baseline = self.baseline or Baseline.from_recipe(self.recipe, *counts)
+        return Training(baseline, self.sizes, self.n_rows)
 
     def label(self, block: Block) -> Array:
         """For each row of a prepared block, its place among the ranked centres."""

@@ -19,6 +19,8 @@ from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.names import named
 from polars_kmeans._model.predict import predict_groups
+from polars_kmeans._model.watch import Report, Training, stride_for
+from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import ClusterError
@@ -40,6 +42,7 @@ class GroupedModel(Mapping[Any, KMeansModel]):
 
     _keys: pl.DataFrame  # a row for each group
     _runs: tuple[Fitted, ...]  # each holds consecutive groups
+    _baseline: Baseline  # of all groups together
 
     @property
     def by(self) -> list[str]:
@@ -65,7 +68,9 @@ class GroupedModel(Mapping[Any, KMeansModel]):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all the models as one file. If that fails, a file that was there stays whole."""
-        storage.save(path, storage.GROUPS, document_of_groups(self._keys, self._runs))
+        storage.save(
+            path, storage.GROUPS, document_of_groups(self._keys, self._runs, self._baseline)
+        )
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -119,10 +124,12 @@ class GroupedModel(Mapping[Any, KMeansModel]):
         outputs: Outputs,
         missing: Missing | None,
         unknown: Callable[[str], None],
+        report: Report,
     ) -> list[pl.Series]:
         """The label columns for a frame that holds the features, and then the keys."""
         if frame.is_empty():
             return outputs.nulls(0)
+        some_rows = frame.gather_every(stride := stride_for(frame.height))
         frame, groups = Groups.split(frame, len(self.by))
         numbers = self._find(groups.keys)
         for group in np.flatnonzero(numbers < 0)[:1]:
@@ -139,7 +146,29 @@ class GroupedModel(Mapping[Any, KMeansModel]):
                 parts.append(
                     predict_groups(fitted, outputs, frame[rows], groups.counts[some], missing)
                 )
-        return [groups.in_place(column) for column in zip(*parts, strict=True)]
+        series = [groups.in_place(column) for column in zip(*parts, strict=True)]
+        self._look(some_rows, series[0].gather_every(stride), report)
+        return series
+
+    @cached_property
+    def _training(self) -> Training:
+        k = max(run.sizes.shape[1] for run in self._runs)
+        sizes = np.zeros((len(self), k), self._runs[0].sizes.dtype)
+        for start, run in zip(self._starts, self._runs, strict=False):
+            sizes[start : start + len(run.sizes), : run.sizes.shape[1]] = run.sizes
+        return Training(self._baseline, sizes, np.concatenate([run.n_rows for run in self._runs]))
+
+    def _look(self, frame: pl.DataFrame, labels: pl.Series, report: Report) -> None:
+        census, n_keys = self._baseline.census, len(self.by)
+        values = census.values(census.encoding.numbers(frame[:, :-n_keys]))
+        self._training.look(
+            values, lambda: self._places(self._find(frame[:, -n_keys:]), labels), report
+        )
+
+    def _places(self, groups: Array, labels: pl.Series) -> Array:
+        """For each row with a label, the place of its cluster among those of all groups."""
+        firsts = groups * self._training.sizes.shape[1]
+        return (labels.to_physical().cast(pl.Int64) + pl.Series(firsts)).drop_nulls().to_numpy()
 
     def _find(self, keys: pl.DataFrame) -> Array:
         """The number of the group with each of these keys, or -1."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from html import escape
 from os import PathLike
 from typing import Self
@@ -18,6 +19,7 @@ from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.names import named, renamed
 from polars_kmeans._model.predict import predict
+from polars_kmeans._model.watch import warn_once
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.treatments import treatments
 from polars_kmeans.errors import ClusterError
@@ -138,8 +140,9 @@ class KMeansModel:
             pl.struct(numbered(self._recipe.columns)),
             Outputs(names=self._fitted.names),
         )
+        label = partial(predict, self._fitted, outputs, report=warn_once())
         return features.map_batches(
-            lambda rows: self._predict(rows.struct.unnest(), outputs)[0],
+            lambda rows: label(rows.struct.unnest())[0],
             outputs.schema["cluster"],
             is_elementwise=True,
         ).alias("cluster")
@@ -165,8 +168,8 @@ class KMeansModel:
         """The centres in the fitted space."""
         return np.asarray(self._fitted.centers[0])
 
-    def _predict(self, frame: pl.DataFrame, outputs: Outputs | None = None) -> list[pl.Series]:
-        return predict(self._fitted, outputs or Outputs(), frame)
+    def _predict(self, frame: pl.DataFrame) -> list[pl.Series]:
+        return predict(self._fitted, Outputs(), frame)
 
     def _summary(self) -> str:
         share = self.between_ss / self.total_ss if self.total_ss else 0.0

@@ -13,7 +13,7 @@ from polars_kmeans._data.memory import cut
 from polars_kmeans._methods.predict import label_columns
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
-from polars_kmeans._prepare import advice
+from polars_kmeans._model.watch import Report, stride_for
 from polars_kmeans._prepare.encode import Numbers
 from polars_kmeans._prepare.inputs import Missing
 
@@ -22,18 +22,33 @@ _BLOCKS_AT_ONCE = 8  # without a block to hold, larger slices cost no memory and
 
 
 def predict(
-    fitted: Fitted, outputs: Outputs, frame: pl.DataFrame, missing: Missing | None = None
+    fitted: Fitted,
+    outputs: Outputs,
+    frame: pl.DataFrame,
+    missing: Missing | None = None,
+    report: Report | None = None,
 ) -> list[pl.Series]:
-    """The label columns for a frame that holds the features by position."""
+    """The label columns for a frame that holds the features by position. Faults are reported."""
     encoding, columns = fitted.recipe.encoding, LabelColumns(fitted, frame.height, outputs)
     direct = len(outputs.schema) == 1 and _is_plain(fitted, frame)
-    slices = cut(frame, encoding, _BLOCKS_AT_ONCE if direct else 1)
+    slices, stride = cut(frame, encoding, _BLOCKS_AT_ONCE if direct else 1), stride_for(len(frame))
     parts = zip([0, *accumulate(map(len, slices))], map(encoding.numbers, slices), strict=False)
-    label = partial(_directly if direct else _by_block, columns, missing)
-    extremes = np.array([*pool.feed(lambda part: label(*part), parts)])
-    batch = np.array([extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)])
-    advice.about_range(encoding, fitted.recipe.extremes[0], batch, frame.height)
-    return columns.series()
+
+    def label(part: tuple[int, Numbers]) -> Array | None:
+        (_directly if direct else _by_block)(columns, missing, *part)
+        some = slice(-part[0] % stride, None, stride)
+        return fitted.training.baseline.census.values(part[1], some) if report else None
+
+    values, series = [*pool.feed(label, parts)], columns.series()
+    if report:
+        places = partial(places_of, series[0], stride)
+        fitted.training.look(np.concatenate(values), places, report)  # type: ignore[arg-type]
+    return series
+
+
+def places_of(labels: pl.Series, stride: int = 1) -> Array:
+    """The numbers of the clusters of every so many rows, if they have one."""
+    return labels.gather_every(stride).drop_nulls().to_physical().to_numpy()
 
 
 def predict_groups(
@@ -61,13 +76,12 @@ def _is_plain(fitted: Fitted, frame: pl.DataFrame) -> bool:
     )
 
 
-def _by_block(columns: LabelColumns, missing: Missing | None, start: int, rows: Numbers) -> Array:
+def _by_block(columns: LabelColumns, missing: Missing | None, start: int, rows: Numbers) -> None:
     block = columns.fitted.recipe.block(rows, missing, fence=columns.outputs.flags)
     columns.fill(start, block, columns.fitted.label(block))
-    return block.extremes
 
 
-def _directly(columns: LabelColumns, missing: Missing | None, start: int, rows: Numbers) -> Array:
+def _directly(columns: LabelColumns, missing: Missing | None, start: int, rows: Numbers) -> None:
     fitted, recipe = columns.fitted, columns.fitted.recipe
     single = dict(enumerate(column for matrix in rows.matrices for column in matrix.T))
     holes, extremes = label_columns(
@@ -85,4 +99,3 @@ def _directly(columns: LabelColumns, missing: Missing | None, start: int, rows: 
         _by_block(mended, missing, 0, rows.take(holes))
         columns.labels[start + holes] = mended.labels
         columns.missing.append(start + holes[np.concatenate(mended.missing)])
-    return extremes

@@ -26,13 +26,8 @@ def document_of_recipe(recipe: Recipe, write: Callable[[Array], Any]) -> Documen
             f"Feature {name!r} is an expression, and a saved model holds no code. Make it a column "
             "with `with_columns`, both before `fit` and before `predict`."
         )
-    defaults = asdict(Feature("", "number")) | {"name": None, "kind": None}
     return {
-        "features": [
-            {key: value for key, value in vars(feature).items() if value != defaults[key]}
-            for feature in recipe.encoding.features
-        ],
-        "precision": recipe.encoding.precision,
+        **document_of_encoding(recipe.encoding),
         **{
             key: getattr(recipe, key)
             for key in ("considered", "scale", "importance", "metric", "missing")
@@ -51,7 +46,7 @@ def document_of_recipe(recipe: Recipe, write: Callable[[Array], Any]) -> Documen
 
 def recipe_from(entries: Entries) -> Recipe:
     """Read and check those entries."""
-    document, encoding = entries.document, _encoding(entries.document)
+    document, encoding = entries.document, encoding_from(entries.document)
     scale, width = document["scale"], encoding.width
     for method in scale.values() if isinstance(scale, dict) else [scale]:
         check_choice("scale", method, ("none", *get_args(Method)))
@@ -79,7 +74,18 @@ def recipe_from(entries: Entries) -> Recipe:
     )
 
 
-def _encoding(document: Document) -> Encoding:
+def document_of_encoding(encoding: Encoding) -> Document:
+    """The entries `features` and `precision`."""
+    defaults = asdict(Feature("", "number")) | {"name": None, "kind": None}
+    features = [
+        {key: value for key, value in vars(feature).items() if value != defaults[key]}
+        for feature in encoding.features
+    ]
+    return {"features": features, "precision": encoding.precision}
+
+
+def encoding_from(document: Document) -> Encoding:
+    """Read and check those entries."""
     check_choice("precision", document["precision"], get_args(Precision))
     features = tuple(map(_feature, document["features"]))
     require(len({feature.name for feature in features}) == len(features), "A feature is repeated.")

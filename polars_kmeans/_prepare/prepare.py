@@ -7,12 +7,14 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from polars_kmeans._data.blocks import Block
+from polars_kmeans._data.passes import Rider, Through
 from polars_kmeans._methods.solver import Solver
-from polars_kmeans._prepare import advice
+from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.donors import donors_of, fill_gaps
 from polars_kmeans._prepare.metrics import SPHERICAL
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.steps import Blank
 from polars_kmeans._prepare.survey import survey
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ class PreparedData:
     rows: Rows
     recipe: Recipe
     summary: Summary
+    baseline: Rider[Baseline] | None = None
 
     @cached_property
     def solver(self) -> Solver:
@@ -49,12 +52,14 @@ class PreparedData:
         return float(self.summary.moments.lightest.min())
 
 
-def prepare(table: Table, options: Options) -> PreparedData:
-    """Learn a recipe from the table, or reuse an earlier one, and apply it to the rows."""
+def prepare(table: Table, options: Options, remember: bool = False) -> PreparedData:
+    """Learn a recipe from the table, or reuse an earlier one, and apply it to the rows.
+
+    To `remember` is to count them too, for a model that will check new batches.
+    """
     table, plan, raw, summary = survey(table, options)
     cleaned = Cleaned.of(raw, summary, plan, options.missing, options.earlier)
     if earlier := options.earlier:
-        advice.about_range(plan.encoding, earlier.extremes[0], summary.extremes, summary.n_rows)
         recipe = replace(earlier, **cleaned.findings)
     else:
         selection = table.inputs.selection
@@ -62,10 +67,25 @@ def prepare(table: Table, options: Options) -> PreparedData:
             cleaned.recipe(), computed=selection.computed, considered=selection.considered
         )
     donors = donors_of(recipe.apply(cleaned.excerpt.copy())) if cleaned.summary.n_gaps else None
-    rows = cleaned.rows.map(recipe.apply)
+    rows, baseline = (
+        _counted(cleaned, recipe, table.streaming) if remember else (cleaned.rows, None)
+    )
+    rows = rows.map(recipe.apply)
     if donors is not None:
         rows = rows.map(partial(fill_gaps, donors, recipe.metric in SPHERICAL))
     if options.settings.trim:  # wild rows have not shaped the scaling, and now count in the share
         rows = rows.map(Block.readmit)
         recipe = replace(recipe, fenced=recipe.fenced & False, n_wild=0 * recipe.n_wild)
-    return PreparedData(table, options, rows, recipe, cleaned.summary)
+    return PreparedData(table, options, rows, recipe, cleaned.summary, baseline)
+
+
+def _counted(cleaned: Cleaned, recipe: Recipe, streaming: bool) -> tuple[Rows, Rider[Baseline]]:
+    """Rows that are made anew for each pass are counted on the way, and any others at once."""
+    rows, n_rows = cleaned.rows, cleaned.summary.n_rows
+    rider = Rider(
+        rows, Baseline.learn(recipe.encoding, recipe.find(Blank), recipe.extremes[0], n_rows)
+    )
+    if streaming or isinstance(rows, Through):
+        return rider, rider
+    rider.result()
+    return rows, rider

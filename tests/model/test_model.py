@@ -2,6 +2,7 @@ import dataclasses
 import json
 import os
 import pickle
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -230,7 +231,8 @@ def test_a_refit_keeps_its_segments_unless_others_are_far_better(n):
     model = corners(11, 10).cluster.fit(k=2, scale="none")
     for height, same in ((10.5, True), (30, False)):
         later = corners(10, height)
-        refitted = later.cluster.fit(init=model)
+        with nullcontext() if same else pytest.warns(pk.ClusterWarning, match="new meaning"):
+            refitted = later.cluster.fit(init=model)
         halves = later.select(refitted.expr())["cluster"] == later.select(model.expr())["cluster"]
         assert halves.mean() == (1 if same else 0.5)
 

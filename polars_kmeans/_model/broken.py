@@ -1,0 +1,155 @@
+"""Signs that a batch is broken, and not merely a selection of rows like the training ones.
+
+One segment, or one stretch of a sorted file, differs from the training data in most columns. So
+each sign is one that no selection shows, or it allows for the clusters that the batch falls in.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._prepare.baseline import Baseline, deciles
+from polars_kmeans._prepare.census import Counts
+
+_FEWEST_ROWS = 10  # fewer may just be anomalies
+NEARLY_ALL = 0.9  # so that an odd row does not hide a fault
+_MANY = 0.3  # of the values outside the fitted range; fewer is growth, which `drift` reports
+_SURE = 16  # the log of a likelihood ratio of ten million to one
+_MOVED = 0.25  # a gap between shares that calls for an explanation
+_MATCHED = 0.05  # the gap, beyond chance, that an explanation may leave
+_MOST_SUSPECTS = 16  # columns, as each is tried in the place of each other
+_BROAD = 0.6  # of the training rows. A few rich clusters can pass for all rows times ten.
+
+
+class Fault(NamedTuple):
+    columns: tuple[str, ...]
+    message: str
+
+
+def evidence(then: Array | float, n_then: Array | float, now: Array, n_now: Array | float) -> Array:
+    """The log of the likelihood ratio that two shares, of so many rows each, truly differ."""
+
+    def entropy(share: Array | float) -> Array:
+        both = np.clip([share, 1 - np.asarray(share)], 1e-300, 1)
+        return np.asarray(-(both * np.log(both)).sum(axis=0))
+
+    n = np.maximum(np.add(n_then, n_now), 1)
+    pooled = (np.multiply(then, n_then) + now * n_now) / n
+    return np.asarray(n * entropy(pooled) - n_then * entropy(then) - n_now * entropy(now))
+
+
+@dataclass
+class Batch:
+    """A few evenly spaced rows, beside what the model remembers."""
+
+    baseline: Baseline
+    values: Array
+    find_reach: Callable[[], float]  # the training rows' share in the clusters that these fill
+
+    def fault(self) -> Fault | None:
+        """The plainest fault, if there is one."""
+        if len(self.values) < _FEWEST_ROWS:
+            return self._far_in_every_column()
+        if self.baseline.resembles(self.counts):
+            return None
+        signs = self._emptied(), self._swapped_or_rescaled(), self._out_of_range()
+        return next((fault for sign in signs for fault in sign), None)
+
+    @cached_property
+    def counts(self) -> Counts:
+        return self.baseline.census.of_values(self.values)
+
+    @cached_property
+    def reach(self) -> float:
+        return self.find_reach()
+
+    def _too_many(self, then: Array, now: Array, least: Array | float) -> Array:
+        """Where a count is high, even if all such training rows were in the batch's clusters."""
+        share = now / len(self.values)
+        if not (high := share >= least).any():
+            return np.flatnonzero(high)
+        n_then = self.baseline.counts.n_rows * self.reach
+        most = np.minimum(then / n_then, 1)
+        sure = evidence(most, n_then, share, len(self.values)) > _SURE
+        return np.flatnonzero(high & (share > most) & sure)
+
+    def _emptied(self) -> Iterator[Fault]:
+        then, now, kinds = self.baseline.counts, self.counts, self.baseline.census.kinds
+        missing = then.n_rows - then.present, now.n_rows - now.present
+        for j in self._too_many(*missing, NEARLY_ALL):
+            yield self._fault(j, "is null or NaN in nearly every row. Check how it was made")
+        measured = (kinds != "boolean") & (kinds != "category")
+        for j in self._too_many(then.zeros, now.zeros * measured, NEARLY_ALL):
+            yield self._fault(j, "is 0 in nearly every row. Check whether 0 stands for null")
+
+    def _swapped_or_rescaled(self) -> Iterator[Fault]:
+        census, then, now = self.baseline.census, self.baseline.counts, self.counts
+        others = np.maximum([now.present - now.zeros, then.present - then.zeros], 1)
+        chance, numbers = (
+            np.sqrt((1 / others).sum(axis=0)),
+            np.isin(census.kinds, ["number", "array"]),
+        )
+        moved = numbers & (self.baseline.gaps(now) > np.maximum(_MOVED, 2 * chance))
+        suspects = np.flatnonzero(moved)[:_MOST_SUSPECTS]
+        found = [fault for j in suspects if (fault := self._explain(j, suspects, chance))]
+        if len(found) > len(suspects) / 2:  # among many columns that moved, some match by chance
+            yield found[0]
+
+    def _explain(self, j: int, suspects: Array, chance: Array) -> Fault | None:
+        census = self.baseline.census
+
+        def passes_for(values: Array, columns: Array) -> Array:
+            gaps = self.baseline.gaps(census.of_values(values, columns), columns)
+            return np.asarray(gaps <= _MATCHED + chance[columns])
+
+        own, values = np.full_like(suspects, j), self.values
+        swapped = passes_for(values[:, own], suspects) & passes_for(values[:, suspects], own)
+        for i in suspects[swapped & (census.kinds[suspects] == "number") & (suspects != j)]:
+            names = census.owners[j].name, census.owners[i].name
+            return Fault(names, "Columns {!r} and {!r} seem to be swapped.".format(*names))
+        sizes = np.abs([deciles(values[:, [j]])[0], census.marks[j]]) + 1e-300
+        power = round(np.log10(sizes[0] / sizes[1]).mean())
+        tenfold_or_more = abs(power) > 1 or (power and self.reach >= _BROAD)
+        if tenfold_or_more and passes_for(values[:, [j]] / 10.0**power, own[:1])[0]:
+            size = f"{10.0 ** abs(power):,.0f} times {'larger' if power > 0 else 'smaller'}"
+            return self._fault(j, f"is about {size} than in the training data. Check its unit")
+        return None
+
+    def _out_of_range(self) -> Iterator[Fault]:
+        census, then = self.baseline.census, self.baseline.counts
+        least = np.where(census.kinds == "category", NEARLY_ALL, _MANY)
+        least[np.isin(census.kinds, ["date", "datetime", "boolean"])] = np.inf  # time moves on
+        far = np.flatnonzero(self._far().mean(axis=0) >= NEARLY_ALL)
+        for j in [*far, *self._too_many(then.outside, self.counts.outside, least)]:
+            yield self._outside(j)
+
+    def _far(self) -> Array:
+        low, high = self.baseline.far
+        return np.asarray((self.values < low) | (self.values > high))
+
+    def _far_in_every_column(self) -> Fault | None:
+        if not (far := self._far()).any():
+            return None
+        judged = np.flatnonzero(np.isfinite(self.baseline.far[0]))
+        return self._outside(judged[0]) if len(judged) > 1 and far[:, judged].all() else None
+
+    def _outside(self, j: int) -> Fault:
+        census = self.baseline.census
+        if levels := census.owners[j].levels:
+            known = ", ".join(map(repr, levels[:3])) + ", ..." * (len(levels) > 3)
+            return self._fault(j, f"has levels that the fit never saw. It knows {known}")
+        where = "far " * bool(self._far()[:, j].mean() >= NEARLY_ALL)
+        return self._fault(
+            j,
+            f"has many values {where}outside the fitted range, {census.span(j)}. Check its unit, "
+            "and that it is scaled as the training data was: a model takes raw values, unless it "
+            "was fitted after `scale()`",
+        )
+
+    def _fault(self, j: int, what: str) -> Fault:
+        name = self.baseline.census.owners[j].name
+        return Fault((name,), f"Column {name!r} {what}.")

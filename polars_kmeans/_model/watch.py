@@ -1,0 +1,52 @@
+"""The look that `predict` takes at each batch."""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._model.broken import NEARLY_ALL, Batch, Fault
+from polars_kmeans._prepare.baseline import Baseline
+from polars_kmeans.errors import warn
+
+Report = Callable[[Fault], None]
+
+_LOOKED_AT = 128  # rows. A plain fault shows in so few, and a look then costs microseconds.
+
+
+class Training(NamedTuple):
+    """What a model knows of the rows that it was fitted on."""
+
+    baseline: Baseline
+    sizes: Array  # by table and cluster
+    n_rows: Array  # by table
+
+    def look(self, values: Array, places: Callable[[], Array], report: Report) -> None:
+        """Report any fault in these rows, whose clusters have these places in `sizes`."""
+        if fault := Batch(self.baseline, values, lambda: self._reach(places())).fault():
+            report(fault)
+
+    def _reach(self, places: Array) -> float:
+        """The share of `sizes` in the fewest clusters that hold nearly all of these rows."""
+        clusters, counts = np.unique(places, return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        filled = order[: np.searchsorted(np.cumsum(counts[order]), NEARLY_ALL * counts.sum()) + 1]
+        return float(self.sizes.flat[clusters[filled]].sum() / self.sizes.sum()) or 1.0
+
+
+def stride_for(n_rows: int) -> int:
+    """Every how many rows one is looked at. It is odd, so as not to fall in step with the data."""
+    return -(-n_rows // _LOOKED_AT) | 1
+
+
+def warn_once() -> Report:
+    """A report for one query, which may label many batches on several threads."""
+    once = Lock()
+
+    def report(fault: Fault) -> None:
+        if once.acquire(blocking=False):
+            warn(f"This batch looks broken, so its labels may be wrong. {fault.message}")
+
+    return report

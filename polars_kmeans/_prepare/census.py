@@ -1,0 +1,138 @@
+"""Exact counts of a table's values up to fixed marks, by which two tables are compared."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._prepare.encode import Encoding, Numbers
+from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._prepare.steps import Blank
+
+_ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table
+_ROUNDING = 1e-6  # a value that went through Float32 is still the same value
+_OF_EXTENT = 1e-3  # but far from zero, that much could be the whole range
+UNDER, WITHIN, NEGATIVE, UP_TO_ZERO, PRESENT, FIRST_MARK = range(6)  # the cuts, in order
+
+
+def watched(encoding: Encoding) -> Array:
+    """The encoded columns that are counted: one for each feature, and a few for an Array."""
+    each = zip(encoding.features, encoding.slices, strict=True)
+    steps = (range(own.start, own.start + f.size, -(-f.size // _ELEMENTS)) for f, own in each)
+    return np.array([column for step in steps for column in step])
+
+
+class Counts(NamedTuple):
+    n_rows: int
+    up_to: Array  # by watched column and cut. A category's unseen levels count as `UNDER`.
+    levels: Array  # the rows at each level of each category
+
+    @property
+    def present(self) -> Array:
+        return self.up_to[:, PRESENT]
+
+    @property
+    def zeros(self) -> Array:
+        return np.asarray(self.up_to[:, UP_TO_ZERO] - self.up_to[:, NEGATIVE])
+
+    @property
+    def outside(self) -> Array:
+        return np.asarray(self.up_to[:, UNDER] + self.present - self.up_to[:, WITHIN])
+
+
+def add_counts(parts: list[Counts]) -> Counts:
+    """Merge the counts of parts of a table."""
+    n_rows, up_to, levels = zip(*parts, strict=True)
+    return Counts(sum(n_rows), np.sum(up_to, axis=0), np.sum(levels, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """Where to count. Arrays are indexed by watched column."""
+
+    encoding: Encoding
+    blank: Blank | None  # placeholders count as missing
+    low: Array
+    high: Array
+    marks: Array  # near the deciles of the values other than 0
+
+    @cached_property
+    def columns(self) -> Array:
+        return watched(self.encoding)
+
+    @cached_property
+    def owners(self) -> list[Feature]:
+        return [self.encoding.owners[j] for j in self.columns]
+
+    @cached_property
+    def kinds(self) -> Array:
+        return np.array([feature.kind for feature in self.owners])
+
+    @cached_property
+    def cuts(self) -> Array:
+        kind, extent = np.dtype(self.encoding.precision), (self.high - self.low)[:, None]
+        values = np.column_stack([-self.low, self.high, self.marks])
+        slack = np.minimum(
+            _ROUNDING * np.abs(values), _OF_EXTENT * np.where(extent, extent, np.inf)
+        )
+        above = (values + slack + np.finfo(kind).tiny).astype(kind)
+        fixed = np.tile([-np.finfo(kind).tiny, 0, np.inf], (len(values), 1))
+        cuts = [np.nextafter(-above[:, 0], -np.inf), above[:, 1], fixed, above[:, 2:]]
+        return np.column_stack(cuts).astype(kind)
+
+    def of_rows(self, rows: Numbers) -> Counts:
+        """The counts of new rows."""
+        block = self.encoding.block(rows, None)
+        if self.blank:
+            self.blank.apply(block)
+        return self.of_block(block)
+
+    def of_block(self, block: Block) -> Counts:
+        """The counts of a cleaned block."""
+        count = partial(_count, block.tiles, block.n_rows)
+        up_to, levels = count(self.columns, self.cuts), [np.zeros(0, int)]
+        for i in np.flatnonzero(self.kinds == "category"):
+            own, present = self.columns[i] + np.arange(self.owners[i].width), up_to[i, PRESENT]
+            levels.append(present - count(own, np.zeros((len(own), 1), self.cuts.dtype))[:, 0])
+            up_to[i, UNDER], up_to[i, WITHIN] = present - levels[-1].sum(), present
+        return Counts(block.n_rows, up_to, np.concatenate(levels))
+
+    def values(self, rows: Numbers, some: slice = slice(None)) -> Array:
+        """A few rows' values in the watched columns. A category gives its level's number."""
+        parts = [matrix[some] for matrix in rows.matrices]
+        if "array" in self.kinds:
+            parts = [part[:, :: -(-part.shape[1] // _ELEMENTS)] for part in parts]
+        values = np.concatenate(parts, axis=1, dtype=self.encoding.precision)
+        if self.blank:
+            listed = self.blank.values[0, self.columns]
+            values[((values[:, :, None] == listed) & (listed != 0)).any(axis=2)] = np.nan
+        return values
+
+    def of_values(self, values: Array, columns: Array | slice = slice(None)) -> Counts:
+        """The counts of such values, but for the levels, as if they stood in these columns."""
+        up_to = np.add.reduce(values.T[:, None] <= self.cuts[columns, :, None], axis=2)
+        return Counts(len(values), up_to, up_to[:0, 0])
+
+    def up_to_marks(self, counts: Counts, columns: Array | slice = slice(None)) -> Array:
+        """Of the values other than 0, the share that is at most each mark."""
+        zeros = counts.zeros[:, None]
+        others = counts.up_to[:, FIRST_MARK:] - zeros * (self.marks[columns] >= 0)
+        return np.asarray(others / np.maximum(counts.present[:, None] - zeros, 1))
+
+    def text(self, j: int, value: float) -> str:
+        """A value of a watched column, as the data would show it."""
+        if self.kinds[j] in ("number", "array"):
+            return f"{value + self.owners[j].origin:,.6g}"
+        return str(self.owners[j].decode(np.array([[value]]))[0][0])
+
+    def span(self, j: int) -> str:
+        return f"{self.text(j, self.low[j])} to {self.text(j, self.high[j])}"
+
+
+def _count(tiles: Array, n_rows: int, columns: Array, cuts: Array) -> Array:
+    counts = np.zeros((*cuts.shape, tiles.shape[2]), tiles.dtype)
+    kernels.census.count_up_to(tiles, n_rows, columns, cuts, counts)
+    return np.asarray(counts.sum(axis=2, dtype=np.int64))
