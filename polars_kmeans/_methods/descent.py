@@ -12,7 +12,7 @@ from polars_kmeans._data.passes import Passes
 from polars_kmeans._methods.assignment import Steps, add_tallies, keep_farthest
 from polars_kmeans._methods.pruning import Centers
 from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Tally, too_few_rows, update
+from polars_kmeans._methods.solution import Tally, too_few_rows
 
 PLAIN_STEPS = 20  # without momentum if cells are missing, as groups take them all at once
 
@@ -42,7 +42,7 @@ class Descent:
     def update(self, tally: Tally) -> float:
         """Move the centres, and return what that takes off the WCSS."""
         previous, self.centers = self.centers, self._ahead.copy()
-        gain = update(self.centers, tally.completed(self.centers), self._settings.spherical)
+        gain = tally.update(self.centers, self._settings.spherical)
         self._n_updates += 1
         early = self._n_updates <= PLAIN_STEPS and tally.absent.any()
         plain = self._settings.method.textbook or early

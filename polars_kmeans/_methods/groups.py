@@ -14,7 +14,7 @@ from polars_kmeans._methods.assignment import Assignment, outliers_in
 from polars_kmeans._methods.budget import is_wide, whole_rows
 from polars_kmeans._methods.descent import PLAIN_STEPS
 from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Solution, Tally, update
+from polars_kmeans._methods.solution import Solution, Tally
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans.errors import TooFewRowsError
 
@@ -82,7 +82,7 @@ def _settle_gaps(
     moving, emptied, n_iter[gapped] = gapped.copy(), np.zeros(len(ks), bool), 0
     while moving.any() and n_iter[moving][0] < min(PLAIN_STEPS, settings.max_iter):
         tally, moved = _tally(block, centers, ks), centers.copy()
-        update(moved, tally.completed(moved), settings.spherical)
+        tally.update(moved, settings.spherical)
         emptied |= moving & (np.count_nonzero(tally.totals[..., kernels.lloyd.COUNT], axis=1) < ks)
         n_iter += moving
         moving &= (moved != centers).any(axis=(1, 2))

@@ -11,6 +11,8 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._kernels.ties import TIE
 from polars_kmeans.errors import ClusterError, TooFewRowsError
 
+_NOISE = 1e-11  # of a mean, after thousands of rows have joined and left its sum
+
 
 @dataclass(frozen=True)
 class Start:
@@ -41,10 +43,16 @@ class Tally(NamedTuple):
         weights = self.totals[..., kernels.lloyd.WEIGHT, None]
         return np.where(self.absent < weights * (1 - TIE), weights - self.absent, 0.0)
 
-    def completed(self, centers: Array) -> Array:
-        """The totals if each missing cell had its cluster's mean, or else its centre's value."""
+    def update(self, centers: Array, spherical: bool) -> float:
+        """Move the centres to the means of their cells, and return the gain."""
         if not self.absent.any():
-            return self.totals
+            return update(centers, self.totals, spherical)
+        before, gain = centers.copy(), update(centers, self._completed(centers), spherical)
+        _level(centers)
+        return 0.0 if np.array_equal(centers, before) else gain
+
+    def _completed(self, centers: Array) -> Array:
+        """The totals if each missing cell had its cluster's mean, or else its centre's value."""
         totals, seen = self.totals.copy(), self.cell_weights
         means = np.divide(totals[..., :-2], seen, out=centers.astype(float), where=seen > 0)
         totals[..., :-2] = means * totals[..., kernels.lloyd.WEIGHT, None]
@@ -81,7 +89,7 @@ class Solution:
         totals, absent = (each.sum(axis=-2, keepdims=True) for each in (tally.totals, tally.absent))
         merged = Tally(totals, absent, tally.wcss, [])
         grand = np.zeros_like(self.centers[..., :1, :])
-        update(grand, merged.completed(grand), spherical)
+        merged.update(grand, spherical)
         means = tally.totals[..., :-2] / np.where(seen > 0, seen, 1)
         between = (seen * ((means - grand) ** 2 - (means - self.centers) ** 2)).sum(axis=(-2, -1))
         several = np.count_nonzero(self.sizes, axis=-1) > 1
@@ -92,6 +100,20 @@ def update(centers: Array, totals: Array, spherical: bool) -> float:
     """Move the centres of one table or of many to their means, and return the gain."""
     listed = (each.reshape(-1, each.shape[-1]) for each in (centers, totals))
     return kernels.lloyd.update(next(listed), next(listed), spherical)
+
+
+def _level(centers: Array) -> None:
+    """In each column, give one value to the centres that differ there by rounding alone.
+
+    A row that has only such columns then ties exactly, and does not hop between those centres.
+    """
+    order = centers.argsort(axis=-2)
+    values = np.take_along_axis(centers, order, axis=-2)
+    noise = _NOISE * np.abs(values).max(axis=-2, keepdims=True)
+    apart = np.diff(values, axis=-2, prepend=-np.inf) > noise
+    np.put_along_axis(
+        centers, order, np.maximum.accumulate(np.where(apart, values, -np.inf), -2), -2
+    )
 
 
 def first_best(costs: ArrayLike) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import blobs, centers_of, table
+from samples import blobs, centers_of, shuffled, table
 
 from polars_kmeans._model import predict
 
@@ -60,3 +60,13 @@ def test_rows_that_differ_only_in_their_gaps_make_one_cluster():
     frame = pl.DataFrame({"g": 0, "a": [1, 1, None, 5], "b": [2, None, 2, 7]})
     with pytest.warns(UserWarning, match="fewer than k=3"):
         assert frame.cluster.kmeans(k=3, by="g")["cluster"].to_list() == [0, 0, 0, 1]
+
+
+def test_rows_that_tie_on_their_only_cell_settle_alike_in_any_order():
+    rng = np.random.default_rng(0)
+    amounts = np.where(rng.random(9000) < 0.07, np.nan, rng.integers(100, size=9000))
+    frame = pl.DataFrame({"amount": amounts, "tier": 1000 * rng.integers(2, size=9000)})
+    mixed, back = shuffled(frame)
+    labelled = frame.cluster.kmeans(k=4)
+    assert mixed.cluster.kmeans(k=4)[back].equals(labelled)
+    assert labelled.filter(pl.col("amount").is_nan())["cluster"].n_unique() == 2
