@@ -168,8 +168,8 @@ class KMeansModel:
         """The centres in the fitted space."""
         return np.asarray(self._fitted.centers[0])
 
-    def _predict(self, frame: pl.DataFrame) -> list[pl.Series]:
-        return predict(self._fitted, Outputs(), frame)
+    def _predict(self, frame: pl.DataFrame, outputs: Outputs | None = None) -> list[pl.Series]:
+        return predict(self._fitted, outputs or Outputs(), frame)
 
     def _summary(self) -> str:
         share = self.between_ss / self.total_ss if self.total_ss else 0.0

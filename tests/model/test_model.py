@@ -222,6 +222,7 @@ def test_given_numbers_are_kept_or_refused():
         column(0, 11).cluster.fit(init=column(0, 11).with_columns(cluster=pl.Series([2, 1])))
 
 
+@pytest.mark.filterwarnings("ignore:This batch looks broken")
 @pytest.mark.parametrize("n", [1000, 200_000])
 def test_a_refit_keeps_its_segments_unless_others_are_far_better(n):
     def corners(width, height):
