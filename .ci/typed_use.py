@@ -17,5 +17,7 @@ model = pk.Cluster(frame).choose_k(bill, methods=["gap"], scale="zscore").model(
 assert_type(model, pk.KMeansModel)
 assert_type(pk.Cluster(frame.lazy()).predict(model, distance=True), pl.LazyFrame)
 assert_type(pk.Cluster(labelled).confusion("species").accuracy, float)
+assert_type(pk.Cluster(frame).fit(bill, k=3).with_names({0: "short"}), pk.KMeansModel)
+assert_type(pk.Cluster(frame).fit(bill, k=2, by="species"), pk.GroupedModel)
 assert_type(pk.ClusterExpr(pl.col(bill)).kmeans(k=2), pl.Expr)
 pk.Cluster(labelled).plot.box(bill).to_json()

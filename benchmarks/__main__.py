@@ -1,4 +1,4 @@
-"""Run the benchmarks and print the tables of docs/performance.md."""
+"""Run the benchmarks and print the tables of the scorecard."""
 
 import argparse
 import os
@@ -25,7 +25,7 @@ SECTIONS = [
     "charts",
     "width",
 ]
-PAGE = ROOT / "docs/performance.md"
+PAGE = ROOT / "benchmarks/scorecard.md"
 LIBRARIES = ["polars", "numba", "scikit-learn", "scikit-learn-intelex", "faiss-cpu", "dask-ml"]
 
 
@@ -35,10 +35,10 @@ def _preamble() -> str:
     vectors = "AVX-512" if "avx512f" in processor else "AVX2" if "avx2" in processor else "no AVX2"
     libraries = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     return cleandoc(f"""
-        # Performance
+        # Scorecard
 
         `make bench DATA=folder` writes this page, on Linux. The folder holds the public data sets
-        of [benchmarks/README.md](../benchmarks/README.md); without it their rows are left out.
+        of [README.md](README.md); without it their rows are left out.
 
         Measured on {os.cpu_count()} cores of an {model} ({vectors}), with
         Python {platform.python_version()}, {libraries}.

@@ -18,6 +18,8 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._report.report import Report
 from polars_kmeans.errors import ClusterError, ClusterWarning
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Cluster",
     "ClusterError",
