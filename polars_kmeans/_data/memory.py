@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from polars_kmeans._prepare.encode import Encoding
     from polars_kmeans._prepare.inputs import Inputs
 
+_WIDE = 128  # columns, from which a block outgrows the usual number of values
+
 
 def cut(frame: pl.DataFrame, encoding: Encoding, blocks_at_once: int = 1) -> list[pl.DataFrame]:
     """A slice for each block. A frame without rows has one."""
@@ -47,7 +49,8 @@ class MemoryTable:
             return InMemory([self.layout.block(encoding.numbers(frame), encode)])
         numbers = map(encoding.numbers, cut(frame, encoding))
         if not encoding.is_sparse:
-            return InMemory([*pool.feed(encode, numbers)])
+            # With thousands of centres, a wide block's totals are as large as the block.
+            return InMemory([*pool.feed(encode, numbers)], 32 if encoding.width < _WIDE else 16)
         # Kept, these blocks would be hundreds of times the frame's size.
         parts = InMemory([*numbers], window=2)
         return Through(parts, lambda part: replace(encode(part), lasting=False))

@@ -47,7 +47,7 @@ class InMemory(Generic[Part]):
         return merge_in_turn(merge, (pool.run(step, window) for window in windows))
 
     def map(self, change: Callable[[Part], Result]) -> "InMemory[Result]":
-        return InMemory(pool.run(change, self.parts))
+        return InMemory(pool.run(change, self.parts), self.window)
 
 
 def merge_in_turn(

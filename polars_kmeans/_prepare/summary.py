@@ -47,7 +47,8 @@ class Summary(NamedTuple):
 def summarize(exact: bool, watched: Array, block: Block) -> Summary:
     """The step of that pass: with `exact` moments if asked, and the tails of `watched` columns."""
     moments = Moments.of(block, exact=exact)
-    rows = np.arange(0, block.n_rows, block.n_rows // _GLIMPSE_ROWS + 1)
+    may_count = (2 * (moments.high - moments.low + 1) >= block.n_usable().min()).any()
+    rows = np.arange(0, block.n_rows * may_count, block.n_rows // _GLIMPSE_ROWS + 1)
     return Summary(
         moments,
         far.tails(block, watched, moments.low, moments.high) if len(watched) else {},
