@@ -11,6 +11,7 @@ from .vector import (
     LANES,
     Vector,
     load,
+    maximum,
     minimum,
     product_error,
     store,
@@ -19,6 +20,9 @@ from .vector import (
 )
 
 Pair = tuple[Vector, Vector]
+Sums = tuple[Pair, Pair, Pair]  # Σw, Σw(x - pivot) and Σw(x - pivot)²
+
+_LIGHTEST = 5e-324  # the least positive float, which spares an empty column a division by 0
 
 
 @shared
@@ -33,6 +37,35 @@ def add(a: Pair, b: Pair) -> Pair:
 def multiply(a: Pair, b: Pair) -> Pair:
     """The product of two pairs."""
     return a[0] * b[0], product_error(a[0], b[0]) + (a[0] * b[1] + a[1] * b[0])
+
+
+@shared
+def about(sums: Sums, old: Vector, new: Vector) -> Sums:
+    """Power sums about the pivot `old`, moved to be about `new`."""
+    zeroth, first, second = _tidy(sums[0]), _tidy(sums[1]), _tidy(sums[2])
+    gap = add((old, 0.0), (0.0 - new, 0.0))
+    moved = add(first, multiply(zeroth, gap))
+    return zeroth, moved, add(second, multiply(add(first, moved), gap))
+
+
+@shared
+def _tidy(pair: Pair) -> Pair:
+    return add((pair[0], 0.0), (pair[1], 0.0))
+
+
+@shared
+def mean_of(sums: Sums, low: Vector) -> tuple[Vector, Vector]:
+    """The mean and the sum of squares about it, from power sums about the least value."""
+    weight = maximum(sums[0][0] + sums[0][1], _LIGHTEST)
+    rough = low + (sums[1][0] + sums[1][1]) / weight
+    _, first, second = about(sums, low, rough)
+    return rough + (first[0] + first[1]) / weight, maximum(second[0] + second[1], 0.0)
+
+
+@shared
+def denoised(mean: Vector, low: Vector) -> Vector:
+    """What is left of a mean of zero is rounding, and would depend on the order."""
+    return mean * (abs(mean) >= 2.0**-70 * abs(low)) + 0.0
 
 
 @inline

@@ -38,8 +38,9 @@ class Moments(NamedTuple):
         lows, highs, lightests, all_sums = map(np.array, zip(*parts, strict=True))
         low, sums = lows.min(axis=0), all_sums[0]
         if sums.size:
-            moved = _about(np.moveaxis(all_sums, 0, 2), _finite(lows), _finite(low))
-            sums = _sum(np.moveaxis(moved, 2, 0))
+            by_power = tuple(np.moveaxis(all_sums, 0, 2))
+            moved = kernels.moments.about(by_power, _finite(lows), _finite(low))
+            sums = _sum(np.moveaxis(np.array(moved), 2, 0))
         return cls(low, highs.max(axis=0), lightests.min(axis=0), sums)
 
     def low_and_extent(self) -> tuple[Array, Array]:
@@ -48,12 +49,9 @@ class Moments(NamedTuple):
         return low, np.where(self.high > self.low, self.high - low, 0.0)
 
     def mean_and_std(self) -> tuple[Array, Array]:
-        low, (weight, above, _) = _finite(self.low), self.sums.sum(axis=1)
-        rough = low + _ratio(above, weight)
-        _, first, second = _about(self.sums, low, rough).sum(axis=1)
-        mean = rough + _ratio(first, weight)
-        # What is left of a mean of zero is rounding, and would depend on the order.
-        return np.where(np.abs(mean) < 2.0**-70 * np.abs(low), 0.0, mean), self._std(second, weight)
+        low, weight = _finite(self.low), self.sums[0].sum(axis=0)
+        mean, squares = kernels.moments.mean_of(tuple(self.sums), low)
+        return kernels.moments.denoised(mean, low), self._std(squares, weight)
 
     def _std(self, squares: Array, weight: Array) -> Array:
         # The lightest row counts as one, so that only the weights' ratios matter.
@@ -77,12 +75,3 @@ def _sum(parts: Array) -> Array:
         parts = np.concatenate([np.stack(added, axis=2), parts[2 * half :]])
     summed: Array = parts[0]
     return summed
-
-
-def _about(sums: Array, old: Array, new: Array) -> Array:
-    """Power sums about `old`, moved to be about `new`."""
-    add, multiply = kernels.moments.add, kernels.moments.multiply
-    zeroth, first, second = (add((value, 0.0), (error, 0.0)) for value, error in sums)
-    gap = add((old, 0.0), (-new, 0.0))
-    moved = add(first, multiply(zeroth, gap))
-    return np.array([zeroth, moved, add(second, multiply(add(first, moved), gap))])

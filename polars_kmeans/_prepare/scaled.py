@@ -13,7 +13,7 @@ from polars_kmeans._prepare.encode import has_missing
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans._prepare.plan import Method
-from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
+from polars_kmeans._prepare.scaled_columns import scale_columns, scale_directly, scaled_dtype
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.survey import check_usable, counts_rows
 from polars_kmeans._prepare.text import check_text
@@ -52,6 +52,9 @@ def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
     check_choice("method", method, get_args(Method))
 
     def scale(column: pl.Series, groups: Groups | None) -> pl.Series:
+        counts = groups.counts if groups else None
+        if (quick := scale_directly(column, method, counts)) is not None:
+            return quick
         feature = Feature.of(column.name, column.dtype)
         if feature.kind not in ("number", "array"):
             raise ClusterError(f"Column {column.name!r} is {column.dtype}. Use `df.cluster.scale`.")

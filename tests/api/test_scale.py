@@ -178,3 +178,23 @@ def test_odd_names(run):
 def test_bad_input(run, frame, message, method):
     with pytest.raises(pk.ClusterError, match=message):
         run(frame, "scale", method=method)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_column_scaled_directly_has_the_bits_that_a_fit_gives_it(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.standard_t(2, rng.choice([2, 33, 5000])) * 10.0 ** rng.integers(-9, 9)
+    values = np.append(values, -values) if seed % 5 == 0 else values + [0, 1e3, 1.7e12][seed % 3]
+    values = np.insert(values, [0, 0, 2], np.nan).astype(float if seed % 4 else np.float32)
+    frame, method = pl.DataFrame({"x": values}), METHODS[seed % 2]
+    rescale = frame.cluster.fit(k=1, scale=method, outliers="keep")._recipe.rescale
+    expected = ((values - rescale.shift[0]) / rescale.spread[0]).astype(values.dtype)
+    for order in (np.arange(len(values)), rng.permutation(len(values))):
+        scaled = frame[order].select(pl.col("x").cluster.scale(method))["x"].to_numpy()
+        np.testing.assert_array_equal(scaled, expected[order], strict=True)
+
+
+@pytest.mark.parametrize(("value", "message"), [(np.inf, "holds inf"), (1e-200, "varies by only")])
+def test_the_expression_refuses_what_the_verb_does(value, message):
+    with pytest.raises(pk.ClusterError, match=f"'x' {message}"):
+        column(0.0, value).select(pl.col("x").cluster.scale())
