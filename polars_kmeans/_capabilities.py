@@ -5,7 +5,14 @@ from collections.abc import Collection
 from polars_kmeans.errors import ClusterError
 
 OUT_OF_MEMORY, EXPRESSION, NO_FIT = "a streaming or Dask fit", "an expression", "this verb"
+PLAIN_REFITS = "`choose_k` or `stability`"
+SIZE_LIMITS = "min_size", "max_size", "balanced"
 
+_NOT_WITH_LIMITS = {
+    OUT_OF_MEMORY: "as limits need all rows in memory. Fit a sample, with limits in proportion.",
+    "algorithm='hartigan'": "which moves one row at a time. Use 'auto' or 'lloyd'.",
+    PLAIN_REFITS: "which look for natural groups, whatever their sizes. Leave it out.",
+}
 _ON_THE_GLOBE = "which measures kilometres as they are. Leave it out."
 _CONFLICTS = {
     (
@@ -19,6 +26,7 @@ _CONFLICTS = {
     ("importance", "metric='haversine'"): _ON_THE_GLOBE,
     ("cyclic", "metric='haversine'"): _ON_THE_GLOBE,
     ("importance", "metric='mahalanobis'"): "which learns each column's importance. Leave it out.",
+    **{(name, other): why for name in SIZE_LIMITS for other, why in _NOT_WITH_LIMITS.items()},
 }
 
 

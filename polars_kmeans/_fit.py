@@ -15,6 +15,7 @@ from polars_kmeans._data.passes import InMemory
 from polars_kmeans._data.table import Table
 from polars_kmeans._methods import numbering
 from polars_kmeans._methods.groups import fit_groups
+from polars_kmeans._methods.sized.fit import counted_weights, fit_sized
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
@@ -51,10 +52,19 @@ def fit_prepared(data: PreparedData, k: int, keep_labels: bool = False) -> "Fit"
     given = _given(data)
     if data.layout:
         solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
+    elif options.limits:
+        data = replace(data, rows=InMemory(Space.of(data).blocks))  # the labels belong to these
+        solution = fit_sized(data.solver, k, None if given is None else given[0], options.limits)
     else:
         solution = data.solver.fit(k, None if given is None else given[0], keep_labels)
     fitted = Fitted.of(data, solution, _numbers(solution, given, options))
     return Fit(data, _checked(fitted, options), solution.tally.labels)
+
+
+def allowed_k(k: int, data: PreparedData) -> int:
+    """The closest to a suggested k that the size limits allow."""
+    limits = data.options.limits
+    return limits.nearest_k(k, counted_weights(data.rows)) if limits else k
 
 
 def _given(data: PreparedData) -> Array | None:

@@ -14,6 +14,7 @@ from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.passes import Rider
 from polars_kmeans._fit import Chooser, Fit, fit
+from polars_kmeans._methods.sized.fit import counted_weights
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
@@ -38,14 +39,14 @@ def fit_by(
     # Under correlation, a level that a group lacks would still count in each row's mean.
     own_levels = options.metric == "correlation" and any(f.levels for f in encoding.features)
     own_steps = options.earlier or options.metric == "mahalanobis" or options.settings.trim
-    together = not (callable(k) or own_steps or own_levels)
+    together = not (callable(k) or own_steps or own_levels or options.limits)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     strict, ks = strict or not isinstance(options.init, str), np.zeros(len(groups.counts), int)
     for some, rows in groups.batches(encoding.width if together else None):
         progress.advance("Groups", some.start, len(ks))
         part = MemoryTable(frame[rows], inputs, Layout(groups.counts[some]) if together else None)
         try:
-            found = fit(part, options, k if together or strict else partial(_at_most, k), True)
+            found = fit(part, options, k if together or strict else partial(at_most, k), True)
             ks[some] = found.fitted.ks
         except NoRowsError:
             found = None
@@ -97,8 +98,11 @@ def _baseline(pooled: Survey) -> Baseline:
     ).result()
 
 
-def _at_most(k: int | Chooser, data: PreparedData) -> int:
-    return k(data) if callable(k) else min(k, len(data.solver.sample(k)))
+def at_most(k: int | Chooser, data: PreparedData) -> int:
+    """k, or as many clusters as the rows can fill. Size limits share out copies of a row."""
+    if callable(k):
+        return k(data)
+    return min(k, len(counted_weights(data.rows) if data.options.limits else data.solver.sample(k)))
 
 
 def _check_sizes(groups: Groups, ks: Array, k: int, strict: bool) -> None:

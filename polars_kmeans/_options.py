@@ -1,7 +1,7 @@
 """The options of a fit, checked at the call."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import isfinite
 from numbers import Real
@@ -9,12 +9,13 @@ from typing import Any, Literal, Self, cast, get_args
 
 import polars as pl
 
-from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, check_capabilities
+from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, SIZE_LIMITS, check_capabilities
 from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.streaming import StreamingTable
 from polars_kmeans._data.table import Table
 from polars_kmeans._methods.settings import Effort, Init, Settings
+from polars_kmeans._methods.sized.limits import Limits, check_cluster_count
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.encode import Encoding
@@ -51,6 +52,9 @@ class Options:
     outliers: Outliers = AUTO
     importance: ByColumn = None
     cyclic: ByColumn = None
+    min_size: float | None = None
+    max_size: float | None = None
+    balanced: bool = False
     algorithm: Algorithm = "auto"
     effort: Effort = "normal"
     init: Start = "k-means++"
@@ -98,6 +102,7 @@ class Options:
             check_choice("outliers", self.outliers, ("auto", "keep"), "a share from 0 to 0.5")
         _check_by_column("importance", self.importance, "factor")
         _check_by_column("cyclic", self.cyclic, "period")
+        _check_limits(self.min_size, self.max_size, self.balanced)
         check_choice("algorithm", self.algorithm, get_args(Algorithm))
         check_choice("effort", self.effort, get_args(Effort))
         if not isinstance(self.init, pl.DataFrame | KMeansModel):
@@ -113,7 +118,7 @@ class Options:
     def checked_for(self, *places: str) -> Self:
         """The same options, if they work together, and in such a place."""
         chosen = (f"{name}={getattr(self, name)!r}" for name in ("algorithm", "metric", "missing"))
-        given = (name for name in ("importance", "cyclic") if getattr(self, name))
+        given = (name for name in ("importance", "cyclic", *SIZE_LIMITS) if getattr(self, name))
         check_capabilities({*chosen, *given, *places})
         return self
 
@@ -132,6 +137,18 @@ class Options:
             trim=0.0 if isinstance(self.outliers, str) else float(self.outliers),
             cosine=self.metric in DIRECTIONAL,
         )
+
+    @property
+    def limits(self) -> Limits | None:
+        """Those on the clusters' sizes, if there are any."""
+        if not (self.min_size or self.max_size or self.balanced):
+            return None
+        return Limits(self.min_size, self.max_size, bool(self.balanced), self.weights is not None)
+
+    @property
+    def unlimited(self) -> Self:
+        """The same options without those limits."""
+        return replace(self, min_size=None, max_size=None, balanced=False)
 
     def plan(self, encoding: Encoding) -> Plan:
         """What these options ask for each column."""
@@ -154,11 +171,15 @@ class Options:
         """The clusters' names, which a refit keeps."""
         return self.init._fitted.names if isinstance(self.init, KMeansModel) else ()
 
-    def checked_k(self, k: K) -> int | Literal["auto"]:
-        """`k`, which given centres may supply."""
+    def checked_k(self, k: K) -> int | Literal["auto", "fewest"]:
+        """`k`, which given centres or a `max_size` may supply."""
         if isinstance(self.init, str):
+            if k is None and self.max_size:
+                return "fewest"
             if k != "auto":
                 check_count("k", k, otherwise="'auto'")
+                if self.limits:
+                    check_cluster_count(cast(int, k))
             return "auto" if k == "auto" or k is None else int(k)
         given = self.init.k if isinstance(self.init, KMeansModel) else self.init.height
         check_count("k", given if k is None else k)
@@ -229,3 +250,14 @@ def _check_by_column(option: str, mapping: ByColumn, noun: str) -> None:
         raise ClusterError(
             f"`{option}` is {mapping!r}. Map each column's name to a {noun} above 0."
         )
+
+
+def _check_limits(min_size: float | None, max_size: float | None, balanced: bool) -> None:
+    if min_size is not None and not (_is_number(min_size) and min_size >= 0):
+        raise ClusterError(f"`min_size` is {min_size!r}. Use a number of at least 0.")
+    if max_size is not None and not (_is_number(max_size) and max_size > 0):
+        raise ClusterError(f"`max_size` is {max_size!r}. Use a number above 0.")
+    if min_size and max_size and min_size > max_size:
+        raise ClusterError(f"`min_size` is {min_size}, above `max_size`, {max_size}. Lower it.")
+    if balanced not in (True, False):
+        raise ClusterError(f"`balanced` is {balanced!r}. Use True or False.")

@@ -24,6 +24,7 @@ PRINTS = {
     "demo": "KChoice: k=3",
     "gallery": "",
     "iris": "WCSS: 138.888",
+    "territories": "shape: (8, 3)",
     "make_customers": "",
     "penguins": "silhouette 3, gap 3",
 }

@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_kmeans._api.plot import Plot
 from polars_kmeans._api.verbs import Verbs, verb
+from polars_kmeans._capabilities import PLAIN_REFITS
 from polars_kmeans._data.attach import Frame
 from polars_kmeans._data.columns import By
 from polars_kmeans._data.progress import shown
@@ -118,6 +119,9 @@ class DescribingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -138,7 +142,7 @@ class DescribingVerbs(Verbs[Frame]):
         >>> table["jaccard"].min() > 0.9
         True
         """
-        options = Options.of(locals())
+        options = Options.of(locals()).checked_for(PLAIN_REFITS)
         wanted = chooser(options.checked_k(k), k_min, k_max)
         check_count("n_resamples", n_resamples, most=MOST_DRAWS)
         with shown(progress):
@@ -159,6 +163,9 @@ class DescribingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -260,6 +267,9 @@ class DescribingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 
 from polars_kmeans._api.kmeans import model_of, with_clusters
 from polars_kmeans._api.verbs import Verbs, verb
+from polars_kmeans._capabilities import PLAIN_REFITS
 from polars_kmeans._data.attach import Frame
 from polars_kmeans._data.columns import By
 from polars_kmeans._data.progress import shown
@@ -78,6 +79,9 @@ class FittingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -133,6 +137,9 @@ class FittingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -158,6 +165,9 @@ class FittingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -173,7 +183,7 @@ class FittingVerbs(Verbs[Frame]):
         ----------
         k
             The number of clusters, or "auto" for what `choose_k` recommends. It may be left out
-            when `init` gives centres.
+            when `init` gives centres, or for the fewest clusters that `max_size` allows.
         k_min, k_max
             The range for `k="auto"`.
         by
@@ -199,6 +209,9 @@ class FittingVerbs(Verbs[Frame]):
             A factor for some columns, applied after scaling.
         cyclic
             The period of each column that wraps, such as `{"hour": 24}`.
+        min_size, max_size, balanced
+            Limits on each cluster's rows or, with `weights`, on its total weight. `balanced` makes
+            them equal. `predict` then gives new rows about those shares.
         algorithm
             "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
         effort
@@ -273,6 +286,9 @@ class FittingVerbs(Verbs[Frame]):
         outliers: Outliers = AUTO,
         importance: ByColumn = None,
         cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
         algorithm: Algorithm = "auto",
         effort: Effort = "normal",
         init: Start = "k-means++",
@@ -305,7 +321,7 @@ class FittingVerbs(Verbs[Frame]):
         >>> penguins.cluster.choose_k("bill_length_mm", "bill_depth_mm", scale="zscore").k
         3
         """
-        options = Options.of(locals())
+        options = Options.of(locals()).checked_for(PLAIN_REFITS)
         criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference, k_min)
         with shown(progress):
             table = options.table(self._frame, columns, streaming)

@@ -16,7 +16,7 @@ from polars_kmeans._evaluate.recommendation import Evidence, Recommendation, rec
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.subset import Subset, subset
 from polars_kmeans._evaluate.widths import silhouettes
-from polars_kmeans._fit import Chooser, fit_prepared
+from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans.errors import ClusterError, check_choice, check_count
@@ -69,16 +69,18 @@ class Criteria:
         return cast(list[Criterion], [*self.methods] if several else [self.methods])
 
 
-def chooser(k: int | Literal["auto"], k_min: int = 1, k_max: int = 10) -> int | Chooser:
+def chooser(k: int | Literal["auto", "fewest"], k_min: int = 1, k_max: int = 10) -> int | Chooser:
     """k, or the way to find the recommended one."""
     criteria = Criteria(k_min=k_min, k_max=k_max)
+    if k == "fewest":
+        return partial(allowed_k, 1)
     return partial(_recommended, criteria) if k == "auto" else k
 
 
 def _recommended(criteria: Criteria, data: PreparedData) -> int:
     if len(data.solver.sample()) == criteria.k_min == 1:
-        return 1
-    return recommend(data, int(criteria.k_min), _trimmed(data, criteria)).k
+        return allowed_k(1, data)
+    return allowed_k(recommend(data, int(criteria.k_min), _trimmed(data, criteria)).k, data)
 
 
 def choose(data: PreparedData, criteria: Criteria) -> KChoice:

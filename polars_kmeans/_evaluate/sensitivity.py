@@ -28,6 +28,7 @@ _FEWEST_RESAMPLES = 20  # which give a mean overlap to within about 0.05
 _VALUES = 2**26  # times k, in all resamples: about a second
 STABILITY_ROWS = 5_000  # refitted for every resample, in about a second in all
 SENSITIVITY_ROWS = 30_000  # refitted only a few times
+_LIMIT_SLACK = 0.02  # a sample has only about its share of the weight
 _SCALES = "auto", "none", "zscore", "minmax", "robust"
 _METRICS: list[Metric] = ["euclidean", "cosine", "correlation"]
 
@@ -67,6 +68,7 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
         chosen, _ = by_label(
             space.positions(), base.gather(space.rows).to_numpy(), SENSITIVITY_ROWS
         )
+        options = _limits_for(len(chosen) / base.count(), options)
         frame, base = frame[space.rows[chosen]], base[space.rows[chosen]]
     variants, rows = _variants(model, options), []
     for done, (change, setting, k, changed) in enumerate(variants):
@@ -77,6 +79,14 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
     schema = {"change": pl.String, "setting": pl.String, "k": pl.Int32, "adjusted_rand": pl.Float64}
     found = pl.DataFrame(rows, schema=schema, orient="row")
     return found.with_columns(sample_size=frame.height) if sampled else found
+
+
+def _limits_for(share: float, options: Options) -> Options:
+    """Size limits in proportion to a sample."""
+    least, most, slack = options.min_size, options.max_size, 1 + _LIMIT_SLACK
+    return replace(
+        options, min_size=least and least * share / slack, max_size=most and most * share * slack
+    )
 
 
 def _variants(model: KMeansModel, options: Options) -> list[tuple[str, str, int, Options]]:

@@ -161,11 +161,28 @@ def _move(shelves: Shelves, graph: Graph, flow: Flow, a: int, b: int, amount: fl
 
 
 @inline
+def _skip_relays(shelves: Shelves, graph: Graph, trail: Trail, source: int, b: int) -> None:
+    """Where a path hands one point on through a cluster, let it go straight, which costs the same.
+
+    Otherwise that cluster's piece of it, however small, would limit each of endless rounds.
+    """
+    while int(trail.before.flat[b]) != source:
+        a = int(trail.before.flat[b])
+        z = int(trail.before.flat[a])
+        into, out = signed(graph.slots[z].flat[a]), signed(graph.slots[a].flat[b])
+        if min(into, out) != NONE and shelves.points.flat[into] == shelves.points.flat[out]:
+            trail.before.flat[b], graph.slots[z].flat[b] = z, into
+        else:
+            b = a
+
+
+@inline
 def _augment(shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, count: int) -> bool:
     """Raise the prices to make the path just found free, and send all that it can carry."""
     source, end, market = trail.reached[0], trail.reached[count - 1], len(flow.quotas)
     for i in range(count):
         flow.prices.flat[trail.reached[i]] += trail.lengths[count - 1] - trail.lengths[i]
+    _skip_relays(shelves, graph, trail, source, end)
     amount, b = min(flow.excess[source], -flow.excess[end]), end
     while b != source:
         a = int(trail.before.flat[b])

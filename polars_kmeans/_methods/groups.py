@@ -35,7 +35,7 @@ def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) ->
     for done, group in enumerate(np.flatnonzero(large).tolist()):
         progress.advance("Groups", done, int(large.sum()))
         solver = _alone(block, group, int(counts[group]), settings)
-        solution = _at_most(solver, k, None if given is None else given[group])
+        solution = at_most(solver, k, None if given is None else given[group])
         ks[group] = own_k = len(solution.centers)
         centers[group, :own_k], sample_sizes[group] = solution.centers, solution.sample_size
         n_iter[group] = solution.n_iter + (not solution.converged)
@@ -62,12 +62,13 @@ def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
     return Solver(InMemory(parts), count, width, settings, gaps=gaps)
 
 
-def _at_most(solver: Solver, k: int, given: Array | None) -> Solution:
+def at_most(solver: Solver, k: int, given: Array | None) -> Solution:
+    """k clusters, or one for each distinct row if those are fewer."""
     k = min(k, len(solver.sample(k)))
     try:
         return solver.fit(k, None if given is None else given[:k])
     except TooFewRowsError:  # some rows differ only in which cells they lack
-        return _at_most(solver, k - 1, given)
+        return at_most(solver, k - 1, given)
 
 
 def _settle_gaps(
@@ -91,8 +92,12 @@ def _settle_gaps(
 
 
 def _tally(block: Block, centers: Array, ks: Array) -> Tally:
-    """Label the rows, and add up each span's clusters."""
-    (n_spans, k, width), labels = centers.shape, block.label(centers, ks)[0]
+    return tally_of(block, centers, block.label(centers, ks)[0], ks > 0)
+
+
+def tally_of(block: Block, centers: Array, labels: Array, found: Array) -> Tally:
+    """Add up each span's clusters. `found` marks the spans that have any."""
+    n_spans, k, width = centers.shape
     totals, absent = np.zeros((n_spans, k, width + 2)), np.zeros((n_spans, k, 1))
     if block.observed is None:
         kernels.lloyd.add_up(block.tiles, block.weights, block.spans, labels, totals)
@@ -101,7 +106,6 @@ def _tally(block: Block, centers: Array, ks: Array) -> Tally:
         assignment.move_to(block, block.among_all(labels, k))
         totals, absent = (a.reshape(n_spans, k, -1) for a in (assignment.totals, assignment.absent))
     wcss, (aside, n_outliers) = block.measure(centers, labels)[1], outliers_in(block, labels, k)
-    found = ks > 0
     return Tally(
         totals,
         absent,

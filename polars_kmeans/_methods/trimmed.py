@@ -44,7 +44,7 @@ def fit_trimmed(
         centers = together(kept, [lloyd(centers, settings, SAMPLE_TOL)])[0].centers
         band = (0.0, np.inf) if sample.complete else (limit / _BAND, limit * _BAND)
         distances, weights = rows.fold(partial(_distances, centers, band), _merged)
-        limit = _limit(distances, weights, settings.trim)
+        limit = trimming_limit(distances, weights, settings.trim)
     kept = Through(rows, partial(_within, centers, limit))
     (final,) = together(kept, [lloyd(centers, replace(settings, max_iter=0), 0.0)])
     converged, size = n_iter < settings.max_iter, 0 if sample.complete else len(sample)
@@ -75,7 +75,7 @@ def _concentrate(block: Block, centers: Array, settings: Settings) -> _Trimmed:
     while True:
         labels = block.label(centers)[0]
         distances = block.measure(centers, labels)[0]
-        limit = _limit(distances.ravel(), block.weights.ravel(), settings.trim)
+        limit = trimming_limit(distances.ravel(), block.weights.ravel(), settings.trim)
         kept = block.weights * (distances <= limit)
         if not gain or n_iter == settings.max_iter:
             return _Trimmed(centers, float((kept * distances).sum()), limit, kept, n_iter)
@@ -84,7 +84,7 @@ def _concentrate(block: Block, centers: Array, settings: Settings) -> _Trimmed:
         gain, n_iter = update(centers, totals, settings.spherical), n_iter + 1
 
 
-def _limit(distances: Array, weights: Array, share: float) -> float:
+def trimming_limit(distances: Array, weights: Array, share: float) -> float:
     """Beyond it lies that share of the rows, rounded up. Rows that tie at the edge are all kept."""
     distances, weights = distances[weights > 0], weights[weights > 0]
     order, unit = distances.argsort()[::-1], weights.min()

@@ -14,7 +14,7 @@ from polars_kmeans._evaluate.modelled import as_modelled
 from polars_kmeans._evaluate.recommendation import Evidence, recommend
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._evaluate.silhouette import with_silhouette
-from polars_kmeans._fit import fit
+from polars_kmeans._fit import allowed_k, fit
 from polars_kmeans._model.attach import with_predictions
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
@@ -109,8 +109,12 @@ def _fitted(
     k, criteria, choices = request.k, request.criteria, []
 
     def chosen(prepared: PreparedData) -> int:
-        choices.append(choose(prepared, _suited(criteria, prepared)) if criteria else None)
-        return choices[-1].best_split if choices[-1] and k == "auto" else int(k)
+        limited = prepared.options.limits  # the scores are those of natural groups
+        free = replace(prepared, options=prepared.options.unlimited) if limited else prepared
+        choices.append(choose(free, _suited(criteria, free)) if criteria else None)
+        if isinstance(k, int):
+            return k
+        return allowed_k(choices[-1].best_split if choices[-1] and k == "auto" else 1, prepared)
 
     table = request.options.table(_candidates(data, request), request.columns)
     found = fit(table, request.options, chosen)
@@ -137,7 +141,8 @@ def _checked(
     frame = with_predictions(data, model, label, False)
     kept = untrimmed(prepared, model)
     evidence = _evidence(kept, model.k, choice if kept is prepared else None)
-    stability = stability_of(prepared, model, request.n_resamples)
+    limited = model._fitted.prices.any()  # resamples would be fitted without the limits
+    stability = None if limited else stability_of(prepared, model, request.n_resamples)
     return Clustering(request, frame, label, model._recipe, model, evidence, choice, stability)
 
 

@@ -51,8 +51,9 @@ class Request:
         return {name: value for name, value in self.given.items() if name not in (*_OURS, *_CHOICE)}
 
     @property
-    def k(self) -> int | Literal["auto"]:
-        k = self.given.get("k", "auto" if isinstance(self.options.init, str) else None)
+    def k(self) -> int | Literal["auto", "fewest"]:
+        open_ = isinstance(self.options.init, str) and not self.options.max_size
+        k = self.given.get("k", "auto" if open_ else None)
         return self.options.checked_k(k)
 
     @property

@@ -23,6 +23,7 @@ class Clustering(NamedTuple):
     prices: Array
     labels: Array
     n_iter: int = 0  # one over the limit for a fit that was cut short
+    sample_size: int = 0  # the points that the search saw, if not all
 
 
 class _Round(NamedTuple):
@@ -53,7 +54,7 @@ def _rounds(
     """Counted rows need one round. Weighted rows may overstep a limit as they are made whole, and
     then the shares are held inside it by a margin. A margin of the heaviest row always suffices.
     """
-    (least, most), mean = problem.bounds, copies.masses.sum() / problem.k
+    (least, most), mean = problem.bounds, problem.points.masses.sum() / problem.k
     room = np.minimum([mean - least, most - mean], copies.masses.max())
     margins, seen, cut_short = np.zeros(2), set(), found.n_iter > problem.settings.max_iter
     for _ in range(_MOST_ROUNDS):
@@ -68,11 +69,14 @@ def _rounds(
 
 
 def _round(problem: Problem, transport: Transport, copies: Copies, found: Priced) -> _Round:
-    bounds, labels = problem.bounds, whole_rows(transport, copies, problem.bounds)
+    # A minimum that any row meets is left to `_fill_empty`, so that it never outweighs a maximum.
+    least, most = problem.bounds
+    bounds = Bounds(least * (least > copies.masses.min()), most)
+    labels = whole_rows(transport, copies, bounds)
     means, wcss, gain = transport.average()
-    sizes = np.bincount(labels, copies.masses, problem.k)
+    sizes = np.bincount(labels[copies.rows], copies.masses[copies.rows], problem.k)
     # Balanced weights are never exact, so those rounds are ranked by their WCSS alone.
-    missed = bounds.overshoot(np.array([sizes.min(), sizes.max()])) * (bounds.least < bounds.most)
+    missed = bounds.overshoot(np.array([sizes.min(), sizes.max()])) * (least < most)
     reach = _EASING * wcss / problem.points.weight
     prices = transport.eased_prices(reach) if found.prices.any() else found.prices
     settled = kernels.lloyd.settled(gain, wcss, problem.tol)

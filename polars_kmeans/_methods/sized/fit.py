@@ -1,25 +1,116 @@
 """A whole fit under size limits."""
 
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import Rows, concatenate
+from polars_kmeans._methods.assignment import add_tallies
+from polars_kmeans._methods.groups import at_most, tally_of
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.sized.finish import Clustering, finish
-from polars_kmeans._methods.sized.limits import Limits
-from polars_kmeans._methods.sized.points import merge_copies
+from polars_kmeans._methods.sized.limits import Bounds, Limits
+from polars_kmeans._methods.sized.points import cheapest, merge_copies, tiled
 from polars_kmeans._methods.sized.problem import Problem
-from polars_kmeans._methods.sized.search import search
+from polars_kmeans._methods.sized.search import sample_sizes, search
+from polars_kmeans._methods.solution import Solution, Tally
+from polars_kmeans._methods.solver import Solver
+from polars_kmeans._methods.trimmed import trimming_limit
+
+_STEADY_BITS = 32  # of a centre; the rest depend on the row order, and would steer the search
+_MOST_TRIMS = 10  # by then the same rows are trimmed each time, but for a few at the edge
 
 
-def fit(
-    values: Array, weights: Array, wild: Array, plain: Array, limits: Limits, settings: Settings
-) -> Clustering:
-    """Cluster rows of positive weight. Wild rows count towards the limits, but pull no centre."""
-    masses, bounds = limits.measure(weights, len(plain))
-    points, copies = merge_copies(values, masses, np.where(wild, 0.0, weights))
-    problem = Problem(points, len(plain), bounds, settings)
-    start, stop = search(problem, plain, True), np.zeros(1, bool)
-    return pool.run(partial(finish, problem, copies, stop), [start], stop=stop)[0]
+def fit_sized(solver: Solver, k: int, given: Array | None, limits: Limits) -> Solution:
+    """The best k clusters found within the limits, with a label for each of the solver's rows."""
+    blocks, settings = solver.rows.fold(lambda block: [block], concatenate), solver.settings
+    rows = _Counted.of(blocks, k, limits, settings)
+    follows = given is not None and (settings.refit or settings.method.textbook)
+    start = given if given is not None and follows else _plain(solver, k, given)
+    found, limit = rows.cluster(start, explore=not follows)
+    shares = [*zip(blocks, np.split(found.labels, rows.ends[:-1]), strict=True)]
+    tally = add_tallies(pool.run(lambda share: _tally(found, limit, *share), shares))
+    n_iter, converged = min(found.n_iter + 1, settings.max_iter), found.n_iter <= settings.max_iter
+    centers, prices = found.centers[None], found.prices
+    return Solution(centers, tally, n_iter, converged, found.sample_size, limit, prices)
+
+
+def _plain(solver: Solver, k: int, given: Array | None) -> Array:
+    """The centres without limits, some repeated if there are fewer distinct rows than k."""
+    centers = np.resize(at_most(solver, k, given).centers, (k, solver.width))
+    step = 2.0 ** (np.frexp(np.abs(centers).max(axis=1, keepdims=True))[1] - _STEADY_BITS)
+    return np.asarray(np.round(centers / step) * step, centers.dtype)
+
+
+def counted_weights(rows: Rows) -> Array:
+    """Every row with a label and a weight counts towards the limits, even an outlier."""
+    parts = rows.fold(lambda block: [block.readmit().weights.ravel()], concatenate)
+    return np.concatenate([weights[weights > 0] for weights in parts])
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """The rows that count towards the limits, from all blocks."""
+
+    values: Array  # with NaN for a missing cell
+    pulls: Array  # on the centres: the weight, or 0 for a wild row
+    masses: Array  # what each counts for
+    bounds: Bounds
+    ends: Array  # of each block's share
+    settings: Settings
+
+    @classmethod
+    def of(cls, blocks: list[Block], k: int, limits: Limits, settings: Settings) -> Self:
+        parts = [*zip(*pool.run(_counted_in, blocks), strict=True)]
+        values, pulls, weights = map(np.concatenate, parts)
+        ends = np.cumsum([*map(len, parts[0])])
+        return cls(values, pulls, *limits.measure(weights, k), ends, settings)
+
+    def cluster(self, start: Array, explore: bool) -> tuple[Clustering, float]:
+        """The clusters, and the squared distance beyond which a row is trimmed."""
+        if not self.settings.trim:
+            return self._divide(self.pulls, start, explore), np.inf
+        nearest = cheapest(tiled(self.values), start, np.zeros(len(start)))[0]
+        kept, limit = self._trim(start, nearest[: len(self.values)])
+        for done in range(_MOST_TRIMS):
+            found = self._divide(self.pulls * kept, start, explore and not done)
+            before, start = kept, found.centers
+            kept, limit = self._trim(start, found.labels)
+            if (kept == before).all():
+                break
+        return found, limit
+
+    def _trim(self, centers: Array, labels: Array) -> tuple[Array, float]:
+        distances = np.nansum((self.values - centers[labels].astype(float)) ** 2, axis=1)
+        limit = trimming_limit(distances, self.pulls, self.settings.trim)
+        return distances <= limit, limit
+
+    def _divide(self, pulls: Array, start: Array, explore: bool) -> Clustering:
+        points, copies = merge_copies(self.values, self.masses, pulls)
+        problem, stop = Problem(points, len(start), self.bounds, self.settings), np.zeros(1, bool)
+        best = search(problem, start, explore)
+        (found,) = pool.run(partial(finish, problem, copies, stop), [best], stop=stop)
+        return found._replace(sample_size=min(sample_sizes(problem), default=0))
+
+
+def _counted_in(block: Block) -> tuple[Array, Array, Array]:
+    weights, values = block.readmit().weights.ravel(), block.values()
+    if block.observed is not None:
+        values = np.where(replace(block, tiles=block.observed).values(), values, np.nan)
+    rows = np.flatnonzero(weights)
+    return values.take(rows, axis=0), block.weights.ravel()[rows], weights[rows]
+
+
+def _tally(found: Clustering, limit: float, block: Block, counted: Array) -> Tally:
+    centers, labels = found.centers[None], np.zeros(block.weights.shape, np.int32)
+    if len(counted) < block.n_rows:  # rows without weight go where `predict` would put them
+        labels = block.cheapest(centers, found.prices[None])
+    labels[block.readmit().weights > 0] = counted
+    if limit < np.inf:
+        block = replace(block)
+        block.set_aside(block.measure(centers, labels)[0] > limit)
+    return tally_of(block, centers, labels, np.ones(1, bool))

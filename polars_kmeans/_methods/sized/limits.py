@@ -32,7 +32,13 @@ class Limits:
     balanced: bool = False
     weighted: bool = False
 
-    def fewest_clusters(self, weights: Array) -> int:
+    def nearest_k(self, k: int, weights: Array) -> int:
+        """The number of clusters closest to k that the limits allow."""
+        masses, unit = _in_units(weights)
+        most = math.floor(masses.sum() / self._least(masses, unit) * (1 + ROUNDING))
+        return max(min(k, most), self._fewest_clusters(weights))
+
+    def _fewest_clusters(self, weights: Array) -> int:
         """The least k for which `max_size` leaves room for all rows."""
         masses, unit = _in_units(weights)
         return max(math.ceil(masses.sum() / self._most(masses, unit) * (1 - ROUNDING)), 1)
@@ -40,18 +46,19 @@ class Limits:
     def measure(self, weights: Array, k: int) -> tuple[Array, Bounds]:
         """What each row counts for, and the bounds on a cluster's total. Weights are positive."""
         self._check_k(k, len(weights))
-        masses, unit = _in_units(weights)
-        if k < (fewest := self.fewest_clusters(weights)):
+        masses, unit = _in_units(np.sort(weights))  # whose sums have the same bits in any row order
+        if k < (fewest := self._fewest_clusters(weights)):
             raise self._too_full(k, masses.sum(), unit, self._most(masses, unit), fewest)
         least, most = self._least(masses, unit), self._most(masses, unit)
-        if self.balanced or self.min_size:
-            masses = np.minimum(masses, _fair_share(masses, k))
-        mean = masses.sum() / k
-        if least > mean * (1 + ROUNDING):
+        if least > (share := _fair_share(masses, k)) * (1 + ROUNDING):
             raise self._too_empty(k, weights, unit, least)
+        # A giant row must not fill several clusters, but a maximum needs its true weight.
+        cap = share if self.balanced or self.max_size is None else np.inf
+        mean = np.minimum(masses, cap).sum() / k
         if self.balanced:
             least, most = (math.floor(mean), math.ceil(mean)) if unit else (mean, mean)
-        return masses, Bounds(float(min(least, mean)), float(max(most, mean)))
+        bounds = Bounds(float(min(least, mean)), float(max(most, mean)))
+        return np.minimum(_in_units(weights)[0], cap), bounds
 
     def _least(self, masses: Array, unit: float | None) -> float:
         """No cluster may be empty."""
@@ -77,11 +84,7 @@ class Limits:
                 f"`k` is {k}, but the data has only {n_rows} usable row{'s' * (n_rows != 1)}. "
                 f"Use a k of at most {n_rows}."
             )
-        if k > MOST_CLUSTERS:
-            raise ClusterError(
-                f"Size limits work with up to {MOST_CLUSTERS:,} clusters, and this fit has {k:,}. "
-                "Divide the rows into regions first, and pass those as `by`."
-            )
+        check_cluster_count(k)
 
     def _amount(self, amount: float) -> str:
         return f"a weight of {_number(amount)}" if self.weighted else f"{_number(amount)} rows"
@@ -109,6 +112,15 @@ class Limits:
             f"`min_size` cannot be met: the clusters need at least {k} × {_number(least)} = "
             f"{_number(k * least)}, and the data has {self._amount(total)}{aside}. Use a smaller "
             f"k, or a `min_size` of at most {_number(possible)}."
+        )
+
+
+def check_cluster_count(k: int) -> None:
+    """Refuse more clusters than the graph among them has room for."""
+    if k > MOST_CLUSTERS:
+        raise ClusterError(
+            f"Size limits work with up to {MOST_CLUSTERS:,} clusters, and this fit has {k:,}. "
+            "Divide the rows into regions first, and pass those as `by`."
         )
 
 

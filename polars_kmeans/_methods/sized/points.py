@@ -97,6 +97,9 @@ def merge_copies(values: Array, masses: Array, weights: Array) -> tuple[Points, 
     if len(starts) == len(rows):
         merged = masses[rows], weights[rows]
     else:
+        if masses.min() < masses.max():  # copies in order of mass add up the same in any row order
+            point = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
+            rows = rows[np.lexsort((masses[rows], point))]
         merged = np.add.reduceat(masses[rows], starts), np.add.reduceat(weights[rows], starts)
     points = Points(values.take(rows[starts], axis=0), merged[0], merged[1] / merged[0])
     return points, Copies(rows, np.append(starts, len(rows)), masses)

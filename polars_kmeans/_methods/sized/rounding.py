@@ -32,7 +32,7 @@ def whole_rows(transport: Transport, copies: Copies, bounds: Bounds) -> Array:
     rows = [copies.rows[slice(*copies.starts[points[each[0]] :][:2])] for each in groups]
     links: Links = defaultdict(dict)
     for pieces, own in zip(groups, rows, strict=True):
-        _deal(own[masses[own].argsort()], masses, clusters[pieces], amounts[pieces], labels, links)
+        _deal(own, masses, clusters[pieces], amounts[pieces], labels, links)
     _settle(links, np.bincount(clusters, amounts, transport.k), bounds, labels)
     for pieces, own in zip(groups, rows, strict=True):
         amounts[pieces] = np.bincount(labels[own], masses[own], transport.k)[clusters[pieces]]

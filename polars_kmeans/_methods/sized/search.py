@@ -34,9 +34,8 @@ def search(problem: Problem, plain: Array, explore: bool) -> Priced:
     if not problem.bounds.overshoot(np.bincount(strata, problem.points.masses, problem.k)).any():
         return Priced.free(plain)
     rng = np.random.default_rng(int(problem.settings.salt("sized")))
-    levels, found = _levels(problem, strata), [Priced.free(plain)]
-    if explore:
-        found = _explore(levels[0], plain, rng)
+    levels = [*(problem.sample(size, strata) for size in sample_sizes(problem)), problem]
+    found = _explore(levels[0], plain, rng) if explore else [Priced.free(plain)]
     for level in levels[explore and len(levels) > 1 :]:
         found = _contenders(found)[: 1 if len(level.points) > LARGE else _AT_ONCE]
         if level is not problem or len(found) > 1:
@@ -44,12 +43,11 @@ def search(problem: Problem, plain: Array, explore: bool) -> Priced:
     return _nudged(problem, found[0], rng) if explore and len(levels) == 1 else found[0]
 
 
-def _levels(problem: Problem, strata: Array) -> list[Problem]:
-    """Growing samples, and last the problem itself."""
+def sample_sizes(problem: Problem) -> list[int]:
+    """Those of the growing samples that come before the problem itself."""
     size, n_points = max(_SAMPLE, _PER_CLUSTER * problem.k), len(problem.points)
     count = int(np.ceil(np.log(n_points / size) / np.log(_GROWTH))) * (n_points > 2 * size)
-    sizes = np.geomspace(size, n_points, count + 1)[:-1]
-    return [*(problem.sample(each, strata) for each in sizes), problem]
+    return [round(size * (n_points / size) ** (step / count)) for step in range(count)]
 
 
 def _explore(problem: Problem, plain: Array, rng: np.random.Generator) -> list[Priced]:
