@@ -23,6 +23,9 @@ SECTIONS = [
     "large",
     "startup",
     "charts",
+    "sized",
+    "verbs",
+    "growth",
     "width",
 ]
 PAGE = ROOT / "benchmarks/scorecard.md"

@@ -26,7 +26,7 @@ class Timed(NamedTuple):
 
 
 def race(
-    calls: dict[str, Callable[[], Any]], rounds: int = 5, budget: float = 4
+    calls: dict[str, Callable[[], Any]], rounds: int = 5, budget: float = 4, pause: float = 0.1
 ) -> dict[str, Timed]:
     """Each call's best time, taking turns. A call is not repeated once it has used the budget."""
     best: dict[str, Timed] = {}
@@ -34,7 +34,7 @@ def race(
     for _ in range(rounds):
         for name, call in calls.items():
             if spent[name] < budget:
-                time.sleep(0.1)  # OpenMP threads spin for a while after a peer's call
+                time.sleep(pause)  # OpenMP threads spin for a while after a peer's call
                 timed = once(call)
                 spent[name] += timed.seconds
                 best[name] = min(best.get(name, timed), timed, key=lambda each: each.seconds)
