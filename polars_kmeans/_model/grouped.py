@@ -1,6 +1,6 @@
 """A model for each group."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -65,6 +65,14 @@ class GroupedModel(Mapping[Any, KMeansModel]):
         return self._table(
             lambda run: [pl.Series("size", run.sizes.ravel()), pl.Series("wcss", run.wcss.ravel())]
         )
+
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", *, name: str = "cluster"
+    ) -> str:
+        """One SELECT that labels each row by its group's model. See `KMeansModel.to_sql`."""
+        from polars_kmeans._model.sql import model_sql
+
+        return model_sql(self._runs, self._keys.get_columns(), table, dialect, name)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all the models as one file. If that fails, a file that was there stays whole."""

@@ -1,6 +1,6 @@
 """A fitted model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -146,6 +146,33 @@ class KMeansModel:
             outputs.schema["cluster"],
             is_elementwise=True,
         ).alias("cluster")
+
+    def to_sql(
+        self, table: str | Sequence[str], dialect: str = "duckdb", *, name: str = "cluster"
+    ) -> str:
+        """One SELECT of a table's columns and the label that `predict` gives. It needs sqlglot.
+
+        Parameters
+        ----------
+        table
+            A name such as "customers" or "sales.customers", or a list of its parts.
+        dialect
+            "duckdb", "sqlite", "postgres", "bigquery", "snowflake" or "spark".
+        name
+            The column for the label. The table should not have one of that name.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> model = pl.DataFrame({"x": [0, 1, 2, 10, 11]}).cluster.fit(k=2)
+        >>> database = sqlite3.connect(":memory:")
+        >>> _ = database.execute("CREATE TABLE new AS SELECT 9 AS x UNION ALL SELECT 3")
+        >>> database.execute(model.to_sql("new", "sqlite")).fetchall()
+        [(9, 1), (3, 0)]
+        """
+        from polars_kmeans._model.sql import model_sql
+
+        return model_sql([self._fitted], [], table, dialect, name)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON. If that fails, a file that was there stays whole."""

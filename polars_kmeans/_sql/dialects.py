@@ -1,6 +1,7 @@
 """What differs between databases, beyond the quoting and spelling that sqlglot knows."""
 
 from dataclasses import dataclass
+from math import inf
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,11 @@ class Dialect:
     most_columns: int
     can_exclude: bool  # it has `SELECT * EXCEPT`, by whatever name
     unquotable: str = r"\x00"  # a pattern for text that no quoting protects
+    ignores_case: bool = True  # even in quoted names
+    least: str = "LEAST"
+    tick: float = 1e-6  # seconds, the finest time
+    refuses_underflow: bool = False
+    most_characters: float = inf
 
 
 _TIMES = "date", "datetime", "zoned", "time", "duration"
@@ -39,6 +45,8 @@ DIALECTS = {
         },
         most_columns=2_000,
         can_exclude=False,
+        least="MIN",
+        tick=1e-3,
     ),
     "postgres": Dialect(
         "PostgreSQL",
@@ -47,6 +55,8 @@ DIALECTS = {
         seconds=dict.fromkeys(_TIMES, "EXTRACT(EPOCH FROM x)"),
         most_columns=1_664,
         can_exclude=False,
+        ignores_case=False,
+        refuses_underflow=True,
     ),
     "bigquery": Dialect(
         "BigQuery",
@@ -59,6 +69,7 @@ DIALECTS = {
         },
         most_columns=10_000,
         can_exclude=True,
+        most_characters=1_000_000,
     ),
     "snowflake": Dialect(
         "Snowflake",
@@ -71,6 +82,7 @@ DIALECTS = {
         },
         most_columns=10_000,
         can_exclude=True,
+        ignores_case=False,
     ),
     "spark": Dialect(
         "Spark",

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from sqlglot import exp
 
+from polars_kmeans._sql.formulas import Sql
 from polars_kmeans._sql.parameters import Parameters
-from polars_kmeans._sql.writer import ROW, Sql, Writer
+from polars_kmeans._sql.writer import ROW, Writer
 from polars_kmeans.errors import ClusterError
 
 Stage = dict[str, Sql]
@@ -22,7 +24,8 @@ class Statement:
 
     def stage(self, title: str, values: Iterable[Sql]) -> list[Sql]:
         """Compute values once, and return references to them."""
-        self.stages.append({f"pk_{title}_{i}": value for i, value in enumerate(values)})
+        prefix = self.writer.prefix
+        self.stages.append({f"{prefix}{title}{i}": value for i, value in enumerate(values)})
         return [exp.column(name) for name in self.stages[-1]]
 
     def select(self, table: str | Sequence[str], label: Sql, name: str) -> str:
@@ -38,39 +41,49 @@ class Statement:
         else:
             label = self._correlated(stages, label)
             query = rows.select(exp.Alias(this=label, alias=alias), copy=False)
-        return query.sql(self.writer.name, copy=False, pretty=True, max_text_width=100)
+        return self._checked(
+            query.sql(self.writer.name, copy=False, pretty=True, max_text_width=100)
+        )
 
     def _stacked(self, rows: exp.Select, stages: list[Stage], label: Sql) -> exp.Select:
-        """Each stage is a subquery that adds columns, and the last step drops them again."""
+        """Each stage adds columns to the table, and the last step drops them again."""
         working = [exp.column(name) for stage in stages for name in stage]
-        self._check_width(len(working))
-        for stage in stages:
-            inner = rows.select(*_aliased(stage), copy=False).subquery(ROW, copy=False)
-            rows = exp.select("*").from_(inner, copy=False)
-        return rows.select(exp.Star(except_=working), label, append=False, copy=False)
+        self.writer.check_width(len(working))
+        first, *later = map(_aliased, stages)
+        queries = [exp.Select(expressions=[exp.Star(), *columns]) for columns in later]
+        last = exp.Select(expressions=[exp.Star(except_=working), label])
+        return self._chained([rows.select(*first, copy=False), *queries, last], ROW)
 
     def _correlated(self, stages: list[Stage], label: Sql) -> Sql:
         """The stages run inside a subquery for each row, so their columns never come out."""
         if not stages:
             return label
-        outer = query = exp.Select(expressions=[label])
-        needed = _references([label])
+        queries, needed = [exp.Select(expressions=[label])], _references([label])
         for stage in reversed(stages):
             passed = sorted(needed - stage.keys())
-            self._check_width(len(passed) + len(stage))
-            inner = exp.Select(expressions=[*map(exp.column, passed), *_aliased(stage)])
+            self.writer.check_width(len(passed) + len(stage))
+            query = exp.Select(expressions=[*map(exp.column, passed), *_aliased(stage)])
             # An offset stops the planner from pasting a stage's formulas into each of their uses.
-            fenced = inner.limit(1, copy=False).offset(0, copy=False).subquery("s", copy=False)
-            query.from_(fenced, copy=False)
-            query, needed = inner, {*passed, *_references(stage.values())}
-        return outer.subquery(copy=False)
+            queries.insert(0, query.limit(1, copy=False).offset(0, copy=False))
+            needed = {*passed, *_references(stage.values())}
+        return self._chained(queries, None).subquery(copy=False)
 
-    def _check_width(self, width: int) -> None:
-        if width > (dialect := self.writer.dialect).most_columns:
+    def _chained(self, queries: list[exp.Select], alias: str | None) -> exp.Select:
+        """Each query reads the one before. Nested, they would overflow SQLite's parser."""
+        for i, (earlier, later) in enumerate(pairwise(queries), 1):
+            name = f"{self.writer.prefix}step{i}"
+            later.from_(exp.table_(name, alias=alias), copy=False)
+            queries[-1].with_(name, earlier, copy=False)
+        return queries[-1]
+
+    def _checked(self, text: str) -> str:
+        if len(text) > (dialect := self.writer.dialect).most_characters:
             raise ClusterError(
-                f"The model needs {width:,} working columns, and SQL for {dialect.title} may have "
-                f"{dialect.most_columns:,}. Use fewer features or clusters, or use `predict`."
+                f"The statement has {len(text):,} characters, and {dialect.title} allows "
+                f"{dialect.most_characters:,}. Use fewer features, clusters or groups, or use "
+                "`predict`."
             )
+        return text
 
     def _table(self, table: str | Sequence[str]) -> Sql:
         parts = table.split(".") if isinstance(table, str) else table

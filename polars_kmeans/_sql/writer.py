@@ -3,25 +3,47 @@
 import re
 from collections.abc import Iterable
 from datetime import date, time, timedelta
-from typing import Any, TypeAlias
+from typing import Any
 
+import numpy as np
 import polars as pl
-from sqlglot import exp, parse_one
+from sqlglot import Generator, exp, parse_one
 
+from polars_kmeans._data.blocks import Array
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._sql.dialects import DIALECTS
+from polars_kmeans._sql.formulas import Sql, call, case, indicator, minus, real
 from polars_kmeans.errors import ClusterError, check_choice
-
-Sql: TypeAlias = exp.Expr
 
 ROW = "t"  # the table's alias; SQLite would read an unknown name without it as a string
 _EXACT_DIGITS = 15  # a shorter decimal becomes the nearest double in every database
+_TINY = 1e-130  # far below any column's range, and differences of larger values can be squared
 
 
 class Writer:
-    def __init__(self, dialect: str) -> None:
+    def __init__(self, dialect: str, names: Iterable[str] = ()) -> None:
+        """The `names` are the columns that the statement will read or add."""
         check_choice("dialect", dialect, DIALECTS)
         self.name, self.dialect = dialect, DIALECTS[dialect]
+        self.prefix = "_km_"  # of working columns
+        seen: dict[str, str] = {}
+        for name in names:
+            while name.lower().startswith(self.prefix):
+                self.prefix += "_"
+            if self.dialect.ignores_case and seen.setdefault(name.lower(), name) != name:
+                raise ClusterError(
+                    f"{self.dialect.title} takes {seen[name.lower()]!r} and {name!r} for the same "
+                    "name. Rename one of them."
+                )
+
+    def check_width(self, width: int) -> None:
+        """Refuse more columns than a query may have."""
+        if width > self.dialect.most_columns:
+            raise ClusterError(
+                f"The model needs at least {width:,} working columns, and SQL for "
+                f"{self.dialect.title} may have {self.dialect.most_columns:,}. Use fewer features, "
+                "levels or clusters, or use `predict`."
+            )
 
     def identifier(self, name: str) -> exp.Identifier:
         """A name, quoted, and known to be read back as that very name."""
@@ -45,18 +67,26 @@ class Writer:
         is_loose = dtype.is_float() or element is not None  # which JSON may hold untyped
         return self._fill(self.dialect.number, column) if is_loose else column
 
-    def values(self, feature: Feature) -> list[Sql]:
+    def values(self, feature: Feature, origin: Sql | None = None) -> list[Sql]:
         """A category as text, and any other feature as doubles, with null for NaN."""
         column = self.column(feature.name)
         if feature.kind == "category":  # an enumerated type would refuse a level that it lacks
             return [exp.cast(column, "TEXT")]
         if feature.kind == "boolean":
-            return [exp.cast(exp.cast(column, "INT"), "DOUBLE")]
-        if feature.kind not in ("number", "array"):
-            return [exp.cast(self._fill(self._seconds(feature), column), "DOUBLE")]
-        elements = [self.column(feature.name, i) for i in range(feature.size)]
-        columns = elements if feature.kind == "array" else [column]
-        return [self._fill(self.dialect.number, each) for each in columns]
+            return [indicator(column, "DOUBLE")]
+        if feature.kind == "array":
+            elements = (self.column(feature.name, i) for i in range(feature.size))
+            return [self._fill(self.dialect.number, element) for element in elements]
+        if is_time := feature.kind != "number":
+            column = self._fill(self._seconds(feature), column)
+        column = minus(column, origin) if origin else column
+        return [exp.cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
+
+    def flushed(self, value: Sql) -> Sql:
+        """A double that can be squared, where an underflow would be an error."""
+        if not self.dialect.refuses_underflow:
+            return value
+        return case([(call("ABS", value) < real(_TINY), real(0))], otherwise=value)
 
     def literal(self, value: Any) -> Sql:
         """A label or a level."""
@@ -86,7 +116,7 @@ class Writer:
         )
 
     def _quotable(self, text: str) -> str:
-        if found := re.search(self.dialect.unquotable, text):
+        if found := re.search(f"{self.dialect.unquotable}|{Generator.SENTINEL_LINE_BREAK}", text):
             raise ClusterError(
                 f"{text!r} holds {found[0]!r}, which {self.dialect.title} would not read as plain "
                 "text. Rename the column or replace the value."
@@ -94,16 +124,9 @@ class Writer:
         return text
 
 
-def real(value: float) -> Sql:
-    """A double. Without an exponent it would be read as a decimal first, and rounded twice."""
-    text = repr(abs(float(value))).removesuffix(".0")
-    literal = exp.Literal(this=text if "e" in text else f"{text}e0", is_string=False)
-    return exp.Neg(this=literal) if value < 0 else literal
-
-
-def case(branches: Iterable[tuple[Sql, Sql]], of: Sql | None = None) -> Sql:
-    """The result of the first branch that holds, or that equals `of`."""
-    return exp.Case(this=of, ifs=[exp.If(this=when, true=then) for when, then in branches])
+def without_tiny(values: Array) -> Array:
+    """A model's numbers, flushed as a table's are."""
+    return np.where(np.abs(values) < _TINY, 0, values)
 
 
 def inexpressible(name: str) -> ClusterError:

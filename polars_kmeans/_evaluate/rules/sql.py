@@ -6,10 +6,12 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
+from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._evaluate.rules.conditions import COMPARISONS, Condition, Operator
+from polars_kmeans._sql.formulas import Sql, case
 from polars_kmeans._sql.parameters import Parameters
 from polars_kmeans._sql.statement import Statement
-from polars_kmeans._sql.writer import Sql, Writer, case, inexpressible
+from polars_kmeans._sql.writer import Writer, inexpressible
 
 
 def rules_sql(
@@ -20,7 +22,10 @@ def rules_sql(
     name: str,
 ) -> str:
     """A statement that gives each row the label of the rule that it meets."""
-    writer = Writer(dialect)
+    read = (each.subject.column for rule in rules for each in rule)
+    columns = [column for column in read if isinstance(column, str)]
+    check_outputs(name, [name], columns)
+    writer = Writer(dialect, [*columns, name])
     branches = [
         (_all([_condition(writer, each) for each in rule]), writer.literal(label))
         for rule, label in zip(rules, labels, strict=True)
