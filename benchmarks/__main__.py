@@ -19,6 +19,7 @@ SECTIONS = [
     "small",
     "embeddings",
     "choosing",
+    "production",
     "drift",
     "large",
     "startup",
