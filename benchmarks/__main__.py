@@ -18,6 +18,7 @@ SECTIONS = [
     "defaults",
     "small",
     "embeddings",
+    "labelled",
     "choosing",
     "production",
     "drift",

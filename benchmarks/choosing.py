@@ -19,7 +19,7 @@ from sklearn.metrics import silhouette_samples, silhouette_score
 import polars_kmeans as pk
 from benchmarks import k_cases
 from benchmarks.data import BILL, Array, blobs, frame_of, penguins, zscored
-from benchmarks.harness import ROOT, Row, Timed, agree, race, size, versus
+from benchmarks.harness import ROOT, Row, Timed, agree, duration, race, size, versus
 
 CLUSGAP = """
 x <- scale(na.omit(read.csv("data/penguins.csv")[, c("bill_length_mm", "bill_depth_mm")]))
@@ -65,11 +65,21 @@ def _default(name: str, values: Array, target: float) -> Row:
     )
 
 
+def _wide() -> Row:
+    frame = pk.Cluster(frame_of(blobs(1000, 400, 5)))
+    (timed,) = race({"ours": partial(frame.choose_k, metric="cosine")}).values()
+    seconds = timed.seconds
+    return Row(
+        "Default `choose_k`, 1k×400, cosine", duration(seconds), "", "", "1.5 s", seconds < 1.5
+    )
+
+
 def _right(job: str, cases: Iterable[k_cases.Case], target: int | None) -> Row:
     missed, count = [], 0
     for name, frame, scale, k in cases:
         count += 1
-        if pk.Cluster(frame).choose_k(pl.all(), scale=scale, k_max=max(10, int(1.4 * k))).k != k:
+        options = {"scale": scale, "k_max": max(10, int(1.4 * k))}
+        if pk.Cluster(frame).fit(pl.all(), k="auto", **options).k != k:
             missed.append(name)
     right, note = count - len(missed), f"wrong on {', '.join(missed)}" * bool(missed and target)
     return Row(job, f"{right} of {count}", "", note, str(target or ""), target and right >= target)
@@ -87,6 +97,7 @@ def run(folder: Path | None) -> Iterator[Row]:
         yield _against_r()
     yield _default("penguins", zscored(penguins().select(BILL).drop_nulls().to_numpy()), 1)
     yield _default("1M×8", blobs(10**6, 8, 6), 5)
+    yield _wide()
     for n in (20_000, 100_000):
         for d, target in ((2, 10), (16, 10), (128, 2)):
             yield _silhouette(n, d, target)

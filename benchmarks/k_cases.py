@@ -1,6 +1,7 @@
 """Tables whose right k is known: (name, frame, scale, k)."""
 
 from collections.abc import Iterator
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ STRUCTURELESS = {
     "Gaussian": lambda rng, n, d: rng.normal(size=(n, d)),
     "correlated": _correlated,
     "log-normal": lambda rng, n, d: rng.lognormal(sigma=0.5, size=(n, d)),
+    "very skewed": lambda rng, n, d: rng.lognormal(size=(n, d)),
+    "related skewed": lambda rng, n, d: np.exp(_correlated(rng, n, d) / 2),
     "ratings": lambda rng, n, d: rng.integers(1, 6, (n, d)),
     "Booleans": lambda rng, n, d: rng.random((n, d)) < rng.uniform(0.2, 0.8, d),
     "counts": lambda rng, n, d: rng.poisson(3, (n, d)),
@@ -49,12 +52,11 @@ def standard(folder: Path, seed: int = 0) -> Iterator[Case]:
 
 
 def structureless(seed: int = 0) -> Iterator[Case]:
-    """Ten tables of each kind, of 50 to 3,000 rows and 1 to 8 columns."""
+    """100 tables of those kinds in turn, of 50 to 3,000 rows and 1 to 8 columns."""
     rng = np.random.default_rng(seed)
-    for kind, make in STRUCTURELESS.items():
-        for d in (1, 1, 2, 2, 2, 3, 3, 4, 5, 8):
-            n = int(rng.choice([50, 100, 300, 1000, 3000]))
-            yield f"{kind} {n}×{d}", frame_of(make(rng, n, d)), "zscore", 1
+    for kind, make in islice(cycle(STRUCTURELESS.items()), 100):
+        n, d = rng.choice([50, 100, 300, 1000, 3000]), rng.choice([1, 1, 2, 2, 2, 3, 3, 4, 5, 8])
+        yield f"{kind} {n}×{d}", frame_of(make(rng, n, d)), "auto", 1
 
 
 def mixtures(stretched: bool, seed: int = 0) -> Iterator[Case]:

@@ -10,11 +10,15 @@ from polars_kmeans._prepare.prepare import PreparedData
 
 Evidence = Literal["strong", "weak", "none"]
 
-_GAIN_WEIGHT = 0.25  # the silhouette alone prefers to cut any long cloud in two
-_DOUBLING_COST = 0.0125  # or else the answer on a flat curve would follow k_max
+_GAIN_WEIGHT = 0.75  # the silhouette alone prefers to cut any long cloud in two
+# Each cluster must earn its place, or the answer on a flat curve would follow k_max. Past so many,
+# the rest are free: a hundred true clusters gain no more than twenty do.
+_COST, _MOST_CHARGED = 0.02, 16
+_LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
 _CLEARLY_APART = 4.5  # deviations; the halves of an even cloud are 3.5 apart
 _FINE_K = 10  # many overlapping clusters show here, even where no k stands out
 _LEAST_GAIN = 0.02  # about this share of the WCSS, as a lump is never a perfect likeness
+_GUESSED_GAIN = 0.5  # stand-ins come from a few rows, and gain up to this much for their share
 # Deviations that a gain must reach. Clusters relate the columns, so without that it takes more.
 _IF_RELATED, _IF_UNRELATED = 1.5, 3.0
 GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
@@ -38,15 +42,17 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
 
 def _best(splits: Splits, allowed: Array) -> int:
     """The split with the greatest merit, or a finer one whose clusters all stand apart."""
+    apart = splits.apart > _CLEARLY_APART
+    silhouette = np.where(apart | (splits.largest <= _LOPSIDED), splits.silhouette, 0)
     sure_gain = splits.gain - splits.chance
-    merits = splits.silhouette + _GAIN_WEIGHT * sure_gain - _DOUBLING_COST * np.log2(splits.ks)
+    merits = silhouette + _GAIN_WEIGHT * sure_gain - _COST * splits.ks.clip(max=_MOST_CHARGED)
     greatest = np.where(allowed, np.nan_to_num(merits, nan=-1e9), -np.inf).argmax()
-    return int(np.flatnonzero(allowed & (splits.apart > _CLEARLY_APART)).max(initial=greatest))
+    return int(np.flatnonzero(allowed & apart).max(initial=greatest))
 
 
 def _evidence(splits: Splits, best: int, fine: int) -> Evidence:
     needed = (_IF_RELATED if splits.related else _IF_UNRELATED) * splits.chance
-    real = splits.gain > np.maximum(needed, _LEAST_GAIN)
+    real = splits.gain > np.maximum(needed, _LEAST_GAIN + _GUESSED_GAIN * splits.guessed)
     if splits.apart[best] > _CLEARLY_APART:
         return "strong"
     if real[best]:
