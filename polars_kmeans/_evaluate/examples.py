@@ -23,8 +23,12 @@ def examples(
     labelled = with_predictions(frame, model, name, distance=True)
     features = pl.struct(numbered(model._recipe.columns))
     gaps = features.map_batches(partial(_has_gaps, model._recipe), pl.Boolean, is_elementwise=True)
-    score = pl.struct(gaps=gaps, distance=literal(f"{name}_distance"))
-    return least_of_each(labelled, [*getattr(model, "by", ()), name], score, int(n))
+    keys: list[str] = [*getattr(model, "by", ()), name]
+    distance = literal(f"{name}_distance")
+    # To rank all rows takes several times as long as to find the few that can win.
+    rough = pl.when(gaps).then(np.inf).otherwise(distance)
+    near = labelled.filter(rough <= rough.bottom_k(int(n)).max().over([*map(literal, keys)]))
+    return least_of_each(near, keys, pl.struct(gaps=gaps, distance=distance), int(n))
 
 
 def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Frame:
