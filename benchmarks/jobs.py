@@ -151,8 +151,9 @@ def _other_tables(frame: pl.DataFrame) -> Iterator[Job]:
 
 def _groups(frame: pl.DataFrame) -> Iterator[Job]:
     def each(key: str) -> dict[Any, KMeans]:
+        starts = {"n_init": 1} if key == "store" else {}  # ten would take minutes
         parts = frame.partition_by(key, as_dict=True).items()
-        return {name: scikit(scale(part.select(X).to_numpy()), 4, n_init=1) for name, part in parts}
+        return {name: scikit(scale(part.select(X).to_numpy()), 4, **starts) for name, part in parts}
 
     for key, name in (("store", "groups of 500"), ("kind", "8 groups")):
         over = partial(frame.select, pk.ClusterExpr(X).kmeans(k=4).over(key))

@@ -71,8 +71,15 @@ def _rescale(values: Array, start: int, end: int, shift: float, spread: float, o
 
 
 @kernel
-def scale(values: Array, counts: Array, zscore: bool, largest: float, scaled: Array) -> bool:
-    """Z-scores, or else 0 to 1, within consecutive groups. A NaN stays, and counts for nothing.
+def scale(
+    values: Array,
+    counts: Array,
+    zscore: bool,
+    given: tuple[float, float],
+    largest: float,
+    scaled: Array,
+) -> bool:
+    """Z-scores, or a `given` shift and positive spread, or else 0 to 1, within consecutive groups.
 
     Returns False at a group without values, or with any too large or too close to be squared.
     """
@@ -82,6 +89,7 @@ def scale(values: Array, counts: Array, zscore: bool, largest: float, scaled: Ar
         low, high, mean, std = _outline(values, start, end, zscore)
         if not -largest <= low <= high <= largest or 0 < high - low < 1 / largest:
             return False
-        shift, spread = (low, 1.0) if low == high else (mean, std) if zscore else (low, high - low)
+        usual = (mean, std) if zscore else given if given[1] else (low, high - low)
+        shift, spread = (low, 1.0) if low == high else usual
         _rescale(values, start, end, shift, spread, scaled)
     return True

@@ -1,5 +1,6 @@
 """The verb `scale`, for frames and for expressions."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import get_args
 
@@ -13,13 +14,15 @@ from polars_kmeans._prepare.encode import has_missing
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans._prepare.plan import Method
-from polars_kmeans._prepare.scaled_columns import scale_columns, scale_directly, scaled_dtype
+from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
+from polars_kmeans._prepare.scaled_floats import scale_floats
 from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.survey import check_usable, counts_rows
 from polars_kmeans._prepare.text import check_text
 from polars_kmeans.errors import ClusterError, check_choice
 
 _COMPLETE = "\0complete"
+_GLANCE = 16  # rows
 
 
 def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
@@ -52,8 +55,8 @@ def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
     check_choice("method", method, get_args(Method))
 
     def scale(column: pl.Series, groups: Groups | None) -> pl.Series:
-        counts = groups.counts if groups else None
-        if (quick := scale_directly(column, method, counts)) is not None:
+        (quick,) = scale_floats([column], method, groups.counts if groups else None)
+        if quick is not None:
             return quick
         feature = Feature.of(column.name, column.dtype)
         if feature.kind not in ("number", "array"):
@@ -78,6 +81,8 @@ def _scale(
     pairs = zip(inputs.features, values.get_columns(), strict=True)
     features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
     flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
+    if not flags and (quick := _as_floats(columns, method, groups)):
+        return quick
     # As a weight, the flag keeps rows that will be dropped out of the statistics.
     weights = [flag.fill_null(False) for flag in flags]
     scaled = [*scale_columns(features, columns, method, groups, weights)]
@@ -94,6 +99,22 @@ def _scale(
         features, columns, (column for some in scaled for column in some.columns), strict=True
     )
     return [*(old.cast(new.dtype) if f.name in kept else new for f, old, new in results), *flags]
+
+
+def _as_floats(
+    columns: Sequence[pl.Series], method: Method, groups: Groups | None
+) -> list[pl.Series]:
+    """All columns scaled the quick way, or none. Whole numbers might be row numbers."""
+    if not all(map(_has_fractions, columns)):
+        return []
+    ordered = pl.DataFrame(columns)[groups.rows].get_columns() if groups else columns
+    found = scale_floats(ordered, method, groups.counts if groups else None)
+    scaled = [groups.in_place([each]) if groups else each for each in found if each is not None]
+    return scaled if len(scaled) == len(columns) else []
+
+
+def _has_fractions(column: pl.Series) -> bool:
+    return column.dtype.is_float() and any((x or 0) % 1 > 0 for x in column.head(_GLANCE).to_list())
 
 
 def _sized(feature: Feature, values: pl.Series) -> Feature:

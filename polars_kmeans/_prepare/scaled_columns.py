@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
+from polars_kmeans._data.attach import with_nulls_of
 from polars_kmeans._data.blocks import Array, Block, columns_of, empty_tiles, most_rows
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.encode import LARGEST, Encoding, Numbers, precision_of
+from polars_kmeans._prepare.encode import Encoding, Numbers, precision_of
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.plan import Method, Plan
 from polars_kmeans._prepare.scale import learn_steps
@@ -39,21 +39,6 @@ class Scaled(NamedTuple):
     columns: list[pl.Series]
     encoding: Encoding
     summary: Summary
-
-
-def scale_directly(column: pl.Series, method: Method, counts: Array | None) -> pl.Series | None:
-    """A column of floats by a simple formula, in a tenth of the time that blocks take to set up.
-
-    None for any other, and for values that need a closer look. `counts` are consecutive groups.
-    """
-    if method not in ("zscore", "minmax") or column.dtype not in (pl.Float64, pl.Float32):
-        return None
-    values = column.to_numpy()
-    values.flags.writeable = False  # as it is without nulls, so that one kernel serves both
-    scaled, counts = np.empty_like(values), np.array([len(values)]) if counts is None else counts
-    if not kernels.column.scale(values, counts, method == "zscore", LARGEST, scaled):
-        return None
-    return _with_nulls_of(column, pl.Series(scaled))
 
 
 def scale_columns(
@@ -138,10 +123,4 @@ def _split(lines: Array, encoding: Encoding) -> Iterator[pl.Series]:
 def _like(original: pl.Series, scaled: pl.Series) -> pl.Series:
     """Scaled values in the precision of their column, with its nulls."""
     dtype = scaled_dtype(original.dtype)
-    return _with_nulls_of(original, scaled if scaled.dtype == dtype else scaled.cast(dtype))
-
-
-def _with_nulls_of(original: pl.Series, scaled: pl.Series) -> pl.Series:
-    if not original.has_nulls():
-        return scaled
-    return scaled.zip_with(original.is_not_null(), pl.Series([None], dtype=scaled.dtype))
+    return with_nulls_of(original, scaled if scaled.dtype == dtype else scaled.cast(dtype))

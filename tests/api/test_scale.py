@@ -186,12 +186,13 @@ def test_a_column_scaled_directly_has_the_bits_that_a_fit_gives_it(seed):
     values = rng.standard_t(2, rng.choice([2, 33, 5000])) * 10.0 ** rng.integers(-9, 9)
     values = np.append(values, -values) if seed % 5 == 0 else values + [0, 1e3, 1.7e12][seed % 3]
     values = np.insert(values, [0, 0, 2], np.nan).astype(float if seed % 4 else np.float32)
-    frame, method = pl.DataFrame({"x": values}), METHODS[seed % 2]
+    frame, method = pl.DataFrame({"x": values}), METHODS[seed // 10]
     rescale = frame.cluster.fit(k=1, scale=method, outliers="keep")._recipe.rescale
     expected = ((values - rescale.shift[0]) / rescale.spread[0]).astype(values.dtype)
     for order in (np.arange(len(values)), rng.permutation(len(values))):
         scaled = frame[order].select(pl.col("x").cluster.scale(method))["x"].to_numpy()
         np.testing.assert_array_equal(scaled, expected[order], strict=True)
+        np.testing.assert_array_equal(frame[order].cluster.scale("x", method=method)["x"], scaled)
 
 
 @pytest.mark.parametrize(("value", "message"), [(np.inf, "holds inf"), (1e-200, "varies by only")])
