@@ -12,14 +12,14 @@ from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._data.passes import Rider
 from polars_kmeans._fit import Chooser, Fit, fit
 from polars_kmeans._methods.sized.fit import counted_weights
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.baseline import Baseline
+from polars_kmeans._prepare.baseline import Baseline, learn_baseline
+from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.survey import Survey, survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
@@ -92,10 +92,8 @@ def _pooled(table: MemoryTable, options: Options) -> Survey:
 
 
 def _baseline(pooled: Survey) -> Baseline:
-    _, plan, raw, summary = pooled
-    return Rider(
-        raw, Baseline.learn(plan.encoding, None, summary.extremes, summary.n_rows)
-    ).result()
+    cleaned = Cleaned.of(pooled.raw, pooled.summary, pooled.plan, pooled.table.inputs.missing)
+    return learn_baseline(cleaned)[1].result()
 
 
 def at_most(k: int | Chooser, data: PreparedData) -> int:

@@ -30,7 +30,7 @@ def feature_changes(baseline: Baseline, counts: Counts) -> pl.DataFrame:
     shares = pl.DataFrame({"column": names, "at": range(len(names))}).hstack(
         _judged(then, n_then, now, n_now)
     )
-    surest = pl.all().sort_by("drifted", "weight", maintain_order=True).last()
+    surest = pl.all().sort_by("drifted", "log_ratio", maintain_order=True).last()
     found = shares.group_by("column", maintain_order=True).agg(surest)
     aside = (kinds == _MARK) & (baseline.counts.zeros + counts.zeros > 0)[columns]
     words = [
@@ -63,11 +63,11 @@ def group_changes(training: Training, by: list[str], n_strays: int, n_rows: int)
 
 
 def _judged(then: Array, n_then: Array, now: Array, n_now: Array) -> pl.DataFrame:
-    weight = evidence(then, n_then, now, n_now)
+    log_ratio = evidence(then, n_then, now, n_now)
     change = 2 * np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(then)))
     # Chernoff's bound for two tails, divided among these shares and as many of the other table.
-    drifted = (weight > np.log(4 * len(weight) / _FALSE_ALARMS)) & (change >= _SMALL)
-    return pl.DataFrame({"then": then, "now": now, "drifted": drifted, "weight": weight})
+    drifted = (log_ratio > np.log(4 * len(log_ratio) / _FALSE_ALARMS)) & (change >= _SMALL)
+    return pl.DataFrame({"then": then, "now": now, "drifted": drifted, "log_ratio": log_ratio})
 
 
 def _shares(census: Census, counts: Counts) -> list[Array]:

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import MOST_VALUES, Array
-from polars_kmeans._data.columns import key_names, numbered, read
+from polars_kmeans._data.blocks import MOST_VALUES, Array, most_rows
+from polars_kmeans._data.columns import key_names, numbered, read, side_by_side
 from polars_kmeans._data.memory import cut
 from polars_kmeans._evaluate.changes import cluster_changes, feature_changes, group_changes
 from polars_kmeans._model.broken import Fault
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
 
 _SHARES = ["then", "now", "drifted"]
-_BATCH_ROWS = 2**17
 _NAMED = 3  # columns in the reason
 
 
@@ -62,10 +61,8 @@ class Drift:
         """Each share then and now, with those that drifted in colour."""
         from polars_kmeans._charts.drift import drift_chart
 
-        names = self.clusters.drop(_SHARES)
-        lines = [", ".join(map("{} {}".format, names.columns, row)) for row in names.iter_rows()]
         features = self.features.select(*_SHARES, line=pl.format("{} {}", "column", "rows"))
-        clusters = self.clusters.select(_SHARES).with_columns(line=pl.Series(lines))
+        clusters = self.clusters.select(_SHARES).with_columns(line=pl.Series(_names(self.clusters)))
         return drift_chart(features, clusters, ok=self.ok, reason=self.reason)
 
     def __repr__(self) -> str:
@@ -96,7 +93,7 @@ def find_drift(frame: pl.DataFrame | pl.LazyFrame, model: KMeansModel | GroupedM
         features = features.with_columns(pl.col("drifted") | pl.col("column").is_in(fault.columns))
     ok = not (features["drifted"].any() or clusters["drifted"].any())
     reason = fault.message if fault else _reason(features, clusters, counts.n_rows)
-    return Drift(ok, reason, features.drop("weight"), clusters.drop("weight"), counts.n_rows)
+    return Drift(ok, reason, features.drop("log_ratio"), clusters.drop("log_ratio"), counts.n_rows)
 
 
 def _training(model: KMeansModel | GroupedModel) -> Training:
@@ -109,7 +106,9 @@ def _read(frame: pl.DataFrame | pl.LazyFrame, model: KMeansModel | GroupedModel)
     if isinstance(frame, pl.DataFrame):
         return _see(model, read(frame, columns))
     seen = _see(model, read(frame.clear(), columns))
-    for batch in frame.select(numbered(columns)).collect_batches(chunk_size=_BATCH_ROWS):
+    for batch in frame.select(numbered(columns)).collect_batches(
+        chunk_size=most_rows(model._recipe.encoding.width)
+    ):
         seen = _merge([seen, _see(model, batch)])
     return seen
 
@@ -130,8 +129,8 @@ def _see(model: KMeansModel | GroupedModel, frame: pl.DataFrame) -> _Seen:
 
 
 def _clusters(model: KMeansModel | GroupedModel, sizes: Array) -> pl.DataFrame:
-    names = model.clusters.drop("size", "wcss")
-    return names.hstack(cluster_changes(_training(model), sizes, len(model._recipe.names)))
+    changes = cluster_changes(_training(model), sizes, len(model._recipe.names))
+    return side_by_side([*model.clusters[:, :-2], *changes])
 
 
 def _merge(parts: list[_Seen]) -> _Seen:
@@ -148,7 +147,7 @@ def _merge(parts: list[_Seen]) -> _Seen:
 
 def _reason(features: pl.DataFrame, clusters: pl.DataFrame, n_rows: int) -> str:
     moved, grown = (
-        t.filter("drifted").sort("weight", descending=True, maintain_order=True)
+        t.filter("drifted").sort("log_ratio", descending=True, maintain_order=True)
         for t in (features, clusters)
     )
     sentences = []
@@ -158,9 +157,17 @@ def _reason(features: pl.DataFrame, clusters: pl.DataFrame, n_rows: int) -> str:
         more = f" and {len(others) - _NAMED:,} more" * (len(others) > _NAMED)
         sentences.append(f"Also changed: {', '.join(map(repr, others[:_NAMED]))}{more}.")
     for row in grown.head(1).iter_rows(named=True):
-        sentences.append(f"Cluster {row['cluster']} {_went(row)} of the rows.")
+        sentences.append(f"The share of {_names(grown.head(1))[0]} {_went(row)}.")
     batch = f"{n_rows:,} row{'s' * (n_rows != 1)}"
     return " ".join(sentences) or f"The batch of {batch} shows no change from the training data."
+
+
+def _names(clusters: pl.DataFrame) -> list[str]:
+    """Each cluster in words, with its group if it has one."""
+    *keys, cluster = clusters[:, : clusters.columns.index("then")]
+    groups = pl.DataFrame(keys).rows() or [()] * len(cluster)
+    words = (", ".join(f"{k.name} {v}" for k, v in zip(keys, g, strict=True)) for g in groups)
+    return [f"cluster {c}" + f" in {w}" * bool(w) for c, w in zip(cluster, words, strict=True)]
 
 
 def _went(row: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.baseline import Baseline, deciles
+from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.census import Counts
 
 _FEWEST_ROWS = 10  # fewer may just be anomalies
@@ -22,6 +22,7 @@ _SURE = 16  # the log of a likelihood ratio of ten million to one
 _MOVED = 0.25  # a gap between shares that calls for an explanation
 _MATCHED = 0.05  # the gap, beyond chance, that an explanation may leave
 _MOST_SUSPECTS = 16  # columns, as each is tried in the place of each other
+_POWERS = np.arange(-9, 10)  # of ten, by which units differ
 _BROAD = 0.6  # of the training rows. A few rich clusters can pass for all rows times ten.
 
 
@@ -54,7 +55,7 @@ class Batch:
         """The plainest fault, if there is one."""
         if len(self.values) < _FEWEST_ROWS:
             return self._far_in_every_column()
-        if self.baseline.resembles(self.counts):
+        if self.baseline.resembles(self.values):
             return None
         signs = self._emptied(), self._swapped_or_rescaled(), self._out_of_range()
         return next((fault for sign in signs for fault in sign), None)
@@ -66,6 +67,12 @@ class Batch:
     @cached_property
     def reach(self) -> float:
         return self.find_reach()
+
+    @cached_property
+    def chance(self) -> Array:
+        """For each column, about the gap that sampling alone leaves."""
+        others = [each.present - each.zeros for each in (self.counts, self.baseline.counts)]
+        return np.asarray(np.sqrt((1 / np.maximum(others, 1)).sum(axis=0)))
 
     def _too_many(self, then: Array, now: Array, least: Array | float) -> Array:
         """Where a count is high, even if all such training rows were in the batch's clusters."""
@@ -87,37 +94,43 @@ class Batch:
             yield self._fault(j, "is 0 in nearly every row. Check whether 0 stands for null")
 
     def _swapped_or_rescaled(self) -> Iterator[Fault]:
-        census, then, now = self.baseline.census, self.baseline.counts, self.counts
-        others = np.maximum([now.present - now.zeros, then.present - then.zeros], 1)
-        chance, numbers = (
-            np.sqrt((1 / others).sum(axis=0)),
-            np.isin(census.kinds, ["number", "array"]),
-        )
-        moved = numbers & (self.baseline.gaps(now) > np.maximum(_MOVED, 2 * chance))
-        suspects = np.flatnonzero(moved)[:_MOST_SUSPECTS]
-        found = [fault for j in suspects if (fault := self._explain(j, suspects, chance))]
+        numbers = np.isin(self.baseline.census.kinds, ["number", "array"])
+        moved = self.baseline.gaps(self.counts) > np.maximum(_MOVED, 2 * self.chance)
+        suspects = np.flatnonzero(numbers & moved)[:_MOST_SUSPECTS]
+        found = [f for j in suspects if (f := self._swapped(j, suspects) or self._rescaled(j))]
         if len(found) > len(suspects) / 2:  # among many columns that moved, some match by chance
             yield found[0]
 
-    def _explain(self, j: int, suspects: Array, chance: Array) -> Fault | None:
-        census = self.baseline.census
-
-        def passes_for(values: Array, columns: Array) -> Array:
-            gaps = self.baseline.gaps(census.of_values(values, columns), columns)
-            return np.asarray(gaps <= _MATCHED + chance[columns])
-
-        own, values = np.full_like(suspects, j), self.values
-        swapped = passes_for(values[:, own], suspects) & passes_for(values[:, suspects], own)
+    def _swapped(self, j: int, suspects: Array) -> Fault | None:
+        census, own = self.baseline.census, np.full_like(suspects, j)
+        there, here = self.values[:, own], self.values[:, suspects]
+        swapped = self._passes_for(there, suspects) & self._passes_for(here, own)
         for i in suspects[swapped & (census.kinds[suspects] == "number") & (suspects != j)]:
             names = census.owners[j].name, census.owners[i].name
             return Fault(names, "Columns {!r} and {!r} seem to be swapped.".format(*names))
-        sizes = np.abs([deciles(values[:, [j]])[0], census.marks[j]]) + 1e-300
-        power = round(np.log10(sizes[0] / sizes[1]).mean())
-        tenfold_or_more = abs(power) > 1 or (power and self.reach >= _BROAD)
-        if tenfold_or_more and passes_for(values[:, [j]] / 10.0**power, own[:1])[0]:
-            size = f"{10.0 ** abs(power):,.0f} times {'larger' if power > 0 else 'smaller'}"
-            return self._fault(j, f"is about {size} than in the training data. Check its unit")
         return None
+
+    def _rescaled(self, j: int) -> Fault | None:
+        values, own = self.values[:, [j]], np.full_like(_POWERS, j)
+        gaps = self._gaps(values / 10.0**_POWERS, own)
+        power = int(_POWERS[gaps.argmin()])
+        if not power or gaps.min() > _MATCHED + self.chance[j]:
+            return None
+        # No selection turns whole numbers into fractions.
+        broken_up = (
+            not (self.baseline.census.marks[j] % 1).any() and (values % 1 > 0).mean() > _MANY
+        )
+        if abs(power) == 1 and not broken_up and self.reach < _BROAD:
+            return None
+        size = f"{10.0 ** abs(power):,.0f} times {'larger' if power > 0 else 'smaller'}"
+        return self._fault(j, f"is about {size} than in the training data. Check its unit")
+
+    def _gaps(self, values: Array, columns: Array) -> Array:
+        """How far these values are from the training values of these columns."""
+        return self.baseline.gaps(self.baseline.census.of_values(values, columns), columns)
+
+    def _passes_for(self, values: Array, columns: Array) -> Array:
+        return np.asarray(self._gaps(values, columns) <= _MATCHED + self.chance[columns])
 
     def _out_of_range(self) -> Iterator[Fault]:
         census, then = self.baseline.census, self.baseline.counts

@@ -7,16 +7,17 @@ from polars_kmeans._model.fitted import Fitted
 from polars_kmeans.errors import warn
 
 _NAMED = 5  # clusters in a warning
+_CLEARLY = 0.8  # in squared distance. A centre midway between two old ones draws on both.
 
 
 def warn_of_new_meanings(old: Fitted, new: Fitted) -> None:
-    """Warn of centres that went to another's place, or further than their neighbour was."""
+    """Warn of centres that left their own territory, or further than their neighbour was."""
     if (k := old.centers.shape[1]) == 1 or new.centers.shape[1] != k:
         return
     before, after = old.centers[0], new.centers[0]
     moved = ((after - before).astype(float) ** 2).sum(axis=1)
     changed = np.flatnonzero(
-        moved > np.minimum(_to_others(after, before), _to_others(before, before))
+        moved > np.minimum(_CLEARLY * _to_others(after, before), _to_others(before, before))
     )
     if len(changed):
         names = [repr(old.names[c]) if old.names else str(c) for c in changed[:_NAMED]]

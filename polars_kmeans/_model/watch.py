@@ -1,7 +1,7 @@
 """The look that `predict` takes at each batch."""
 
 from collections.abc import Callable
-from threading import Lock
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._model.broken import NEARLY_ALL, Batch, Fault
 from polars_kmeans._prepare.baseline import Baseline
-from polars_kmeans.errors import warn
+from polars_kmeans.errors import ClusterWarning, warn
 
 Report = Callable[[Fault], None]
 
@@ -43,10 +43,13 @@ def stride_for(n_rows: int) -> int:
 
 def warn_once() -> Report:
     """A report for one query, which may label many batches on several threads."""
-    once = Lock()
+    return partial(_warn, {})
 
-    def report(fault: Fault) -> None:
-        if once.acquire(blocking=False):
+
+def _warn(warned: dict[tuple[str, ...], Fault], fault: Fault) -> None:
+    if warned.setdefault(fault.columns, fault) is fault:
+        try:
             warn(f"This batch looks broken, so its labels may be wrong. {fault.message}")
-
-    return report
+        except ClusterWarning:  # warnings are errors, and so a second try must fail too
+            del warned[fault.columns]
+            raise

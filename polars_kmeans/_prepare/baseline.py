@@ -1,14 +1,14 @@
 """What a model remembers of its training data: a few counts for each column, and no row."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import Passes
+from polars_kmeans._data.passes import Passes, Rider, Rows, Through
 from polars_kmeans._prepare.census import (
     FIRST_MARK,
     NEGATIVE,
@@ -19,16 +19,18 @@ from polars_kmeans._prepare.census import (
     add_counts,
     watched,
 )
+from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._prepare.excerpt import by_hash
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.sorted import Sorted
 from polars_kmeans._prepare.steps import Blank
 
-_SLOTS = 512  # distinct rows that place the marks. The counts are exact wherever those fall.
 DECILES = np.arange(1, 10) / 10
+_SAMPLE = 512  # rows, which place each mark within a few percent of its decile
 _FAR = 2  # times the fitted range
 _SLACK = 0.15  # of a share: three deviations in a hundred rows, and less than any fault
 _FILLED = 0.25  # of a column at least, where rows with gaps were used and nobody counted them
-_NO_KEY = np.iinfo(np.uint64).max
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +43,9 @@ class Baseline:
         """Otherwise it knows the range, and the most zeros and nulls that there can have been."""
         return bool(self.census.marks.size)
 
-    def resembles(self, counts: Counts) -> bool:
+    def resembles(self, values: Array) -> bool:
         """A quick look, which clears most sound batches."""
-        least, most = self._usual
-        shares = counts.up_to / counts.n_rows
-        return not ((shares < least) | (shares > most)).any()
+        return kernels.census.shares_within(values.T.copy(), self.census.cuts, *self._usual)
 
     def gaps(self, counts: Counts, columns: Array | slice = slice(None)) -> Array:
         """How far these columns' values other than 0 have moved, as in Kolmogorov and Smirnov."""
@@ -75,20 +75,6 @@ class Baseline:
         return shares - slack, shares + slack
 
     @classmethod
-    def learn(
-        cls, encoding: Encoding, blank: Blank | None, extremes: Array, n_rows: int
-    ) -> Passes[Self]:
-        """Two passes over cleaned blocks, with the same result in any row order."""
-        columns = watched(encoding)
-        if n_rows <= _SLOTS:
-            rows = yield partial(_all_rows, columns), np.concatenate
-        else:
-            keys, rows = yield partial(_least_keys, columns), _merge_keys
-            rows = rows[keys != _NO_KEY]
-        census = Census(encoding, blank, *range_of(encoding, extremes), deciles(rows))
-        return cls(census, (yield census.of_block, add_counts))
-
-    @classmethod
     def from_recipe(cls, recipe: Recipe, n_rows: int, n_missing: int, n_outliers: int) -> Self:
         """As much as a model without a baseline of its own can tell."""
         low, high = range_of(recipe.encoding, recipe.extremes[0])
@@ -108,30 +94,32 @@ def range_of(encoding: Encoding, extremes: Array) -> tuple[Array, Array]:
     return np.where(n_levels, 0, low), np.where(n_levels, n_levels, high)
 
 
-def deciles(rows: Array) -> Array:
-    """Of each column's values other than 0 and NaN, or 0 if it has none."""
-    ordered = np.sort(np.where(rows.T == 0, np.nan, rows.T))
-    places = np.count_nonzero(ordered == ordered, axis=1)[:, None] * DECILES
-    found = np.take_along_axis(ordered, places.astype(int), axis=1)
-    return np.where(found == found, found, 0).astype(float)
+def learn_baseline(cleaned: Cleaned, streaming: bool = False) -> tuple[Rows, Rider[Baseline]]:
+    """The rows to go on with. If each pass makes them anew, they are counted on the way."""
+    anew = streaming or isinstance(cleaned.rows, Through)
+    rider = Rider(cleaned.rows, _learn(cleaned, anew))
+    if anew:
+        return rider, rider
+    rider.result()
+    return cleaned.rows, rider
 
 
-def _all_rows(columns: Array, block: Block) -> Array:
-    return block.values()[:, columns]
+def _learn(cleaned: Cleaned, anew: bool) -> Passes[Baseline]:
+    """The excerpt only places the marks, as it leaves out copies. The counts are exact."""
+    encoding, summary = cleaned.plan.encoding, cleaned.summary
+    if "excerpt" in vars(cleaned) or (summary.n_rows <= _SAMPLE and not anew):
+        excerpt = cleaned.excerpt  # the scaling needed it, or it is the table itself
+    else:
+        excerpt = yield from by_hash(summary, _SAMPLE)
+    extremes = np.where(np.isfinite(summary.extremes), summary.extremes, 0)
+    marks = _deciles(excerpt, watched(encoding))
+    census = Census(encoding, cleaned.cleaning.blank, *range_of(encoding, extremes), marks)
+    return Baseline(census, (yield census.of_block, add_counts))
 
 
-def _least_keys(columns: Array, block: Block) -> tuple[Array, Array]:
-    cells, keys, rows = block.tiles, np.full(_SLOTS, _NO_KEY), np.zeros(_SLOTS, np.intp)
-    if not block.n_rows:
-        return keys, np.zeros((_SLOTS, len(columns)), cells.dtype)
-    patterns = cells.view(f"u{cells.itemsize}")
-    hashes = np.empty(block.lanes, np.uint64)
-    kernels.census.least_keys(patterns, block.n_rows, columns, hashes, keys, rows)
-    return keys, cells[rows[:, None] // block.lanes, columns, rows[:, None] % block.lanes]
-
-
-def _merge_keys(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-    if len(parts) == 1:
-        return parts[0]
-    keys, rows = map(np.array, zip(*parts, strict=True))
-    return keys.min(axis=0), rows[keys.argmin(axis=0), np.arange(_SLOTS)]
+def _deciles(block: Block, columns: Array) -> Array:
+    """Of these columns' values other than 0, or 0 if one has none."""
+    tiles = block.tiles[:, columns]
+    tiles[tiles == 0] = np.nan
+    ((_, ordered),) = Sorted.of(replace(block, tiles=tiles), np.arange(len(columns)))
+    return np.concatenate(ordered.quantiles(*DECILES)).T.copy()

@@ -21,8 +21,12 @@ UNDER, WITHIN, NEGATIVE, UP_TO_ZERO, PRESENT, FIRST_MARK = range(6)  # the cuts,
 def watched(encoding: Encoding) -> Array:
     """The encoded columns that are counted: one for each feature, and a few for an Array."""
     each = zip(encoding.features, encoding.slices, strict=True)
-    steps = (range(own.start, own.start + f.size, -(-f.size // _ELEMENTS)) for f, own in each)
+    steps = (range(own.start, own.start + f.size, _step(f)) for f, own in each)
     return np.array([column for step in steps for column in step])
+
+
+def _step(feature: Feature) -> int:
+    return -(-feature.size // _ELEMENTS)
 
 
 class Counts(NamedTuple):
@@ -72,6 +76,10 @@ class Census:
         return np.array([feature.kind for feature in self.owners])
 
     @cached_property
+    def _steps(self) -> list[int]:
+        return [*map(_step, self.encoding.features)]
+
+    @cached_property
     def cuts(self) -> Array:
         kind, extent = np.dtype(self.encoding.precision), (self.high - self.low)[:, None]
         values = np.column_stack([-self.low, self.high, self.marks])
@@ -84,11 +92,19 @@ class Census:
         return np.column_stack(cuts).astype(kind)
 
     def of_rows(self, rows: Numbers) -> Counts:
-        """The counts of new rows."""
-        block = self.encoding.block(rows, None)
-        if self.blank:
-            self.blank.apply(block)
-        return self.of_block(block)
+        """The counts of new rows. Plain columns are counted where they lie."""
+        lanes = kernels.vector.LANES
+        if self.blank or len(rows.matrices) != self.encoding.width or "category" in self.kinds:
+            block = self.encoding.block(rows, None)
+            if self.blank:
+                self.blank.apply(block)
+            return self.of_block(block)
+        n_rows, up_to = rows.n_rows - rows.n_rows % lanes, []
+        for column, cuts in zip(rows.matrices, self.cuts, strict=True):
+            tiles = np.ascontiguousarray(column[:n_rows], cuts.dtype).reshape(-1, 1, lanes)
+            up_to.append(_count(tiles, n_rows, np.zeros(1, int), cuts[None]))
+        rest = self.of_values(self.values(rows, slice(n_rows, None)))
+        return Counts(rows.n_rows, np.concatenate(up_to) + rest.up_to, rest.levels)
 
     def of_block(self, block: Block) -> Counts:
         """The counts of a cleaned block."""
@@ -102,9 +118,8 @@ class Census:
 
     def values(self, rows: Numbers, some: slice = slice(None)) -> Array:
         """A few rows' values in the watched columns. A category gives its level's number."""
-        parts = [matrix[some] for matrix in rows.matrices]
-        if "array" in self.kinds:
-            parts = [part[:, :: -(-part.shape[1] // _ELEMENTS)] for part in parts]
+        steps = zip(rows.matrices, self._steps, strict=False)  # one matrix may hold all features
+        parts = [matrix[some, ::step] for matrix, step in steps]
         values = np.concatenate(parts, axis=1, dtype=self.encoding.precision)
         if self.blank:
             listed = self.blank.values[0, self.columns]

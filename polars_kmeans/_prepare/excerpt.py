@@ -8,7 +8,7 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import Points, directions, distinct, joined
-from polars_kmeans._data.passes import InMemory, Rows
+from polars_kmeans._data.passes import InMemory, Passes, Rider, Rows
 from polars_kmeans._prepare.summary import Summary
 
 ROWS = 4096  # enough to know a spread within about 1%
@@ -19,7 +19,7 @@ _GAP = -0.618  # stands for a missing cell while rows are compared, in units of 
 def excerpt(rows: Rows, summary: Summary) -> Block:
     """A span for each table: all of a short one, or its distinct rows with the least hashes."""
     if summary.n_blocks > 1 or (len(summary.n_usable) == 1 and summary.n_rows > ROWS):
-        return _with_holes(*_least(rows, summary, 0))
+        return Rider(rows, by_hash(summary)).result()
     block: Block = rows.fold(lambda block: block, lambda blocks: blocks[0])
     if (short := block.counts(block.spans) <= ROWS).all():
         return block
@@ -28,9 +28,17 @@ def excerpt(rows: Rows, summary: Summary) -> Block:
         own = block.cut(first, last)
         kept = own.weights.ravel() > 0
         whole = own.values()[kept], own.weights.ravel()[kept]
-        parts.append(whole if short[table] else _least(InMemory([own]), summary, table))
+        parts.append(
+            whole if short[table] else Rider(InMemory([own]), _least(summary, table)).result()
+        )
     values, weights = map(np.concatenate, zip(*parts, strict=True))
     return _with_holes(values, weights, np.array([len(part[1]) for part in parts]))
+
+
+def by_hash(summary: Summary, size: int = ROWS) -> Passes[Block]:
+    """The pass for the excerpt of one table, however long."""
+    values, weights = yield from _least(summary, 0, size)
+    return _with_holes(values, weights)
 
 
 def _with_holes(values: Array, weights: Array, counts: Array | None = None) -> Block:
@@ -39,39 +47,39 @@ def _with_holes(values: Array, weights: Array, counts: Array | None = None) -> B
     return block
 
 
-def _least(rows: Rows, summary: Summary, table: int) -> tuple[Array, Array]:
+def _least(summary: Summary, table: int, size: int = ROWS) -> Passes[tuple[Array, Array]]:
     low, high = summary.moments.low[table], summary.moments.high[table]
     extent = np.where(high > low, high - low, 1.0)
     low = np.where(high >= low, low, 0.0)
-    values, weights, _ = rows.fold(partial(_candidates, low, extent), _merge)
+    values, weights, _ = yield partial(_candidates, low, extent, size), partial(_merge, size)
     values = np.where(values == _stand_ins(low, extent, values.dtype), np.nan, values)
     # In a sample, one much repeated row would count for everything, or be missed.
-    return (values, weights) if len(values) <= ROWS else (values, np.ones(len(values)))
+    return (values, weights) if len(values) <= size else (values, np.ones(len(values)))
 
 
 def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array:
     return np.nextafter((low + _GAP * extent).astype(dtype), dtype.type(-np.inf))
 
 
-def _candidates(low: Array, extent: Array, block: Block) -> Points:
+def _candidates(low: Array, extent: Array, size: int, block: Block) -> Points:
     """The hash is that of a row's place within the ranges, and so the same in any unit."""
     tiles, along = block.tiles, directions(len(low)) / extent
     if len(block.holes):
         tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
     keys = block.per_row(float)
     kernels.excerpt.hash_rows(tiles, block.weights, along[0], low, keys)
-    share, keys = 1.25 * ROWS / max(block.n_rows, 1), keys.ravel()
-    while share < 1 and len(np.unique(keys[keys < share])) <= ROWS:  # many rows are copies
+    share, keys = 1.25 * size / max(block.n_rows, 1), keys.ravel()
+    while share < 1 and len(np.unique(keys[keys < share])) <= size:  # many rows are copies
         share *= 4
     rows = np.flatnonzero(keys < min(share, 1))
     points = Points(replace(block, tiles=tiles).take(rows), block.weights.ravel()[rows], keys[rows])
-    return points if len(rows) < 2 * ROWS else _merge([points])
+    return points if len(rows) < 2 * size else _merge(size, [points])
 
 
-def _merge(parts: list[Points]) -> Points:
-    """One more than `ROWS` shows that some were left out."""
+def _merge(size: int, parts: list[Points]) -> Points:
+    """One more than `size` shows that some were left out."""
     points = joined(parts)
-    if len(keys := np.unique(points.positions)) > ROWS:  # which spares sorting the others
-        points = points.take(np.flatnonzero(points.positions <= keys[ROWS]))
+    if len(keys := np.unique(points.positions)) > size:  # which spares sorting the others
+        points = points.take(np.flatnonzero(points.positions <= keys[size]))
     points = distinct(points)
-    return Points(*(array[: ROWS + 1] for array in points))
+    return Points(*(array[: size + 1] for array in points))

@@ -7,14 +7,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._data.passes import Rider, Through
+from polars_kmeans._data.passes import Rider
 from polars_kmeans._methods.solver import Solver
-from polars_kmeans._prepare.baseline import Baseline
+from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.donors import donors_of, fill_gaps
 from polars_kmeans._prepare.metrics import SPHERICAL
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.steps import Blank
 from polars_kmeans._prepare.survey import survey
 
 if TYPE_CHECKING:
@@ -67,9 +66,7 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
             cleaned.recipe(), computed=selection.computed, considered=selection.considered
         )
     donors = donors_of(recipe.apply(cleaned.excerpt.copy())) if cleaned.summary.n_gaps else None
-    rows, baseline = (
-        _counted(cleaned, recipe, table.streaming) if remember else (cleaned.rows, None)
-    )
+    rows, baseline = learn_baseline(cleaned, table.streaming) if remember else (cleaned.rows, None)
     rows = rows.map(recipe.apply)
     if donors is not None:
         rows = rows.map(partial(fill_gaps, donors, recipe.metric in SPHERICAL))
@@ -77,15 +74,3 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
         rows = rows.map(Block.readmit)
         recipe = replace(recipe, fenced=recipe.fenced & False, n_wild=0 * recipe.n_wild)
     return PreparedData(table, options, rows, recipe, cleaned.summary, baseline)
-
-
-def _counted(cleaned: Cleaned, recipe: Recipe, streaming: bool) -> tuple[Rows, Rider[Baseline]]:
-    """Rows that are made anew for each pass are counted on the way, and any others at once."""
-    rows, n_rows = cleaned.rows, cleaned.summary.n_rows
-    rider = Rider(
-        rows, Baseline.learn(recipe.encoding, recipe.find(Blank), recipe.extremes[0], n_rows)
-    )
-    if streaming or isinstance(rows, Through):
-        return rider, rider
-    rider.result()
-    return rows, rider

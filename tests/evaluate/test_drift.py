@@ -1,5 +1,7 @@
 """New batches: broken ones warn and drift, selections only drift, and fresh rows do neither."""
 
+import json
+import pickle
 import warnings
 from datetime import date, timedelta
 from functools import cache
@@ -15,6 +17,7 @@ from sklearn import datasets
 
 import polars_kmeans as pk
 from polars_kmeans._model.broken import evidence
+from polars_kmeans._prepare.prepare import prepare
 
 ROOT = Path(__file__).parents[2]
 # For each real table, two columns to break.
@@ -217,15 +220,6 @@ def test_weights_do_not_pass_for_drift():
     assert drift.clusters["drifted"].to_list() == [None] * 3
 
 
-def test_the_baseline_is_the_same_on_every_path_and_after_saving(fit, tmp_path):
-    frame, batch = shoppers(3000, 0), shoppers(500, 1).filter(pl.col("orders") > 2)
-    expected = batch.cluster.drift(frame.cluster.fit(pl.all(), k=3))
-    fit(shuffled(frame)[0], pl.all(), k=3).save(tmp_path / "model.json")
-    drift = batch.cluster.drift(pk.KMeansModel.load(tmp_path / "model.json"))
-    assert_frame_equal(drift.features, expected.features, check_exact=True)
-    assert drift.reason == expected.reason
-
-
 def test_a_model_of_format_1_is_checked_as_far_as_it_can_be():
     rows = pl.read_csv(ROOT / "tests/release_0_1/rows.csv")[:110]
     places, mixed = (
@@ -272,3 +266,93 @@ def test_what_is_refused(model):
         shoppers(9, 0).drop("age").cluster.drift(model)
     with pytest.raises(pk.ClusterError, match="`model` is str"):
         shoppers(9, 0).cluster.drift("model.json")
+
+
+def saved(model, folder):
+    model.save(folder / "model.json")
+    return json.loads((folder / "model.json").read_text())
+
+
+@pytest.mark.parametrize("n", [300, 3000, 20_000])
+@pytest.mark.parametrize("scale", ["auto", "zscore"])
+def test_the_baseline_is_the_same_on_every_path_and_in_any_order(fit, tmp_path, n, scale):
+    frame = shoppers(n, 0).sample(n, with_replacement=True, seed=0)
+    options = {"k": 2, "n_init": 1, "scale": scale, "missing": "keep"}
+    expected = saved(frame.cluster.fit(pl.all(), **options), tmp_path)["baseline"]
+    assert saved(fit(shuffled(frame)[0], pl.all(), **options), tmp_path)["baseline"] == expected
+
+
+@pytest.mark.parametrize("n", [31, 1000, 70_001])
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+def test_counts_agree_with_polars(tmp_path, n, dtype):
+    frame = shoppers(n, 0).select("orders", "age", change=pl.col("score") - 50).cast(dtype)
+    model = frame.cluster.fit(k=1, outliers="keep")
+    baseline = saved(model, tmp_path)["baseline"]
+    for x, marks, up_to in zip(frame, baseline["marks"], baseline["up_to"], strict=True):
+        fixed = [0, x.count(), (x < 0).sum(), (x <= 0).sum(), x.count()]
+        assert up_to == fixed + [(x <= mark).sum() for mark in marks]
+    features = frame.cluster.drift(model).features
+    assert features["then"].equals(features["now"])
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": "none"}, {"algorithm": "lloyd"}])
+def test_a_streaming_fit_reads_no_more_for_it(monkeypatch, options):
+    def rows_read():
+        counts = []
+        query = frame.lazy().map_batches(lambda b: counts.append(len(b)) or b, streamable=True)
+        query.cluster.fit(k=3, streaming=True, **options)
+        return sum(counts)
+
+    frame = table(blobs(20_000, 3, 3))
+    with_baseline = rows_read()
+    monkeypatch.setattr("polars_kmeans._fit.prepare", lambda *both, remember: prepare(*both))
+    assert with_baseline == rows_read() > 0
+
+
+def test_a_file_keeps_the_verdict_and_a_damaged_baseline_is_refused(model, tmp_path):
+    document, batch = saved(model, tmp_path), shoppers(500, 1).filter(pl.col("orders") > 2)
+    loaded = pk.KMeansModel.load(tmp_path / "model.json")
+    assert_frame_equal(batch.cluster.drift(loaded).features, batch.cluster.drift(model).features)
+    for damage in ({"n_rows": 3}, {"marks": [[1.0]]}, {"levels": [1]}, {"up_to": None}):
+        damaged = document | {"baseline": document["baseline"] | damage}
+        (tmp_path / "model.json").write_text(json.dumps(damaged))
+        with pytest.raises(pk.ClusterError, match="damaged"):
+            pk.KMeansModel.load(tmp_path / "model.json")
+
+
+def test_placeholders_count_as_missing_and_a_wild_row_hides_nothing():
+    def rows(seed, share):
+        values = np.random.default_rng(seed).normal(50, 5, (2000, 2))
+        values[: int(2000 * share), 0], values[-1, 1] = -999, 1e7
+        return table(values)
+
+    model = rows(0, 0.04).cluster.fit(k=2)
+    assert rows(1, 0.04).cluster.predict(model).cluster.drift(model).ok
+    assert rows(1, 0.3).cluster.drift(model).features.row(0) == ("x0", "missing", 0.04, 0.3, True)
+    assert_broken(rows(1, 1), model, "'x0' is null")
+    assert_broken(rows(1, 0.04).with_columns(pl.col("x1") * 2.54), model, "'x1' has many")
+
+
+def test_a_kept_expression_fails_each_time_and_can_be_sent_away(model):
+    label, cents = model.expr(), shoppers(500, 1).with_columns(pl.col("spend") * 100)
+    for each in (label, label, pickle.loads(pickle.dumps(label))):
+        with pytest.raises(pk.ClusterWarning, match="'spend'"):
+            cents.select(each)
+
+
+def test_the_models_of_choose_k_and_of_one_group_are_checked():
+    rows, batch = (shoppers(900, seed).select("spend", "age", store=0) for seed in (0, 1))
+    chosen = rows.cluster.choose_k("spend", "age", k_max=3, methods="elbow").model(3)
+    for model in (chosen, rows.cluster.fit(k=3, by="store")[0]):
+        assert batch.cluster.predict(model).cluster.drift(model).ok
+        assert_broken(batch.with_columns(pl.col("age") * 12), model, "'age'")
+
+
+def test_a_refit_warns_when_its_segments_cut_across_the_old_ones():
+    def corners(width, height):
+        places = np.repeat([[0, 0], [width, 0], [0, height], [width, height]], 100, axis=0)
+        return table(np.random.default_rng(0).normal(places, 0.1))
+
+    model = corners(11, 10).cluster.fit(k=2, scale="none").with_names({0: "west", 1: "east"})
+    with pytest.warns(pk.ClusterWarning, match="Clusters 'west', 'east' have a new meaning"):
+        corners(11, 14).cluster.fit(init=model)
