@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .codes import Codebook, Codes, estimate, multiply
-from .compiler import Array, inline, kernel
+from .compiler import Array, inline, kernel, signed
 from .vector import LANES, load, lowest, minimum, reinterpret, store, where, zeros
 
 _LAST = np.int32(2**31 - 1)
@@ -42,6 +42,7 @@ def _rank(sizes: Array, i: int, ranking: Ranking, products: Array, listed: Array
 def shortlist(codes: Codes, first: int, ranking: Ranking, products: Array, listed: Array) -> None:
     """Fill `listed` for the rows from `first` on, cheapest first."""
     for start in range(0, len(listed), LANES):
-        multiply(codes.quads[first + start : first + start + LANES], ranking.book, products)
+        quads, size = codes.quads[first + start :][:LANES], LANES * codes.quads.strides[0]
+        multiply(quads, ranking.book, products, signed(quads.ctypes.data) + size, size)
         for i in range(min(LANES, len(listed) - start)):
             _rank(codes.sizes[first + start :], i, ranking, products, listed[start + i])

@@ -18,6 +18,7 @@ from .vector import (
     lowest,
     minimum,
     multiply_add,
+    prefetch,
     reinterpret,
     store,
     total,
@@ -90,11 +91,18 @@ def encode_rows(tiles: Array, chosen: Array, origin: Array, room: Array, codes: 
 
 
 @step
-def multiply(quads: Array, book: Codebook, products: Array) -> None:
-    """The dot products of rows' codes with all centres'. Four rows at a time fill the registers."""
-    whole = zeros(products)
+def multiply(quads: Array, book: Codebook, products: Array, upcoming: int, size: int) -> None:
+    """The dot products of rows' codes with all centres'. Four rows at a time fill the registers.
+
+    Meanwhile `size` bytes are fetched from the address `upcoming`, a share at a time.
+    """
+    whole, fetched = zeros(products), 0
+    share = size // 4 // max(len(book.quads) * len(quads) // 4, 1) + 1
     for t in range(len(book.quads)):
         for i in range(0, len(quads), 4):
+            while fetched < (t * len(quads) + i + 4) // 4 * share:
+                prefetch(upcoming, fetched, whole)
+                fetched += LANES
             a = b = c = d = load(book.offsets, t, whole)
             for j in range(quads.shape[1]):
                 x = load(book.quads, (t, j), whole)

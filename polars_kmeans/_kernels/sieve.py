@@ -22,10 +22,9 @@ from .codes import (
     multiply,
     separation,
 )
-from .compiler import Array, inline, kernel, step, unsigned
+from .compiler import Array, inline, kernel, signed, step, unsigned
 from .lloyd import UNASSIGNED
 from .nearest import closer, distance_to_one
-from .tiles import ahead
 from .transposition import transpose
 from .vector import (
     EVERY_LANE,
@@ -175,16 +174,15 @@ def assign(
 
     `memory` holds the rows' leads, and by how much those of each cluster's rows may have shrunk.
     """
-    (leads, drift), share = memory, -(-tiles.shape[1] // LANES)
+    (leads, drift), size = memory, tiles.strides[0]
     for t in range(len(tiles)):
         n_open = _open_rows(t, labels, leads, drift, room.lanes)
         if n_open:
             transpose(tiles[t], room.rows)
         for i in range(n_open):
-            for j in range(i * share, (i + 1) * share):
-                ahead(tiles, t + 1, j)
             encode(room.rows, room.lanes[i], sieve.origin, ROW_LEVELS, room.codes, i)
-        multiply(room.codes.quads[: (n_open + 3) & -4], sieve.book, room.products)
+        upcoming = signed(tiles.ctypes.data) + (t + 1) * size
+        multiply(room.codes.quads[: (n_open + 3) & -4], sieve.book, room.products, upcoming, size)
         tied = 0
         for i in range(n_open):
             tied |= _choose(t, i, len(centers), leads, sieve, room) << room.lanes[i]
