@@ -8,7 +8,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._methods import coding
 from polars_kmeans._methods.settings import Settings
 
-LARGE_SAMPLE, SMALL_SAMPLE = 2**17, 2**12
+LARGE_SAMPLE, GLANCE_SAMPLE, SMALL_SAMPLE = 2**17, 2**13, 2**12
 _WIDE = 64  # columns; from here on, single-row moves gain more than trials of relocation do
 _WIDE_CENTERS = 1024  # values in all centres; with so many, those trials take several times as long
 _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a round is too great
@@ -16,6 +16,7 @@ _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a r
 _EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the trials
 _FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
 _TWO_CHAINS = 30_000  # multiply-adds in a pass; fewer are done before a second thread would help
+_GLANCE_K = 32  # among more clusters, some are always in doubt
 _IRIS = 700  # values, in a table about the size of the iris
 _ROW_COST = 4  # what else is done for a row takes as long as so many more columns
 
@@ -40,8 +41,19 @@ def is_wide(n_rows: int | Array, width: int, k: int) -> bool | Array:
     return suits & (n_rows * width * k >= _WIDE_WORK)
 
 
+def deserves_glance(n_rows: int, k: int, settings: Settings) -> bool:
+    """Whether to look at few rows first. On more rows, the search is a small part of the time."""
+    usual = settings.effort != "thorough" and not settings.n_init and not settings.method.textbook
+    return usual and k <= _GLANCE_K and 2 * whole_rows(k) < n_rows <= 8 * LARGE_SAMPLE
+
+
+def glance_rows(k: int) -> int:
+    """For each contender of that look."""
+    return max(1024, 64 * k)
+
+
 def thinned_rows(k: int, width: int) -> int:
-    """Otherwise it sees samples of this size."""
+    """On a larger table, the search sees samples of this size."""
     return max(min(SMALL_SAMPLE, 32 * SMALL_SAMPLE // width), min(64 * k, 16 * k + 6000), 1024)
 
 

@@ -1,6 +1,7 @@
 """The best centres for one table: search small, polish large."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from polars_kmeans._methods import budget
 from polars_kmeans._methods.lloyd import lloyd
 from polars_kmeans._methods.refit import refit
 from polars_kmeans._methods.sample import Sample, draw
-from polars_kmeans._methods.search import SAMPLE_TOL, on_all_rows, search, seeds
+from polars_kmeans._methods.search import SAMPLE_TOL, glance, on_all_rows, search, seeds
 from polars_kmeans._methods.settings import Method, Settings
 from polars_kmeans._methods.solution import Solution, Start, best_of, too_few_rows
 from polars_kmeans._methods.trimmed import fit_trimmed
@@ -86,10 +87,29 @@ class Solver:
             return [Start(given)]  # Lloyd's steps from there need no sample
         wide = not method.textbook and budget.is_wide(self.n_rows, self.width, k)
         start = search_wide(self.rows, k, given, settings) if wide else None
+        if not start and given is None and budget.deserves_glance(self.n_rows, k, settings):
+            start = None if self.gaps else self._glance(k)
         starts = [start] if start else self._on_sample(k, given)
         if given is not None and settings.refit:
             return [refit(self.sample(k), given, starts[0], settings)]
         return starts
+
+    def _glance(self, k: int) -> Start | None:
+        """A stream is not read for a glance, but gets the clusters that memory would give."""
+        if not self.streaming:
+            return None if self._few.complete else glance(self._few, k, self.settings)
+        if not (sample := self.sample(k)).complete:
+            return None
+        found = replace(self, rows=sample.rows, streaming=False).fit(k)
+        return Start(
+            found.centers, int(found.n_iter), bool(found.converged), int(found.sample_size)
+        )
+
+    @cached_property
+    def _few(self) -> Sample:
+        """The sample for a glance. If the table has no more distinct rows, it serves for all."""
+        few = draw(self.rows, self.n_rows, budget.GLANCE_SAMPLE, _SHARED_K, self.settings)
+        return self._samples.setdefault(_SHARED_K, few) if few.complete else few
 
     def _on_sample(self, k: int, given: Array | None) -> list[Start]:
         if len(sample := self.sample(k)) < k:

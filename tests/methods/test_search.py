@@ -124,3 +124,33 @@ def test_duplicates_are_fitted_as_distinct_rows():
     once, often = (pl.concat([frame] * n).cluster.fit(k=9, scale="none") for n in (1, 400))
     assert often.sample_size is None
     np.testing.assert_allclose(centers_of(often), centers_of(once))
+
+
+def test_plain_clusters_are_found_at_a_glance_and_others_are_not():
+    values = blobs(60_000, 4, 6, apart=2.5, seed=3)
+    quick, long = (
+        table(values).cluster.fit(k=6, scale="none", effort=effort)
+        for effort in ("normal", "thorough")
+    )
+    assert quick.sample_size < long.sample_size
+    assert quick.wcss == pytest.approx(long.wcss, rel=1e-6)
+    noise = table(np.random.default_rng(0).random((60_000, 4)))
+    assert noise.cluster.fit(k=6, scale="none").sample_size == long.sample_size
+
+
+@pytest.mark.parametrize("k", [3, 7])
+def test_a_glance_ends_the_same_on_every_path(fit, k):
+    frame = table(blobs(40_000, 2, 3, apart=1.5, seed=1))
+    model, expected = fit(frame, k=k, scale="none"), frame.cluster.fit(k=k, scale="none")
+    assert model.sample_size == expected.sample_size == {3: 1024, 7: 4096}[k]
+    np.testing.assert_allclose(centers_of(model), centers_of(expected), atol=1e-12)
+
+
+@pytest.mark.parametrize(("n", "d", "k"), [(1500, 6, 30), (6000, 80, 60)])
+def test_more_effort_finds_tighter_clusters(n, d, k):
+    frame = table(blobs(n, d, 3 * k, apart=0.5))
+    quick, normal, thorough = (
+        sum(frame.cluster.fit(k=k, scale="none", effort=each, seed=seed).wcss for seed in range(3))
+        for each in ("quick", "normal", "thorough")
+    )
+    assert quick > normal > thorough
