@@ -14,6 +14,8 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import check_count
 
+_MOST = 2**32 - 1  # rows that Polars can count
+
 
 def examples(
     frame: Frame, model: KMeansModel | GroupedModel, n: int, name: str = "cluster"
@@ -27,7 +29,9 @@ def examples(
     distance = literal(f"{name}_distance")
     # To rank all rows takes several times as long as to find the few that can win.
     rough = pl.when(gaps).then(np.inf).otherwise(distance)
-    near = labelled.filter(rough <= rough.bottom_k(int(n)).max().over([*map(literal, keys)]))
+    near = labelled.filter(
+        rough <= rough.bottom_k(min(int(n), _MOST)).max().over([*map(literal, keys)])
+    )
     return least_of_each(near, keys, pl.struct(gaps=gaps, distance=distance), int(n))
 
 
