@@ -6,12 +6,12 @@ from samples import cheapest_transport
 
 from polars_kmeans._methods.sized import transport
 from polars_kmeans._methods.sized.limits import Bounds
-from polars_kmeans._methods.sized.points import Points
+from polars_kmeans._methods.sized.points import Points, tiled
 from polars_kmeans._methods.sized.transport import Priced, Transport
 
 
 def check(values, masses, centers, prices, bounds, room=None):
-    k, points = len(centers), Points(values, masses, np.ones(len(masses)))
+    k, points = len(centers), Points(tiled(values), masses, np.ones(len(masses)))
     solver = Transport(points, k, False, np.zeros(1, bool))
     if room:
         solver._make_room(room)

@@ -65,10 +65,14 @@ class _Counted:
 
     @classmethod
     def of(cls, blocks: list[Block], k: int, limits: Limits, settings: Settings) -> Self:
-        parts = [*zip(*pool.run(_counted_in, blocks), strict=True)]
-        values, pulls, weights = map(np.concatenate, parts)
-        ends = np.cumsum([*map(len, parts[0])])
-        return cls(values, pulls, *limits.measure(weights, k), ends, settings)
+        weights = [block.readmit().weights.ravel() for block in blocks]
+        rows = [*map(np.flatnonzero, weights)]
+        ends, (_, width, _) = np.cumsum([*map(len, rows)]), blocks[0].tiles.shape
+        values = np.empty((ends[-1], width), blocks[0].tiles.dtype)
+        shares = [*zip(blocks, rows, np.split(values, ends[:-1]), strict=True)]
+        pulls = np.concatenate(pool.run(lambda share: _copy_rows(*share), shares))
+        masses, bounds = limits.measure(np.concatenate([*map(np.take, weights, rows)]), k)
+        return cls(values, pulls, masses, bounds, ends, settings)
 
     def cluster(self, start: Array, explore: bool) -> tuple[Clustering, float]:
         """The clusters, and the squared distance beyond which a row is trimmed."""
@@ -97,12 +101,12 @@ class _Counted:
         return found._replace(sample_size=min(sample_sizes(problem), default=0))
 
 
-def _counted_in(block: Block) -> tuple[Array, Array, Array]:
-    weights, values = block.readmit().weights.ravel(), block.values()
+def _copy_rows(block: Block, rows: Array, values: Array) -> Array:
+    """Write these rows to `values`, and return their pulls."""
+    values[:] = block.take(rows)
     if block.observed is not None:
-        values = np.where(replace(block, tiles=block.observed).values(), values, np.nan)
-    rows = np.flatnonzero(weights)
-    return values.take(rows, axis=0), block.weights.ravel()[rows], weights[rows]
+        values[replace(block, tiles=block.observed).take(rows) == 0] = np.nan
+    return block.weights.take(rows)
 
 
 def _tally(found: Clustering, limit: float, block: Block, counted: Array) -> Tally:

@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block, empty_tiles, place
+from polars_kmeans._data import pool
+from polars_kmeans._data.blocks import Array, Block, empty_tiles, most_rows, place
 from polars_kmeans._data.distinct import positions_of
 
 _LEAST_SHARE = 1 / 4  # of an even share of a sample, which even the smallest cluster gets
@@ -15,20 +16,21 @@ _LEAST_SHARE = 1 / 4  # of an even share of a sample, which even the smallest cl
 
 @dataclass(frozen=True)
 class Points:
-    values: Array  # with NaN for a missing cell
+    tiles: Array  # with NaN for a missing cell
     masses: Array  # what each counts towards the limits
     pulls: Array  # the pull on a centre of each unit of that mass
 
     def __len__(self) -> int:
         return len(self.masses)
 
-    @cached_property
-    def tiles(self) -> Array:
-        return tiled(self.values)
+    def take(self, points: Array) -> Array:
+        """Some of them as a matrix."""
+        lanes = self.tiles.shape[2]
+        return np.asarray(self.tiles[points // lanes, :, points % lanes])
 
     @cached_property
     def complete(self) -> bool:
-        return not np.isnan(self.values).any()
+        return not np.isnan(self.tiles).any()
 
     @property
     def weight(self) -> float:
@@ -42,7 +44,7 @@ class Points:
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Points at random, in proportion to their pull, with missing cells at the mean."""
-        values = self.values[self._running.searchsorted(rng.random(count) * self._running[-1])]
+        values = self.take(self._running.searchsorted(rng.random(count) * self._running[-1]))
         return values if self.complete else np.where(np.isnan(values), self._means, values)
 
     @cached_property
@@ -51,7 +53,8 @@ class Points:
 
     @cached_property
     def _means(self) -> Array:
-        return np.ma.masked_invalid(self.values).mean(axis=0).filled(0.0).astype(self.values.dtype)  # type: ignore[no-any-return]
+        values = np.ma.masked_invalid(self.take(np.arange(len(self))))
+        return np.asarray(values.mean(axis=0).filled(0.0), self.tiles.dtype)
 
     def sample(self, size: int, strata: Array) -> Self:
         """About `size` points taken at even steps through each stratum, mostly of mass 1."""
@@ -63,7 +66,7 @@ class Points:
         hits = order[running.searchsorted(np.arange(0.5, running[-1], 1.0))]
         taken, counts = np.unique(hits, return_counts=True)
         masses = counts * (steps / unit)[strata[taken]]
-        return type(self)(self.values[taken], masses, self.pulls[taken])
+        return type(self)(tiled(self.take(taken)), masses, self.pulls[taken])
 
 
 class Copies(NamedTuple):
@@ -78,9 +81,17 @@ class Copies(NamedTuple):
         return by_point.repeat(np.diff(self.starts))
 
 
-def tiled(values: Array) -> Array:
-    tiles = empty_tiles(len(values), values.shape[1], values.dtype)
-    place(values, tiles, 0.0)
+def tiled(values: Array, rows: Array | None = None) -> Array:
+    """These rows, or all, in tiles. They are gathered a few at a time, which spares a copy."""
+    rows = np.arange(len(values)) if rows is None else rows
+    tiles = empty_tiles(len(rows), values.shape[1], values.dtype)
+    lanes, count = tiles.shape[2], most_rows(values.shape[1]) // tiles.shape[2] + 1
+
+    def fill(first: int) -> None:
+        some = values.take(rows[first * lanes :][: count * lanes], axis=0)
+        place(some, tiles[first : first + count], 0.0)
+
+    pool.run(fill, range(0, len(tiles), count))
     return tiles
 
 
@@ -101,7 +112,7 @@ def merge_copies(values: Array, masses: Array, weights: Array) -> tuple[Points, 
             point = np.arange(len(starts)).repeat(np.diff(starts, append=len(rows)))
             rows = rows[np.lexsort((masses[rows], point))]
         merged = np.add.reduceat(masses[rows], starts), np.add.reduceat(weights[rows], starts)
-    points = Points(values.take(rows[starts], axis=0), merged[0], merged[1] / merged[0])
+    points = Points(tiled(values, rows[starts]), merged[0], merged[1] / merged[0])
     return points, Copies(rows, np.append(starts, len(rows)), masses)
 
 
@@ -109,7 +120,8 @@ def _sort(values: Array) -> tuple[Array, Array]:
     """The order of the rows by their values, and where in it each distinct row starts."""
     if (gaps := np.isnan(values)).any():
         values = np.hstack([np.where(gaps, 0, values), gaps[:, gaps.any(axis=0)]])
-    positions = positions_of(Block.of(values, np.ones(len(values))))[: len(values)]
+    parts = np.array_split(values, len(values) // most_rows(values.shape[1]) + 1)
+    positions = np.concatenate(pool.run(_positions, parts))
     order = positions.argsort()
     level = np.flatnonzero(np.diff(positions[order]) == 0)
 
@@ -121,3 +133,7 @@ def _sort(values: Array) -> tuple[Array, Array]:
         order = np.lexsort((*values.T, positions))
         same = same_as_next()
     return order, np.delete(np.arange(len(order)), level[same] + 1)
+
+
+def _positions(values: Array) -> Array:
+    return positions_of(Block.of(values, np.ones(len(values))))[: len(values)]
