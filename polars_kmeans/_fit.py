@@ -39,7 +39,7 @@ def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = Fa
         try:
             return fit_prepared(data, k(data) if callable(k) else k, keep_labels)
         except TooFewRowsError:
-            if not data.recipe.n_wild.any():
+            if not (data.recipe.n_wild.any() or options.settings.trim):
                 raise
         return fit(table, replace(options, outliers="keep"), k, keep_labels)  # k needs those rows
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from samples import blobs, centers_of, squared_distances, table
+from samples import as_it_comes, blobs, centers_of, squared_distances, table
 
 from polars_kmeans._methods import budget
 
@@ -26,3 +26,8 @@ def test_the_farthest_share_is_left_out(fit, monkeypatch, sampled):
     assert (model.n_outliers, model.wcss) == (320, pytest.approx(np.sort(distances)[:-320].sum()))
     assert model.wcss < table(values[240:]).cluster.fit(k=4, scale="none").wcss
     assert bool(model.sample_size) == sampled
+
+
+def test_nothing_is_trimmed_that_k_needs():
+    frame = as_it_comes(900)[1:3].drop("id", "age", "w")
+    assert frame.cluster.fit(frame.columns, k=2, metric="cosine", outliers=0.02).n_outliers == 0
