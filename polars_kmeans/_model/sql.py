@@ -81,7 +81,9 @@ def _read(model: Pooled, statement: Statement) -> list[Cells]:
     ranges = model.gathered(lambda run: np.ptp(run.recipe.extremes, axis=1), "d")
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
         _check_clock(feature, ranges[:, own.start].max(), statement.writer)
-        read = statement.writer.values(feature, statement.given(origins) if origins.any() else None)
+        read = statement.writer.values(
+            feature, statement.given(-origins) if origins.any() else None
+        )
         for listed in _placeholders(model, own.start):
             given = statement.given(listed)
             read = [call("NULLIF", read[0], given if listed.all() else unless_zero(given))]

@@ -37,7 +37,7 @@ DIALECTS = {
     ),
     "sqlite": Dialect(
         "SQLite",
-        number="CAST(x AS REAL)",  # it stores NaN as null
+        number="CAST(NULLIF(x, '') AS REAL)",  # it stores NaN as null, but a CSV's gaps as text
         element="JSON_EXTRACT(x, '$[{index}]')",
         seconds={
             **dict.fromkeys(["date", "datetime", "zoned"], _SQLITE_SECONDS),

@@ -12,7 +12,7 @@ from sqlglot import Generator, exp, parse_one
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._sql.dialects import DIALECTS
-from polars_kmeans._sql.formulas import Sql, call, case, indicator, minus, real
+from polars_kmeans._sql.formulas import Sql, call, case, indicator, real, total
 from polars_kmeans.errors import ClusterError, check_choice
 
 ROW = "t"  # the table's alias; SQLite would read an unknown name without it as a string
@@ -67,8 +67,11 @@ class Writer:
         is_loose = dtype.is_float() or element is not None  # which JSON may hold untyped
         return self._fill(self.dialect.number, column) if is_loose else column
 
-    def values(self, feature: Feature, origin: Sql | None = None) -> list[Sql]:
-        """A category as text, and any other feature as doubles, with null for NaN."""
+    def values(self, feature: Feature, offset: Sql | None = None) -> list[Sql]:
+        """A category as text, and any other feature as doubles, with null for NaN.
+
+        The `offset` is added exactly. Subtracted, it could overflow an unsigned column.
+        """
         column = self.column(feature.name)
         if feature.kind == "category":  # an enumerated type would refuse a level that it lacks
             return [exp.cast(column, "TEXT")]
@@ -79,7 +82,7 @@ class Writer:
             return [self._fill(self.dialect.number, element) for element in elements]
         if is_time := feature.kind != "number":
             column = self._fill(self._seconds(feature), column)
-        column = minus(column, origin) if origin else column
+        column = total([column, offset]) if offset else column
         return [exp.cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
 
     def flushed(self, value: Sql) -> Sql:

@@ -195,12 +195,29 @@ def test_an_infinity_gets_no_label(database, metric):
     assert database.labels(model, table(np.array([[INF, 1, 2], [1, 2, -INF]]))) == [None, None]
 
 
-@pytest.mark.parametrize("by", [None, "shop"])
-def test_large_integers_keep_their_differences(database, by):
-    frame = pl.DataFrame({"x": [2**60 + x for x in (1, 2, 8, 9)] * 2, "shop": [*"aaaabbbb"]})
-    model = frame.cluster.fit("x", k=2, by=by)
+@pytest.mark.parametrize("options", [{}, {"by": "shop"}, {"by": "shop", "metric": "mahalanobis"}])
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.UInt64])
+def test_large_integers_keep_their_differences(database, dtype, options):
+    values = pl.Series([2**60 + x for x in (1, 2, 8, 9, 9001, 9002, 9008, 9009)], dtype=dtype)
+    frame = pl.DataFrame({"x": values, "shop": [*"aaaabbbb"]})
+    model = frame.cluster.fit("x", k=2 if options else 4, **options)
     found = check(database, model, frame.with_columns(pl.col("x") - 2))
     assert found[0] != found[3]
+
+
+@pytest.mark.parametrize("dtype", [pl.Datetime("ns"), pl.Duration("ns")])
+def test_times_within_a_minute_keep_their_differences(database, dtype):
+    if (database.dialect, dtype) == ("sqlite", pl.Duration):
+        dtype = pl.Datetime("ns", "UTC")  # it has no durations
+    ticks = 1_700_000_000_000 + np.random.default_rng(0).integers(60_000, size=200)
+    frame = column(*ticks * 10**6, dtype=pl.Int64).cast(dtype)
+    assert len({*check(database, frame.cluster.fit("x", k=5), frame)}) == 5
+
+
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+def test_sqlite_reads_an_imported_csv(database):
+    model = column(0, 0, 9).cluster.fit(k=2)
+    assert database.labels(model, column("1", "8.5", "")) == [0, 1, None]
 
 
 def test_a_placeholder_of_float32_is_known_in_a_table_of_doubles(database):
