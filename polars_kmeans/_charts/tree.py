@@ -18,7 +18,7 @@ _PADDING = 20
 def tree_chart(
     paths: Sequence[Sequence[str]], leaves: pl.DataFrame, *, label: str, note: str
 ) -> alt.LayerChart:
-    """The conditions on the way to each leaf, and its `cluster`, `rule`, `rows` and `purity`."""
+    """The conditions on the way to each leaf, and its `cluster`, `rule`, `purity` and `figures`."""
     branches = pl.DataFrame(_branches([path or ["always"] for path in paths]))
     width = max(branches["end"]) + _PADDING
     branches = branches.with_columns(end=pl.when("is_leaf").then(width).otherwise("end"))
@@ -58,12 +58,8 @@ def _middle(leaves: list[int]) -> float:
 
 
 def _leaves(leaves: pl.DataFrame, palette: Palette, x: int) -> list[alt.Chart]:
-    figures = (
-        f"{rows:,.10g} row{'s' * (rows != 1)}, {purity:.0%} pure"
-        for rows, purity in leaves.select("rows", "purity").iter_rows()
-    )
     table = plain_column(named(leaves), "rule").with_columns(
-        y=pl.Series(_middle([leaf]) for leaf in range(len(leaves))), figures=pl.Series(figures)
+        y=pl.Series(_middle([leaf]) for leaf in range(len(leaves)))
     )
     tips = [palette.tip(), tip("rule", "rule"), number_tip("purity", "purity", ".1%")]
     base = alt.Chart(table).encode(_at(alt.Y, "y"), x=alt.value(x), tooltip=tips)

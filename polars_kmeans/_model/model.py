@@ -237,6 +237,11 @@ def _some(names: list[str]) -> str:
 
 def check_model(model: object) -> None:
     """Refuse what is not a model."""
+    if hasattr(model, "by") and isinstance(model, Mapping):
+        raise ClusterError(
+            "`model` holds a model for each group, and this takes one. Pass `model[key]`, with "
+            "the rows of that group."
+        )
     if not isinstance(model, KMeansModel):
         raise ClusterError(
             f"`model` is {type(model).__name__}. Pass what `fit`, `KChoice.model()` or "

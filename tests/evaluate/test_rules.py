@@ -207,6 +207,42 @@ def test_a_model_gives_the_labels_and_its_source_columns(penguins):
     }
 
 
+def test_a_named_model_gives_its_names_everywhere(database, penguins):
+    model = penguins.cluster.fit(BILL, k=3).with_names({0: "Zoe's", 2: HOSTILE})
+    rules = penguins.cluster.rules(model=model, max_leaves=3)
+    assert rules.table["cluster"].to_list() == ["Zoe's", "1", HOSTILE]
+    given = given_labels(rules, penguins)
+    assert (given == penguins.cluster.predict(model)["cluster"]).mean() == rules.agreement
+    assert database.labels(rules, penguins) == given.to_list()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "written"), [(pl.Int32, "-99999"), (pl.Float32, "-99999"), (pl.Date, "1696-03-18")]
+)
+def test_a_placeholder_of_the_model_counts_as_null(database, dtype, written):
+    x = np.r_[range(100), range(300, 400), [-99999] * 30]
+    frame = pl.DataFrame({"x": pl.Series(x).cast(dtype), "y": np.where(x > -1, x, 350)})
+    model = frame.cluster.fit("x", "y", k=2)
+    rules = frame.cluster.rules("x", model=model, max_leaves=2)
+    assert repr(rules).splitlines()[0] == (
+        f"2 rules give 100% of the rows their label. In x, {written} counts as null."
+    )
+    expected = frame.cluster.predict(model)["cluster"].to_list()
+    assert given_labels(rules, frame).to_list() == database.labels(rules, frame) == expected
+
+
+def test_a_list_is_read_by_element(database):
+    frame = pl.DataFrame({"x": [[0, 1], [0, 2], [0, 8], [0, 9]]})
+    rules = frame.cluster.rules(model=frame.cluster.fit("x", k=2))
+    assert rules.table["rule"].to_list() == ["x[1] <= 5", "x[1] > 5"]
+    assert database.labels(rules, frame) == [0, 0, 1, 1]
+
+
+def test_a_grouped_model_is_refused_with_the_remedy(penguins):
+    with pytest.raises(pk.ClusterError, match=re.escape("Pass `model[key]`")):
+        penguins.cluster.rules(model=penguins.cluster.fit(BILL, k=2, by="island"))
+
+
 def test_labels_keep_their_type_and_order():
     names = pl.Enum(["low", "high"])
     rules = rules_of([9, 1], pl.Series(["high", "low"], dtype=names))

@@ -33,10 +33,19 @@ class Subject:
     column: Column
     dtype: pl.DataType
     element: int | None = None
+    placeholders: tuple[Any, ...] = ()  # values that a model takes for missing
+
+    @property
+    def note(self) -> str:
+        """What a reader of the rules must know about those."""
+        listed = " or ".join(map(_written, self.placeholders))
+        return f"In {self.name}, {listed} counts as null." if listed else ""
 
     def expr(self) -> pl.Expr:
         """The values as a rule sees them: NaN is null, and times end at microseconds."""
         values = literal(self.column)
+        for placeholder in self.placeholders:
+            values = pl.when(values != placeholder).then(values)
         if self.element is not None:
             values = values.cast(pl.List(self.dtype)).list.get(self.element, null_on_oob=True)
         if self.dtype.is_float():

@@ -1,7 +1,8 @@
 """The rows that rules are to describe."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from polars_kmeans._evaluate.rules.conditions import Subject
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.select import Columns, Selection, select
+from polars_kmeans._prepare.steps import Blank
 from polars_kmeans.errors import ClusterError
 
 
@@ -33,7 +35,7 @@ def read_rows(
     model: KMeansModel | None,
     weights: str | None,
 ) -> Rows:
-    """Run the frame once. A model supplies the columns and the labels that are not given."""
+    """A model supplies the columns and the labels that are not given."""
     if model is not None:
         check_model(model)
         model._recipe.inputs(frame)
@@ -42,7 +44,8 @@ def read_rows(
             label = unclaimed(label, model.features)
             frame = frame.with_columns(model.expr().alias(label))
     source = Labelled(frame, label, weights=weights)
-    subjects = [*_subjects(select(frame, columns, exclude=source.taken))]
+    selection = select(frame, columns, exclude=source.taken)
+    subjects = [*_subjects(frame, selection, _placeholders(model) if model else {})]
     (group,) = source.collect({str(j): subject.expr() for j, subject in enumerate(subjects)})
     group = group.labelled()
     _check_finite(subjects, group.columns)
@@ -60,15 +63,33 @@ def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:
             yield name if name in schema else column
 
 
-def _subjects(selection: Selection) -> Iterator[Subject]:
+def _placeholders(model: KMeansModel) -> dict[str, tuple[Any, ...]]:
+    """For each column that the model reads as it is, the values that stand for a missing one."""
+    recipe = model._recipe
+    if (blank := recipe.find(Blank)) is None:
+        return {}
+    return {
+        feature.name: (*feature.decode(listed[listed != 0, None])[0],)
+        for feature, listed in zip(recipe.encoding.owners, blank.values[0], strict=True)
+        if listed.any() and feature.name not in recipe.computed
+    }
+
+
+def _subjects(
+    frame: pl.LazyFrame, selection: Selection, placeholders: dict[str, tuple[Any, ...]]
+) -> Iterator[Subject]:
     for name, column in selection.columns.items():
         dtype = selection.schema[name]
         feature = Feature.of(name, dtype)
-        if isinstance(dtype, pl.Array):
+        if isinstance(dtype, pl.List):
+            longest = frame.select(literal(column).list.len().max()).collect().item()
+            feature = replace(feature, size=longest or 1)
+        if isinstance(dtype, pl.Array | pl.List):
             for element, part in enumerate(feature.names):
                 yield Subject(part, column, cast(pl.DataType, dtype.inner), element)
         else:
-            yield Subject(name, column, dtype)
+            listed = placeholders.get(name, ()) if isinstance(column, str) else ()
+            yield Subject(name, column, dtype, placeholders=listed)
 
 
 def _check_finite(subjects: list[Subject], values: list[pl.Series]) -> None:

@@ -61,16 +61,20 @@ class Rules:
         from polars_kmeans._charts.tree import tree_chart
 
         paths = [[*map(str, path)] for path in self._paths]
-        return tree_chart(paths, self._leaves, label=self._label, note=self._summary())
+        figures = pl.Series([*map(_figures, self._leaves["rows"], self._leaves["purity"])])
+        leaves = self._leaves.with_columns(figures=figures)
+        return tree_chart(paths, leaves, label=self._label, note=self._summary())
 
     def _summary(self) -> str:
         count = len(self._paths)
         subject = "1 rule gives" if count == 1 else f"{count:,} rules give"
-        return f"{subject} {_percent(self.agreement)} of the rows their label."
+        notes = {each.subject.note for path in self._paths for each in path} - {""}
+        kept = f"{subject} {_percent(self.agreement)} of the rows their label."
+        return " ".join([kept, *sorted(notes)])
 
     def __repr__(self) -> str:
         lines = (
-            f"{cluster}: {rule}  ({rows:,.10g} row{'s' * (rows != 1)}, {_percent(purity)} pure)"
+            f"{cluster}: {rule}  ({_figures(rows, purity)})"
             for cluster, rule, rows, purity in self.table.iter_rows()
         )
         return "\n".join([self._summary(), *lines])
@@ -87,6 +91,10 @@ def leaf_of(paths: Sequence[Path], values: Callable[[Subject], pl.Expr] = Subjec
     for leaf, path in enumerate(paths):
         chain = chain.when(each.holds(values(each.subject)) for each in merged(path)).then(leaf)
     return cast(pl.Expr, chain)
+
+
+def _figures(rows: float, purity: float) -> str:
+    return f"{rows:,.10g} row{'s' * (rows != 1)}, {_percent(purity)} pure"
 
 
 def _percent(share: float) -> str:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._evaluate.rules.conditions import COMPARISONS, Condition, Operator
-from polars_kmeans._sql.formulas import Sql, case
+from polars_kmeans._sql.formulas import Sql, call, case
 from polars_kmeans._sql.parameters import Parameters
 from polars_kmeans._sql.statement import Statement
 from polars_kmeans._sql.writer import Writer, inexpressible
@@ -42,6 +42,8 @@ def _condition(writer: Writer, condition: Condition) -> Sql:
     if not isinstance(subject.column, str):
         raise inexpressible(subject.name)
     values = writer.comparable(subject.column, subject.dtype, subject.element)
+    for placeholder in subject.placeholders:
+        values = call("NULLIF", values, writer.bound(placeholder))
     is_null = values.is_(exp.null())
     if condition.only_null or not condition.tests:
         return is_null if condition.only_null else is_null.not_()
