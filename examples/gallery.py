@@ -29,6 +29,7 @@ def main(folder: Path) -> None:
         "customers": found.plot.scatter("days_since", "spend"),
         "customers_scatter": customers.plot.scatter("days_since", "spend", model=model),
         "customers_box": customers.plot.box(model=model),
+        "rules": customers.rules(model=model).plot(),
         "scatter": birds.plot.scatter(BILL),
         "components": flowers.plot.scatter(),
         "scatter3d": flowers.plot.scatter3d("Sepal.Length", "Sepal.Width", "Petal.Length"),

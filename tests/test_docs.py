@@ -25,6 +25,7 @@ PRINTS = {
     "gallery": "",
     "iris": "WCSS: 138.888",
     "territories": "shape: (8, 3)",
+    "warehouse": "2,000 of 2,000 labels",
     "make_customers": "",
     "penguins": "silhouette 3, gap 3",
 }
