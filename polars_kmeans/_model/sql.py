@@ -6,7 +6,6 @@ from operator import attrgetter
 
 import numpy as np
 import polars as pl
-from sqlglot import exp
 
 from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._data.blocks import Array
@@ -16,6 +15,7 @@ from polars_kmeans._model.sql_steps import Cells, Steps
 from polars_kmeans._prepare.encode import LARGEST
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.steps import Blank, Globe, Normalize, Whiten
+from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import (
     Sql,
     among,
@@ -63,10 +63,8 @@ def model_sql(
 
 def _check_size(model: Pooled, writer: Writer) -> None:
     writer.check_width(max(model.width, model.k))
-    terms, n_groups = (
-        model.width * (model.k + 2 * model.width * model.has(Whiten)),
-        model.starts[-1],
-    )
+    terms = model.width * (model.k + 2 * model.width * model.has(Whiten))
+    n_groups = model.starts[-1]
     if terms > MOST_TERMS or terms * n_groups > MOST_NUMBERS:
         raise ClusterError(
             f"The model has {terms * n_groups:,} numbers. SQL is written for at most "
@@ -81,9 +79,8 @@ def _read(model: Pooled, statement: Statement) -> list[Cells]:
     ranges = model.gathered(lambda run: np.ptp(run.recipe.extremes, axis=1), "d")
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
         _check_clock(feature, ranges[:, own.start].max(), statement.writer)
-        read = statement.writer.values(
-            feature, statement.given(-origins) if origins.any() else None
-        )
+        offset = statement.given(-origins) if origins.any() else None
+        read = statement.writer.values(feature, offset)
         for listed in _placeholders(model, own.start):
             given = statement.given(listed)
             read = [call("NULLIF", read[0], given if listed.all() else unless_zero(given))]

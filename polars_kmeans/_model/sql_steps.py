@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from math import tau
 
 import numpy as np
-from sqlglot import exp
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.steps import Circle, Globe, Log, Normalize, Rescale, Step, Whiten
+from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Normalize, Rescale, Step, Whiten
+from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import (
     Sql,
     call,
@@ -48,7 +48,8 @@ class Steps:
                 x, y = times(_cos(north), _cos(east)), times(_cos(north), _sin(east))
                 z = case([(cells[longitude].is_(exp.null()).not_(), _sin(north))])
                 return self._expanded(cells, step.radius, {latitude: x, longitude: y}, z)
-        return cells
+            case Blank() | Normalize() | Whiten():
+                return cells
 
     def own(self, cells: Cells) -> Cells:
         """A dimension that a row's group lacks is missing."""

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -329,3 +330,13 @@ def test_too_many_numbers_are_refused(limit, monkeypatch):
     monkeypatch.setattr(sql, limit, 5)
     with pytest.raises(pk.ClusterError, match="has 6 numbers"):
         table(blobs(9, 2, 3)).cluster.fit(k=3).to_sql("t")
+
+
+def test_without_sqlglot_the_error_names_the_extra(monkeypatch):
+    for name in [name for name in sys.modules if re.match(r"polars_kmeans\..*sql", name)]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "sqlglot", None)
+    model = fitted_on(1, 2)
+    for source in (model, column(1, 2).cluster.rules(model=model)):
+        with pytest.raises(pk.ClusterError, match=re.escape("polars-kmeans[sql]")):
+            source.to_sql("t")

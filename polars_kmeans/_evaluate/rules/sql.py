@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
-from sqlglot import exp
 
 from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._evaluate.rules.conditions import COMPARISONS, Condition, Operator
+from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import Sql, call, case
 from polars_kmeans._sql.parameters import Parameters
 from polars_kmeans._sql.statement import Statement
