@@ -30,9 +30,12 @@ from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError, TooFewRowsError, warn
 
 Chooser = Callable[[PreparedData], int]  # finds k
+Choosers = Callable[[PreparedData], Array]  # find a k for each group
 
 
-def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = False) -> "Fit":
+def fit(
+    table: Table, options: Options, k: int | Chooser | Choosers, keep_labels: bool = False
+) -> "Fit":
     """Cluster a table, or each of its groups, for its labels or else for its model."""
     with progress.shown(options.progress):
         data = prepare(table, options, remember=not keep_labels)
@@ -44,19 +47,21 @@ def fit(table: Table, options: Options, k: int | Chooser, keep_labels: bool = Fa
         return fit(table, replace(options, outliers="keep"), k, keep_labels)  # k needs those rows
 
 
-def fit_prepared(data: PreparedData, k: int, keep_labels: bool = False) -> "Fit":
+def fit_prepared(data: PreparedData, k: int | Array, keep_labels: bool = False) -> "Fit":
     """Run the method, number the clusters and build the model."""
     options = data.options
     if options.metric == "mahalanobis" and not options.earlier:
-        data = with_shape(data, k)
+        data = with_shape(data, int(k))
     given = _given(data)
     if data.layout:
         solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
     elif options.limits:
         data = replace(data, rows=InMemory(Space.of(data).blocks))  # the labels belong to these
-        solution = fit_sized(data.solver, k, None if given is None else given[0], options.limits)
+        solution = fit_sized(
+            data.solver, int(k), None if given is None else given[0], options.limits
+        )
     else:
-        solution = data.solver.fit(k, None if given is None else given[0], keep_labels)
+        solution = data.solver.fit(int(k), None if given is None else given[0], keep_labels)
     fitted = Fitted.of(data, solution, _numbers(solution, given, options))
     return Fit(data, _checked(fitted, options), solution.tally.labels)
 

@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data import progress
+from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._fit import Chooser, Fit, fit
+from polars_kmeans._fit import Chooser, Choosers, Fit, fit
 from polars_kmeans._methods.sized.fit import counted_weights
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
@@ -21,6 +21,7 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepare.space import Space
 from polars_kmeans._prepare.survey import Survey, survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 
@@ -36,17 +37,21 @@ def fit_by(
     """
     table, encoding = cast(MemoryTable, surveyed.table), surveyed.plan.encoding
     frame = table.inputs.checked(table.frame)
-    # Under correlation, a level that a group lacks would still count in each row's mean.
-    own_levels = options.metric == "correlation" and any(f.levels for f in encoding.features)
+    # A level that a group lacks would still count in each row's mean, and in the choice of k.
+    counts_levels = options.metric == "correlation" or callable(k)
+    own_levels = counts_levels and any(f.levels for f in encoding.features)
     own_steps = options.earlier or options.metric == "mahalanobis" or options.settings.trim
-    together = not (callable(k) or own_steps or own_levels or options.limits)
+    together = not (own_steps or own_levels or options.limits)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     strict, ks = strict or not isinstance(options.init, str), np.zeros(len(groups.counts), int)
     for some, rows in groups.batches(encoding.width if together else None):
         progress.advance("Groups", some.start, len(ks))
         part = MemoryTable(frame[rows], inputs, Layout(groups.counts[some]) if together else None)
+        own_k: int | Chooser | Choosers = k if together or strict else partial(at_most, k)
+        if together and callable(k):
+            own_k = partial(_choose_each, k, groups, some.start)
         try:
-            found = fit(part, options, k if together or strict else partial(at_most, k), True)
+            found = fit(part, options, own_k, True)
             ks[some] = found.fitted.ks
         except NoRowsError:
             found = None
@@ -94,6 +99,20 @@ def _pooled(table: MemoryTable, options: Options) -> Survey:
 def _baseline(pooled: Survey) -> Baseline:
     cleaned = Cleaned.of(pooled.raw, pooled.summary, pooled.plan, pooled.table.inputs.missing)
     return learn_baseline(cleaned)[1].result()
+
+
+def _choose_each(k: Chooser, groups: Groups, first: int, data: PreparedData) -> Array:
+    """The k of each of a run of groups, found on all cores."""
+    block = Space.of(data).blocks[0]
+    counts = block.counts(block.spans).tolist()
+
+    def choose(group: int) -> int:
+        try:
+            return int(k(data.alone(block, group, counts[group]))) if counts[group] else 0
+        except ClusterError as error:
+            raise ClusterError(f"In the group {groups.name(first + group)}: {error}") from error
+
+    return np.array(pool.run(choose, range(len(counts)), title="Choosing each k"))
 
 
 def at_most(k: int | Chooser, data: PreparedData) -> int:

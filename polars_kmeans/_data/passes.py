@@ -87,6 +87,15 @@ def in_blocks(values: Array, weights: Array) -> InMemory[Block]:
     return InMemory([Block.of(values[i : i + size], weights[i : i + size]) for i in cuts])
 
 
+def span_as_rows(block: Block, span: int, n_rows: int) -> InMemory[Block]:
+    """One table of a block as a source, which shares its memory."""
+    size = -(-block_rows(n_rows, block.tiles.shape[1]) // block.lanes)
+    first, last = block.spans[span].tolist()
+    return InMemory(
+        [block.cut(start, min(start + size, last)) for start in range(first, last, size)]
+    )
+
+
 def concatenate(lists: list[list[Result]]) -> list[Result]:
     """The `merge` for steps that return lists."""
     return [item for items in lists for item in items]

@@ -64,6 +64,7 @@ def run(
     Short tasks also run on this thread, and so may nest. Long ones watch a `stop` flag, and this
     thread stays free to raise it on Ctrl-C. With a `title`, the progress bar counts the items.
     """
+    stop = None if _in_task.get() else stop  # a thread of the pool must never just wait for others
     if len(items) == 1 and stop is None:
         return [task(items[0])]
     results: dict[int, Result] = {}

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
@@ -15,6 +16,7 @@ from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solution import first_best
 
 _INLINE_COST = 3e6  # in multiply-adds; less is done before a thread would wake
+_TASKS = 8  # for each thread: enough to even out their loads, and each has its own set-up
 
 
 class Fits(NamedTuple):
@@ -49,7 +51,7 @@ def fit(
     if costs[-1] < _INLINE_COST:
         task((0, len(costs)))
     else:
-        n_tasks = int(min(costs[-1] / _INLINE_COST + 1, 128))
+        n_tasks = int(min(costs[-1] / _INLINE_COST + 1, _TASKS * pl.thread_pool_size()))
         cuts = np.unique([0, *costs.searchsorted(np.linspace(0, costs[-1], n_tasks + 1), "right")])
         pool.run(task, list(pairwise(cuts)), stop=stop, title="Searching")
     best = first_best(jobs.wcss.reshape(-1, n_chains)) + np.arange(len(ks)) * n_chains

@@ -30,21 +30,21 @@ class SearchBudget(NamedTuple):
     first_start: Array | int = 0  # a start's number seeds it
 
 
-def whole_rows(k: int) -> int:
+def whole_rows(k: int | Array) -> Array:
     """Up to this many distinct rows, the search sees them all."""
-    return max(3 * SMALL_SAMPLE, thinned_rows(k, 1))
+    return np.asarray(np.maximum(3 * SMALL_SAMPLE, _rows_for_centers(k)))
 
 
-def is_wide(n_rows: int | Array, width: int, k: int) -> bool | Array:
+def is_wide(n_rows: int | Array, width: int, k: int | Array) -> bool | Array:
     """Whether a table of so many distinct rows is searched as byte codes."""
-    suits = (width >= _WIDE or k * width >= _WIDE_CENTERS) and width <= coding.MOST_COLUMNS
+    suits = ((width >= _WIDE) | (k * width >= _WIDE_CENTERS)) & (width <= coding.MOST_COLUMNS)
     return suits & (n_rows * width * k >= _WIDE_WORK)
 
 
 def deserves_glance(n_rows: int, k: int, settings: Settings) -> bool:
     """Whether to look at few rows first. On more rows, the search is a small part of the time."""
     usual = settings.effort != "thorough" and not settings.n_init and not settings.method.textbook
-    return usual and k <= _GLANCE_K and 2 * whole_rows(k) < n_rows <= 8 * LARGE_SAMPLE
+    return usual and k <= _GLANCE_K and 3 * GLANCE_SAMPLE < n_rows <= 8 * LARGE_SAMPLE
 
 
 def glance_rows(k: int) -> int:
@@ -54,7 +54,7 @@ def glance_rows(k: int) -> int:
 
 def thinned_rows(k: int, width: int) -> int:
     """On a larger table, the search sees samples of this size."""
-    return max(min(SMALL_SAMPLE, 32 * SMALL_SAMPLE // width), min(64 * k, 16 * k + 6000), 1024)
+    return max(min(SMALL_SAMPLE, 32 * SMALL_SAMPLE // width), int(_rows_for_centers(k)), 1024)
 
 
 def sample_rows(k: int, width: int) -> int:
@@ -108,6 +108,10 @@ def light(ks: Array, settings: Settings) -> SearchBudget:
         return _textbook(ks, textbook_starts(0, settings))
     starts = np.where(ks > 1, settings.n_init or 4, 1)
     return SearchBudget(1, starts, np.maximum(2 + ks // 2 - starts, 0))
+
+
+def _rows_for_centers(k: int | Array) -> Array:
+    return np.asarray(np.minimum(64 * k, 16 * k + 6000))
 
 
 def _textbook(ks: Array, starts: int) -> SearchBudget:

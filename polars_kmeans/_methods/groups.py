@@ -6,9 +6,9 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import progress
-from polars_kmeans._data.blocks import Array, Block, block_rows
+from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import ROUNDING, distinct_by_group, points_of
-from polars_kmeans._data.passes import InMemory
+from polars_kmeans._data.passes import span_as_rows
 from polars_kmeans._methods import batch
 from polars_kmeans._methods.assignment import Assignment, outliers_in
 from polars_kmeans._methods.budget import is_wide, whole_rows
@@ -19,23 +19,23 @@ from polars_kmeans._methods.solver import Solver
 from polars_kmeans.errors import TooFewRowsError
 
 
-def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) -> Solution:
+def fit_groups(block: Block, k: int | Array, given: Array | None, settings: Settings) -> Solution:
     """Cluster each span as if it were alone. One with too few distinct rows gets fewer centres."""
     counts = block.counts(block.spans)
-    k = max(min(k, int(counts.max())), 1)
-    centers = np.zeros((len(counts), k, block.tiles.shape[1]), block.tiles.dtype)
+    wanted = np.full(len(counts), k).clip(1, max(counts.max(), 1))
+    centers = np.zeros((len(counts), wanted.max(), block.tiles.shape[1]), block.tiles.dtype)
     ks, n_iter, sample_sizes = np.zeros((3, len(counts)), np.int64)
-    large = (counts > whole_rows(k)) | is_wide(counts, block.tiles.shape[1], k)
+    large = (counts > whole_rows(wanted)) | is_wide(counts, block.tiles.shape[1], wanted)
     if (small := (counts > 0) & ~large).any():
         own = None if given is None else given[small]
-        ks[small], found = _fit_small(block, small, k, own, settings)
+        ks[small], found = _fit_small(block, small, wanted[small], own, settings)
         centers[small, : found.centers.shape[1]], n_iter[small] = found.centers, found.n_iter
         if block.observed is not None:
             large |= _settle_gaps(block, centers, ks, n_iter, settings)
     for done, group in enumerate(np.flatnonzero(large).tolist()):
         progress.advance("Groups", done, int(large.sum()))
         solver = _alone(block, group, int(counts[group]), settings)
-        solution = at_most(solver, k, None if given is None else given[group])
+        solution = at_most(solver, int(wanted[group]), None if given is None else given[group])
         ks[group] = own_k = len(solution.centers)
         centers[group, :own_k], sample_sizes[group] = solution.centers, solution.sample_size
         n_iter[group] = solution.n_iter + (not solution.converged)
@@ -45,7 +45,7 @@ def fit_groups(block: Block, k: int, given: Array | None, settings: Settings) ->
 
 
 def _fit_small(
-    block: Block, small: Array, k: int, given: Array | None, settings: Settings
+    block: Block, small: Array, k: Array, given: Array | None, settings: Settings
 ) -> tuple[Array, batch.Fits]:
     wanted = block.by_tile(small)[:, None]
     points = points_of(block if small.all() else replace(block, weights=block.weights * wanted))
@@ -55,20 +55,17 @@ def _fit_small(
 
 
 def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
-    width, (first, last) = block.tiles.shape[1], block.spans[group].tolist()
-    size = -(-block_rows(count, width) // block.lanes)
-    parts = [block.cut(start, min(start + size, last)) for start in range(first, last, size)]
-    gaps = any(part.observed is not None for part in parts)
-    return Solver(InMemory(parts), count, width, settings, gaps=gaps)
+    rows = span_as_rows(block, group, count)
+    gaps = any(part.observed is not None for part in rows.parts)
+    return Solver(rows, count, block.tiles.shape[1], settings, gaps=gaps)
 
 
 def at_most(solver: Solver, k: int, given: Array | None) -> Solution:
     """k clusters, or one for each distinct row if those are fewer."""
-    k = min(k, len(solver.sample(k)))
     try:
         return solver.fit(k, None if given is None else given[:k])
-    except TooFewRowsError:  # some rows differ only in which cells they lack
-        return at_most(solver, k - 1, given)
+    except TooFewRowsError:  # fewer still, if some rows differ only in which cells they lack
+        return at_most(solver, min(k - 1, len(solver.sample(k))), given)
 
 
 def _settle_gaps(

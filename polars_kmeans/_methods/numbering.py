@@ -1,11 +1,14 @@
 """Which cluster gets which number."""
 
+from itertools import permutations
+
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._methods.matching import best_matching
 
 _DIGITS = 12  # of sixteen; the rest depend on the order of a sum
+_FEW = 6  # clusters, whose pairings are sooner all tried than searched
 
 
 def by_size(centers: Array, sizes: Array) -> Array:
@@ -28,6 +31,11 @@ def by_match(centers: Array, given: Array) -> Array:
     )
     costs = np.stack([((given[:, :k] - tables[:, [c]]) ** 2).sum(axis=2) for c in range(k)], axis=1)
     numbers: Array = costs.argmin(axis=2).astype(np.int32)
-    for contested in np.flatnonzero((np.sort(numbers) != np.arange(k)).any(axis=1)):
-        numbers[contested] = best_matching(costs[contested])[1]
+    contested = np.flatnonzero((np.sort(numbers) != np.arange(k)).any(axis=1))
+    orders = np.array([*permutations(range(k))]) if k <= _FEW and len(contested) else None
+    for table in contested:
+        if orders is None:
+            numbers[table] = best_matching(costs[table])[1]
+        else:
+            numbers[table] = orders[costs[table][np.arange(k), orders].sum(axis=1).argmin()]
     return numbers.reshape(centers.shape[:-1])

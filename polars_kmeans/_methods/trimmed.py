@@ -53,7 +53,7 @@ def fit_trimmed(
 
 def _search(sample: Sample, k: int, settings: Settings) -> Array:
     """Trim from random starts, and then alternate with plain searches of the rows that are kept."""
-    size = budget.whole_rows(k)
+    size = int(budget.whole_rows(k))
     block = (
         Block.of(*sample.points[:2]) if len(sample) <= size else thin(sample, size, k, 1, settings)
     )

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._data.passes import Rider
+from polars_kmeans._data.passes import Rider, span_as_rows
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
@@ -39,6 +39,12 @@ class PreparedData:
     def solver(self) -> Solver:
         shape, gaps = (self.summary.n_rows, len(self.recipe.names)), self.summary.n_gaps > 0
         return Solver(self.rows, *shape, self.options.settings, self.table.streaming, gaps)
+
+    def alone(self, block: Block, group: int, count: int) -> PreparedData:
+        """One group of the block, with `count` rows that have a weight, as far as a solver goes."""
+        rows = span_as_rows(block, group, count)
+        n_gaps = int(any(part.observed is not None for part in rows.parts))
+        return replace(self, rows=rows, summary=self.summary._replace(n_rows=count, n_gaps=n_gaps))
 
     @property
     def layout(self) -> Layout | None:

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
-from samples import column, labels_of, peak_bytes, table
+from samples import blobs, column, labels_of, peak_bytes, table
 
 import polars_kmeans as pk
 from polars_kmeans._data import groups
@@ -125,3 +125,22 @@ def test_a_group_that_did_not_converge_warns(n):
     frame = table(np.random.default_rng(0).random((n, 2))).with_columns(g=0)
     with pytest.warns(pk.ClusterWarning, match="did not converge"):
         frame.cluster.kmeans(k=8, by="g", algorithm="lloyd", max_iter=2)
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "cosine"}, {"weights": "w"}])
+def test_groups_choose_the_k_and_the_clusters_that_they_would_alone(options):
+    rng, parts = np.random.default_rng(0), []
+    for g, n in enumerate([1, 3, 40, 90, 150, 150, 400, 5000]):
+        values = blobs(n, 3, 1 + g % 5, seed=g) * [1, 10, 100]
+        values[rng.random(values.shape) < 0.03 * (g % 2)] = np.nan
+        parts.append(table(values).with_columns(g=g, w=1 + rng.integers(3, size=n)))
+    alone = [labels_of(part.cluster.kmeans("^x.$", k="auto", **options)) for part in parts]
+    together = pl.concat(parts).cluster.kmeans("^x.$", k="auto", by="g", **options)
+    assert [*map(labels_of, together.partition_by("g"))] == alone
+    assert len({len({*labels}) for labels in alone}) > 3
+
+
+def test_a_group_that_cannot_reach_k_min_is_named():
+    frame = column(*range(12)).with_columns(g=pl.Series([*"aaaaaaaaaabb"]))
+    with pytest.raises(pk.ClusterError, match="In the group 'b': Choosing k needs at least 3"):
+        frame.cluster.kmeans("x", k="auto", k_min=3, by="g")

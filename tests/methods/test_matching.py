@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import linear_sum_assignment
 
 from polars_kmeans._methods.matching import best_matching
+from polars_kmeans._methods.numbering import by_match
 
 
 def test_the_greedy_choice_is_not_taken():
@@ -25,3 +26,12 @@ def test_the_cost_is_scipys(shape, ties):
 def test_a_thousand_by_a_thousand():
     cost = np.random.default_rng(0).random((1000, 1000))
     assert np.array_equal(best_matching(cost), linear_sum_assignment(cost))
+
+
+@pytest.mark.parametrize("k", [3, 6, 7])
+def test_clusters_take_the_numbers_of_the_cheapest_pairing(k):
+    centers, given = np.random.default_rng(k).normal(size=(2, 30, k, 2))
+    costs = ((centers[:, :, None] - given[:, None]) ** 2).sum(axis=3)
+    assert by_match(centers, given).tolist() == [
+        linear_sum_assignment(c)[1].tolist() for c in costs
+    ]
