@@ -1,13 +1,14 @@
 """## Drift
 
 A fresh sample comes from the source of the training rows, which has long tails, zeros and nulls.
-The real tables are halved: one half is fitted, and the other is broken in one column or split into
-its segments.
+The real tables are halved: one half is fitted, and the other is broken but for one row, or split
+into its segments. The checks were tuned on every other table, and the rest were held out.
 """
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,54 +17,56 @@ import polars as pl
 
 import polars_kmeans as pk
 from benchmarks.harness import Row, duration, race, size
+from polars_kmeans._prepare.prepare import prepare
 
 FACTORS = {"null": None, "0": 0, "a thousandth": 1e-3, "a tenth": 0.1, "times 100": 100}
+TUNED_ON = {
+    *("crabs", "dermatology", "fish", "hpc", "iris", "musk", "penguins", "seeds", "shuttle"),
+    *("vowel", "wholesale", "wisconsin"),
+}
+
+Case = tuple[str, pl.DataFrame, pk.KMeansModel, list[str]]  # with the columns to be named
 
 
 def run(folder: Path | None) -> Iterator[Row]:
-    for n_rows in (300, 10**7):
-        yield from _speed(n_rows)
+    yield from _speed()
     for n_rows in (1, 30, 1000, 10**6):
         yield _false_alarms(n_rows)
     if folder:
-        yield from _real_tables(sorted(folder.glob("labelled/*.parquet")))
+        paths = sorted(folder.glob("labelled/*.parquet"))
+        yield from _real_tables("Tuned", [path for path in paths if path.stem in TUNED_ON])
+        yield from _real_tables("Held out", [path for path in paths if path.stem not in TUNED_ON])
 
 
-def _speed(n_rows: int) -> Iterator[Row]:
-    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(8, n_rows)), orient="col")
-    model = frame.head(10_000).cluster.fit(k=8)
+def _speed() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    centers = 4 * rng.normal(size=(8, 8))
+    frame = pl.DataFrame(rng.normal(centers[rng.integers(8, size=10**7)]))
+    model, small = frame.head(10_000).cluster.fit(k=8), frame.head(300)
+    unchecked = patch("polars_kmeans._model.attach.warn_once", lambda: None)
+    uncounted = patch("polars_kmeans._fit.prepare", lambda *both, remember: prepare(*both))
 
-    def unchecked() -> None:
-        with patch("polars_kmeans._model.watch.Batch.fault", lambda _: None):
-            predict()
+    def ratio(job: str, ours: Callable[[], object], base: Callable[[], object], most: float) -> Row:
+        times = race({"ours": ours, "base": base}, rounds=9)
+        a, b = (timed.seconds for timed in times.values())
+        return Row(job, duration(a), duration(b), f"{a / b:.2f}×", f"{most:g}×", a <= most * b)
+
+    def many() -> None:
+        for _ in range(1000):
+            small.cluster.predict(model)
 
     def predict() -> None:
-        for _ in range(calls):
-            frame.cluster.predict(model)
+        frame.cluster.predict(model)
 
-    calls = max(10**6 // n_rows, 1)
-    times = race({"predict": predict, "unchecked": unchecked})
-    checked, plain = (timed.seconds / calls for timed in times.values())
-    job = f"`predict` of {size(n_rows, 8)}, with and without its check"
-    yield Row(
-        job,
-        duration(checked),
-        duration(plain),
-        f"{checked / plain - 1:+.0%}",
-        "+10%",
-        checked <= 1.1 * plain,
-    )
-    if calls == 1:
-        drift = race({"drift": lambda: frame.cluster.drift(model)})["drift"].seconds
-        job = f"`drift` of {size(n_rows, 8)}, against `predict`"
-        yield Row(
-            job,
-            duration(drift),
-            duration(checked),
-            f"{drift / checked:.1f}×",
-            "3×",
-            drift <= 3 * checked,
-        )
+    def fit() -> None:
+        frame.head(10**6).cluster.fit(k=8)
+
+    check = "with and without its check"
+    yield ratio(f"1,000 × `predict` of {size(300, 8)}, {check}", many, unchecked(many), 1.1)
+    yield ratio(f"`predict` of {size(10**7, 8)}, {check}", predict, unchecked(predict), 1.1)
+    yield ratio(f"`fit` of {size(10**6, 8)}, with and without counts", fit, uncounted(fit), 1.05)
+    job = f"`drift` of {size(10**7, 8)}, against `predict`"
+    yield ratio(job, lambda: frame.cluster.drift(model), predict, 3)
 
 
 def _sample(n_rows: int, rng: np.random.Generator) -> pl.DataFrame:
@@ -93,26 +96,39 @@ def _false_alarms(n_rows: int, n_tries: int = 100) -> Row:
     return Row(job, f"{alarms} of {n_tries}", "", "", "1 in 100", alarms <= n_tries / 100)
 
 
-def _real_tables(paths: list[Path]) -> Iterator[Row]:
+def _real_tables(title: str, paths: list[Path]) -> Iterator[Row]:
     tried, warned, drifted = Counter[str](), Counter[str](), Counter[str]()
-    for path in paths:
-        frame = pl.read_parquet(path).sample(fraction=1, shuffle=True, seed=0).head(6000)
-        if frame.height < 140:
-            continue
-        model = frame[::2].cluster.fit(k=4)
-        for job, batch, name in _batches(frame[1::2], model):
+    frames = (pl.read_parquet(path).sample(fraction=1, shuffle=True, seed=0) for path in paths)
+    for frame in (frame.head(4000) for frame in frames if frame.height >= 140):
+        for job, batch, model, names in _cases(frame[::2], frame[1::2]):
+            message = _warning(batch, model)
             tried[job] += 1
-            warned[job] += name in (message := _warning(batch, model)) and bool(message)
+            warned[job] += any(repr(name) in message for name in names) if names else bool(message)
             drifted[job] += not batch.cluster.drift(model).ok
     for job, n in tried.items():
-        yield Row(job, f"{warned[job]} of {n} warn, {drifted[job]} drift", "", "")
+        yield Row(f"{title}: {job}", f"{warned[job]} of {n} warn, {drifted[job]} drift", "", "")
 
 
-def _batches(rows: pl.DataFrame, model: pk.KMeansModel) -> Iterator[tuple[str, pl.DataFrame, str]]:
-    yield "Real tables: the other half", rows, ""
-    for segment in rows.cluster.predict(model).drop_nulls("cluster").partition_by("cluster"):
-        yield "Real tables: one segment", segment, ""
-    for name in [name for name in model.features if rows[name].n_unique() > 4][:3]:
+def _cases(old: pl.DataFrame, new: pl.DataFrame) -> Iterator[Case]:
+    model = old.drop("label").cluster.fit(k=4, n_init=1)
+    features = model.features
+    new = new.cast(dict.fromkeys(features, pl.Float64))
+
+    def broken(*columns: pl.Series) -> pl.DataFrame:
+        return pl.concat([new[:1], new.with_columns(columns)[1:]])
+
+    yield "the other half", new, model, []
+    for segment in new.cluster.predict(model).drop_nulls("cluster").partition_by("cluster"):
+        yield "one segment", segment, model, []
+    names = [name for name in features if new[name].n_unique() > 4][:3]
+    for name in names:
         for change, factor in FACTORS.items():
-            broken = rows.with_columns(rows[name].cast(float) * factor)
-            yield f"Real tables: one column {change}", broken, repr(name)
+            yield f"one column {change}", broken(new[name] * factor), model, [name]
+    for a, b in combinations(names, 2):
+        yield "two columns swapped", broken(new[a].alias(b), new[b].alias(a)), model, [a, b]
+    scaled = old.cluster.scale(features).cluster.fit(features, k=4, n_init=1)
+    yield "raw rows for a scaled model", new, scaled, features
+    yield "scaled twice", new.cluster.scale(features), model, features
+    old, new = (half.with_columns(kind=pl.format("class {}", "label")) for half in (old, new))
+    mixed = old.cluster.fit(*names, "kind", k=4, n_init=1)
+    yield "levels in upper case", broken(new["kind"].str.to_uppercase()), mixed, ["kind"]

@@ -12,6 +12,7 @@ from polars_kmeans._prepare.census import Census, Counts
 
 _FALSE_ALARMS = 0.01  # a bound on their chance, over all the shares together
 _SMALL = 0.2  # Cohen's h, as from 50% to 60%, 5% to 10%, or none to 1%. Less does not matter.
+_FEW = 0.01  # a share of zeros that is not worth a mention
 _MISSING, _ZERO, _OUTSIDE, _MARK, _LEVEL = range(5)  # the kinds of share
 
 
@@ -32,7 +33,8 @@ def feature_changes(baseline: Baseline, counts: Counts) -> pl.DataFrame:
     )
     surest = pl.all().sort_by("drifted", "log_ratio", maintain_order=True).last()
     found = shares.group_by("column", maintain_order=True).agg(surest)
-    aside = (kinds == _MARK) & (baseline.counts.zeros + counts.zeros > 0)[columns]
+    many_zeros = np.any([each.zeros > _FEW * each.present for each in (baseline.counts, counts)], 0)
+    aside = (kinds == _MARK) & many_zeros[columns]
     words = [
         _words(census, kinds[i], columns[i], places[i]) + " (zeros aside)" * bool(aside[i])
         for i in found["at"]
@@ -49,6 +51,7 @@ def cluster_changes(training: Training, sizes: Array, width: int) -> pl.DataFram
     then = training.sizes / np.maximum(training.sizes.sum(axis=1, keepdims=True), 1e-300)
     each = np.broadcast_arrays(then, n_then, sizes / np.maximum(n_now, 1), n_now)
     found = _judged(*(array[kept] for array in each))
+    found = found.with_columns(now=pl.when(pl.Series((kept & (n_now > 0))[kept])).then("now"))
     if training.sizes.dtype.kind == "f":  # shares of weight say nothing about shares of rows
         found = found.with_columns(drifted=pl.lit(None, pl.Boolean))
     return found

@@ -46,7 +46,8 @@ class Drift:
         A row for each feature: its `column`, the kind of `rows` whose share changed most, that
         share `then` and `now`, and whether it `drifted`.
     clusters
-        A row for each `cluster`: its share `then` and `now`, and whether it `drifted`.
+        A row for each `cluster`: its share `then` and `now`, and whether it `drifted`. With a model
+        for each group, the keys come first, and `now` is null for a group without rows.
     n_rows
         The rows in the batch.
     """
@@ -63,6 +64,7 @@ class Drift:
 
         features = self.features.select(*_SHARES, line=pl.format("{} {}", "column", "rows"))
         clusters = self.clusters.select(_SHARES).with_columns(line=pl.Series(_names(self.clusters)))
+        clusters = clusters.drop_nulls("now")
         return drift_chart(features, clusters, ok=self.ok, reason=self.reason)
 
     def __repr__(self) -> str:

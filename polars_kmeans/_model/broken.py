@@ -45,7 +45,7 @@ def evidence(then: Array | float, n_then: Array | float, now: Array, n_now: Arra
 
 @dataclass
 class Batch:
-    """A few evenly spaced rows, beside what the model remembers."""
+    """A few rows from all over a batch, beside what the model remembers."""
 
     baseline: Baseline
     values: Array
@@ -114,7 +114,8 @@ class Batch:
         values, own = self.values[:, [j]], np.full_like(_POWERS, j)
         gaps = self._gaps(values / 10.0**_POWERS, own)
         power = int(_POWERS[gaps.argmin()])
-        if not power or gaps.min() > _MATCHED + self.chance[j]:
+        allowed = max(_MATCHED + self.chance[j], _MOVED * (abs(power) > 1))
+        if not power or gaps.min() > allowed:
             return None
         # No selection turns whole numbers into fractions.
         broken_up = (

@@ -19,7 +19,7 @@ from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.names import named
 from polars_kmeans._model.predict import predict_groups
-from polars_kmeans._model.watch import Report, Training, stride_for
+from polars_kmeans._model.watch import Report, Training, looked_at
 from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.recipe import Recipe
@@ -137,7 +137,7 @@ class GroupedModel(Mapping[Any, KMeansModel]):
         """The label columns for a frame that holds the features, and then the keys."""
         if frame.is_empty():
             return outputs.nulls(0)
-        some_rows = frame.gather_every(stride := stride_for(frame.height))
+        some_rows = frame[seen := looked_at(frame.height)]
         frame, groups = Groups.split(frame, len(self.by))
         numbers = self._find(groups.keys)
         for group in np.flatnonzero(numbers < 0)[:1]:
@@ -155,7 +155,7 @@ class GroupedModel(Mapping[Any, KMeansModel]):
                     predict_groups(fitted, outputs, frame[rows], groups.counts[some], missing)
                 )
         series = [groups.in_place(column) for column in zip(*parts, strict=True)]
-        self._look(some_rows, series[0].gather_every(stride), report)
+        self._look(some_rows, series[0][seen], report)
         return series
 
     @cached_property

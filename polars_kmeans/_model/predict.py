@@ -1,6 +1,5 @@
 """Labelling new rows by fitted centres."""
 
-from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +12,7 @@ from polars_kmeans._data.memory import cut
 from polars_kmeans._methods.predict import label_columns
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
-from polars_kmeans._model.watch import Report, stride_for
+from polars_kmeans._model.watch import Report, looked_at
 from polars_kmeans._prepare.encode import Numbers
 from polars_kmeans._prepare.inputs import Missing
 
@@ -31,24 +30,24 @@ def predict(
     """The label columns for a frame that holds the features by position. Faults are reported."""
     encoding, columns = fitted.recipe.encoding, LabelColumns(fitted, frame.height, outputs)
     direct = len(outputs.schema) == 1 and _is_plain(fitted, frame)
-    slices, stride = cut(frame, encoding, _BLOCKS_AT_ONCE if direct else 1), stride_for(len(frame))
+    slices, seen = cut(frame, encoding, _BLOCKS_AT_ONCE if direct else 1), looked_at(len(frame))
     parts = zip([0, *accumulate(map(len, slices))], map(encoding.numbers, slices), strict=False)
 
-    def label(part: tuple[int, Numbers]) -> Array | None:
+    def label(part: tuple[int, Numbers]) -> Array:
         (_directly if direct else _by_block)(columns, missing, *part)
-        some = slice(-part[0] % stride, None, stride)
-        return fitted.training.baseline.census.values(part[1], some) if report else None
+        start, rows = part
+        own = seen[seen.searchsorted(start) : seen.searchsorted(start + rows.n_rows)] - start
+        return fitted.training.baseline.census.values(rows, own) if report else own
 
     values, series = [*pool.feed(label, parts)], columns.series()
     if report:
-        places = partial(places_of, series[0], stride)
-        fitted.training.look(np.concatenate(values), places, report)  # type: ignore[arg-type]
+        fitted.training.look(np.concatenate(values), lambda: places_of(series[0][seen]), report)
     return series
 
 
-def places_of(labels: pl.Series, stride: int = 1) -> Array:
-    """The numbers of the clusters of every so many rows, if they have one."""
-    return labels.gather_every(stride).drop_nulls().to_physical().to_numpy()
+def places_of(labels: pl.Series) -> Array:
+    """The numbers of the rows' clusters, where they have one."""
+    return labels.drop_nulls().to_physical().to_numpy()
 
 
 def predict_groups(

@@ -1,7 +1,7 @@
 """The look that `predict` takes at each batch."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from polars_kmeans.errors import ClusterWarning, warn
 Report = Callable[[Fault], None]
 
 _LOOKED_AT = 128  # rows. A plain fault shows in so few, and a look then costs microseconds.
+_OFFSETS = np.arange(_LOOKED_AT) ** 2 * 2**0.5 % 1  # as good as random, and always the same
 
 
 class Training(NamedTuple):
@@ -36,9 +37,12 @@ class Training(NamedTuple):
         return float(self.sizes.flat[clusters[filled]].sum() / self.sizes.sum()) or 1.0
 
 
-def stride_for(n_rows: int) -> int:
-    """Every how many rows one is looked at. It is odd, so as not to fall in step with the data."""
-    return -(-n_rows // _LOOKED_AT) | 1
+@lru_cache(maxsize=16)
+def looked_at(n_rows: int) -> Array:
+    """A row from each of some equal stretches. Even steps could keep time with weekdays, say."""
+    n = min(n_rows, _LOOKED_AT)
+    edges = np.arange(n + 1) * n_rows // max(n, 1)
+    return np.asarray(edges[:-1] + (np.diff(edges) * _OFFSETS[:n]).astype(int))
 
 
 def warn_once() -> Report:

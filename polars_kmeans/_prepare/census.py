@@ -13,6 +13,7 @@ from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.steps import Blank
 
 _ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table
+_DIGITS = 6
 _ROUNDING = 1e-6  # a value that went through Float32 is still the same value
 _OF_EXTENT = 1e-3  # but far from zero, that much could be the whole range
 UNDER, WITHIN, NEGATIVE, UP_TO_ZERO, PRESENT, FIRST_MARK = range(6)  # the cuts, in order
@@ -116,7 +117,7 @@ class Census:
             up_to[i, UNDER], up_to[i, WITHIN] = present - levels[-1].sum(), present
         return Counts(block.n_rows, up_to, np.concatenate(levels))
 
-    def values(self, rows: Numbers, some: slice = slice(None)) -> Array:
+    def values(self, rows: Numbers, some: Array | slice = slice(None)) -> Array:
         """A few rows' values in the watched columns. A category gives its level's number."""
         steps = zip(rows.matrices, self._steps, strict=False)  # one matrix may hold all features
         parts = [matrix[some, ::step] for matrix, step in steps]
@@ -140,7 +141,8 @@ class Census:
     def text(self, j: int, value: float) -> str:
         """A value of a watched column, as the data would show it."""
         if self.kinds[j] in ("number", "array"):
-            return f"{value + self.owners[j].origin:,.6g}"
+            large = (origin := self.owners[j].origin) or abs(value) >= 10 ** (_DIGITS - 1)
+            return f"{round(value) + origin:,}" if large else f"{value:,.{_DIGITS}g}"
         return str(self.owners[j].decode(np.array([[value]]))[0][0])
 
     def span(self, j: int) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from rendering import HOSTILE, Drawing
 from samples import blobs, shuffled, table
 from scipy.stats import chi2_contingency
 from sklearn import datasets
@@ -134,6 +135,20 @@ def test_no_stretch_of_a_sorted_file_looks_broken(model, column):
         assert not stretch.cluster.predict(model).cluster.drift(model).ok
 
 
+@pytest.mark.parametrize("period", [2, 3, 5, 7, 12])
+def test_the_look_does_not_fall_in_step_with_the_rows(period):
+    for n in (120 * period, 128 * period, 128 * period * 3):
+        days = pl.DataFrame({"day": np.arange(n) % period, "x": np.arange(n) ** 0.5})
+        assert days.cluster.drift(days.cluster.fit(k=1)).ok
+
+
+def test_the_chart_shows_each_share(model):
+    batch = shoppers(900, 1).with_columns(pl.col("score") // 2)
+    drawing = Drawing(batch.cluster.drift(model.with_names({0: HOSTILE})).plot())
+    assert {"The batch has drifted", "Features", f"cluster {HOSTILE}"} <= {*drawing.texts}
+    assert len(drawing.marks("symbol")) == 2 * (batch.width + model.k)
+
+
 def test_a_stream_warns_once_and_drifts_as_in_memory(model, tmp_path):
     cents = shoppers(300_000, 3).with_columns(pl.col("spend") * 100)
     cents.write_parquet(tmp_path / "cents.parquet", row_group_size=20_000)
@@ -245,7 +260,9 @@ def test_a_model_for_each_group(tmp_path):
     assert_broken(batch.with_columns(pl.col("spend") * 100), model, "'spend' is about 100")
     lopsided = batch.cluster.predict(model).filter((pl.col("store") != 2) | (pl.col("cluster") > 0))
     assert {*lopsided.cluster.drift(model).clusters.filter("drifted")["store"]} == {2}
-    assert not batch.with_columns(pl.col("store") + 1).cluster.drift(model).ok
+    drift = batch.with_columns(pl.col("store") + 1).lazy().cluster.drift(model)
+    assert drift.features.row(-1) == ("store", "in a group without a model", 0, 0.25, True)
+    assert drift.clusters.filter(store=0)["now"].is_null().all()
 
 
 def test_a_refit_warns_when_a_number_takes_on_a_new_meaning():
