@@ -12,7 +12,7 @@ import polars_kmeans as pk
 from benchmarks.data import blobs, embedding, frame_of
 from benchmarks.harness import Row, duration, race
 
-_TENTH = 3.3  # seconds: a tenth of the 66 s of CPU that release 0.1 took, on two cores
+_TENTH = 2.8  # seconds: a tenth of the 57 s of CPU that release 0.1 took, on two cores
 
 
 def _charts() -> Iterator[Row]:
@@ -76,7 +76,7 @@ def _embeddings(folder: Path) -> Row:
     job = {"report": lambda: verbs.report(metric="cosine").to_html()}
     seconds, _ = race(job, rounds=2, budget=20)["report"]
     return Row(
-        "`report`, 20,000×384, cosine", duration(seconds), "", "", "3.3 s", seconds <= _TENTH
+        "`report`, 20,000×384, cosine", duration(seconds), "", "", f"{_TENTH} s", seconds <= _TENTH
     )
 
 

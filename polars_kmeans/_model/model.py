@@ -245,5 +245,5 @@ def check_model(model: object) -> None:
     if not isinstance(model, KMeansModel):
         raise ClusterError(
             f"`model` is {type(model).__name__}. Pass what `fit`, `KChoice.model()` or "
-            "`KMeansModel.load` gives."
+            "`KMeansModel.load` gives. From a fit with `by`, take one group's: `models[key]`."
         )

@@ -23,6 +23,7 @@ from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
 
 _SCORED_ROWS = 2_000  # whose silhouettes give a mean to two digits
+_MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes
 _WIDE = 100  # columns
 
 
@@ -58,6 +59,11 @@ class Clustering:
     def is_embedded(self) -> bool:
         """Whether some feature is a vector, which only examples can describe."""
         return any(feature.kind == "array" for feature in self.recipe.encoding.features)
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether size limits keep some rows from their nearest centre."""
+        return self.model is not None and bool(self.model._fitted.prices.any())
 
     def group(self, columns: Mapping[str, Column]) -> Group:
         """These columns with their labels."""
@@ -136,14 +142,21 @@ def _checked(
     choice: KChoice | None,
 ) -> Clustering:
     """The checks cluster samples again, and leave the model as it is."""
-    label = "cluster" if request.truth != "cluster" else "cluster_"
-    label = unclaimed(label, [*model.features, *filter(None, [request.options.weights])])
+    label = _free_label({*model.features, request.truth, request.options.weights})
     frame = with_predictions(data, model, label, False)
+    found = Clustering(request, frame, label, model._recipe, model, choice=choice)
+    if found.is_limited:  # samples would be fitted without the limits
+        return found
     kept = untrimmed(prepared, model)
     evidence = _evidence(kept, model.k, choice if kept is prepared else None)
-    limited = model._fitted.prices.any()  # resamples would be fitted without the limits
-    stability = None if limited else stability_of(prepared, model, request.n_resamples)
-    return Clustering(request, frame, label, model._recipe, model, evidence, choice, stability)
+    resampled = model.k <= _MOST_RESAMPLED or request.n_resamples
+    stability = stability_of(prepared, model, request.n_resamples) if resampled else None
+    return replace(found, evidence=evidence, stability=stability)
+
+
+def _free_label(taken: set[str | None]) -> str:
+    """A name for the labels, and for the distances of the examples, that replaces no input."""
+    return unclaimed("cluster", {name.removesuffix("_distance") for name in taken if name})
 
 
 def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidence | None:

@@ -28,7 +28,7 @@ def shown(found: Clustering, rows: pl.DataFrame) -> pl.DataFrame | None:
     plain = [values for values in own if not values.dtype.is_nested() and values.count()]
     if not (found.is_embedded and plain):
         return None
-    plain.sort(key=lambda values: -sum(len(each) for each in values if isinstance(each, str)))
+    plain.sort(key=lambda values: (values.name in found.features, -_letters(values)))
     texts = (pl.Series(v.name, map(_brief, v), pl.String) for v in plain[:_MOST_COLUMNS])
     return pl.DataFrame([rows.get_column(found.label), *texts])
 
@@ -41,6 +41,10 @@ def quotes(found: Clustering, table: pl.DataFrame) -> dict[object, str]:
         if text:
             said.setdefault(cluster, {})[f"“{text}”" if is_text else f"{name} {text}"] = None
     return {cluster: f"Such as {listed([*texts])}." for cluster, texts in said.items()}
+
+
+def _letters(values: pl.Series) -> int:
+    return sum(len(each) for each in values if isinstance(each, str))
 
 
 def _brief(value: object) -> str:

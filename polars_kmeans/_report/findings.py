@@ -1,6 +1,6 @@
 """What was found and how far to trust it, in words for a reader who does not know the method."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import polars as pl
 
@@ -11,6 +11,7 @@ from polars_kmeans._report.clustering import Clustering
 Grade = Literal["good", "fair", "poor"]
 
 _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
+_TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall below it
 _MOST_NAMED = 5  # clusters in a sentence
 _SEPARATION: dict[Evidence, tuple[Grade, str]] = {
     "strong": ("good", "Yes. They are well separated, and few rows lie between them."),
@@ -46,8 +47,8 @@ def findings(found: Clustering, clusters: pl.DataFrame) -> Findings:
     checks = [check for check in (separation, stability, _number(found, k)) if check]
     if found.evidence == "none":
         text = (
-            f"The rows look like one lump, with no natural clusters. These {k} segments are still "
-            "a useful way to divide them, but the borders are a convenience, and not a discovery."
+            f"The rows look like one lump. These {k} segments are still a useful way to divide "
+            "it, but their borders are a convenience, and not a discovery."
         )
         return Findings(
             f"{k} segments of {rows}, with no natural clusters", Check("", "poor", text), checks
@@ -66,9 +67,13 @@ def counted(number: int, noun: str) -> str:
 
 def _separation(found: Clustering, clusters: pl.DataFrame) -> Check:
     question = "Are they distinct groups?"
+    widths = clusters["silhouette"]
+    halves = (widths < _TOUCHING * cast(float, widths.max() or 0)).sum() >= 2
+    if found.evidence == "strong" and halves:
+        return Check(question, "fair", "Partly. Some stand well apart, and others touch.")
     if found.evidence:
         return Check(question, *_SEPARATION[found.evidence])
-    width = (clusters["silhouette"] * clusters["share"]).sum()
+    width = (widths * clusters["share"]).sum()
     if width < _POOR_SILHOUETTE:
         return Check(
             question, "poor", "Hardly. Many rows are as near another cluster as their own."
@@ -87,14 +92,19 @@ def _stability(found: Clustering, clusters: pl.DataFrame) -> Check | None:
         _said(fair, "came back, but with some change of members"),
         _said(small, "had too few rows to judge"),
     ]
+    unsure = pl.concat([doubtful, small])["share"].sum()
+    grade: Grade = "poor" if unsure > 0.5 else "fair"
+    if found.stability is None and found.model:
+        why = "their sizes were limited" if found.is_limited else "they are so many"
+        return Check(question, grade, f"That was not checked, as {why}.")
     if found.stability is None:
-        return Check(question, "fair", faults[-1]) if len(small) else None
+        return Check(question, grade, faults[-1]) if len(small) else None
     if not any(faults):
         return Check(
             question, "good", "Yes. Each came back when the rows were drawn again at random."
         )
     answer = " ".join(["The rows were drawn again at random.", *filter(None, faults)])
-    return Check(question, "poor" if doubtful["share"].sum() > 0.5 else "fair", answer)
+    return Check(question, grade, answer)
 
 
 def _said(clusters: pl.DataFrame, predicate: str) -> str:
@@ -108,8 +118,10 @@ def _number(found: Clustering, k: int) -> Check | None:
     question, choice = f"Why {k}?", found.choice
     if choice is None:
         return None
+    if isinstance(found.request.k, str) and k != choice.best_split:
+        return Check(question, "fair", "The limits on their sizes call for it.")
     tried = choice.table["k"].to_list()
-    if found.request.k == "auto":
+    if isinstance(found.request.k, str):
         best = f"Of the numbers from {max(tried[0], 2)} to {tried[-1]}, it divides the rows best."
         if k == tried[-1] and choice.table["wcss"][-1] > 0:
             return Check(question, "fair", f"{best} A larger number, not tried, might do better.")

@@ -27,7 +27,11 @@ class Handling(NamedTuple):
 
 def handling(found: Clustering, clusters: pl.DataFrame, columns: pl.DataFrame) -> Handling:
     """`columns` is `Report.columns`."""
-    told = [_origin(found), *_rows(found, int(clusters["rows"].sum()), columns)]
+    told = [
+        _origin(found),
+        *_sizes(found, clusters),
+        *_rows(found, int(clusters["rows"].sum()), columns),
+    ]
     done = columns.filter(pl.col("missing").is_not_null())["treatment"].str.join().item()
     meanings = [meaning for word, meaning in _MEANINGS.items() if word in done]
     if found.recipe.scale == "none" and len(found.features) > 1:
@@ -43,6 +47,14 @@ def _origin(found: Clustering) -> str:
         return f"Rows that are alike in {columns} were put together, by k-means."
     fitted = counted(found.model.n_rows, "row")
     return f"The clusters are those of an existing model, fitted on {columns} of {fitted}."
+
+
+def _sizes(found: Clustering, clusters: pl.DataFrame) -> list[str]:
+    absent = found.model.k - len(clusters) if found.model else 0
+    return [
+        "Limits on their sizes moved some rows from the nearest cluster." * found.is_limited,
+        f"No row here falls in {absent:,} of its clusters." * (absent > 0),
+    ]
 
 
 def _rows(found: Clustering, labelled: int, columns: pl.DataFrame) -> list[str]:

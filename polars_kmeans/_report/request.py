@@ -8,6 +8,7 @@ import polars as pl
 
 from polars_kmeans._data.columns import existing
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria
+from polars_kmeans._evaluate.codes import MAX_LEVELS
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.select import Columns
@@ -43,7 +44,13 @@ class Request:
         if (count := given.get("n_resamples")) is not None:
             check_count("n_resamples", count, most=MOST_DRAWS)
         options = Options.of(given) if model is label is None else Options.of_space(given)
-        return cls(columns, given, options, truth, label, model, count and int(count))
+        request = cls(columns, given, options, truth, label, model, count and int(count))
+        if isinstance(k := request.k, int) and k > MAX_LEVELS:
+            raise ClusterError(
+                f"A report describes at most {MAX_LEVELS:,} clusters, and `k` is {k:,}. "
+                "Use `examples` to see what each holds."
+            )
+        return request
 
     @property
     def fitting(self) -> dict[str, Any]:

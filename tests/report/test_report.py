@@ -85,7 +85,9 @@ def test_a_missing_export_package(monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("options", [{"k": 0}, {"truth": "nope"}, {"by": "t"}, {"colour": 1}])
+@pytest.mark.parametrize(
+    "options", [{"k": 0}, {"k": 1001}, {"truth": "nope"}, {"by": "t"}, {"colour": 1}]
+)
 def test_bad_arguments(options):
     with pytest.raises(pk.ClusterError, match=next(iter(options))):
         PAIRS.cluster.report("a", "b", **options)

@@ -196,3 +196,29 @@ def test_trimmed_rows_do_not_shake_the_clusters():
     frame = pl.concat([blobs(200, 150, 100), pl.DataFrame({"a": [900.0, 2], "b": [3.0, 700]})])
     assert frame.cluster.stability(k=3, outliers=0.05, n_resamples=5)["jaccard"].min() > 0.95
     assert "can be relied on" in repr(frame.cluster.report(k=3, outliers=0.05, **QUICK))
+
+
+def test_many_clusters_are_not_resampled_and_the_page_says_so():
+    frame = blobs(600)
+    report = frame.head(100).cluster.report(model=frame.cluster.fit(k=60))
+    assert report.stability is None
+    assert "was not checked" in words(report)
+    assert f"in {60 - len(report.clusters)} of its clusters" in words(report)
+
+
+def test_limited_clusters_are_judged_as_they_are():
+    report = blobs(400, 50).cluster.report(k=2, balanced=True, **QUICK)
+    assert report.clusters["rows"].to_list() == [225, 225]
+    assert "well separated, and few" not in words(report)
+    assert "sizes were limited" in words(report)
+
+
+@pytest.mark.parametrize("name", ["cluster", "cluster_distance"])
+def test_a_feature_may_have_the_name_of_an_output(name):
+    frame = blobs(50, 50).rename({"a": name})
+    report = frame.cluster.report(name, "b", k=2, **QUICK)
+    assert report.profile["overall"][0] == pytest.approx(frame[name].mean())
+
+
+def test_a_group_that_is_cut_in_two_is_not_called_separate():
+    assert "others touch" in words(blobs(200, 200, 200).cluster.report(k=4, **QUICK))
