@@ -32,7 +32,7 @@ class Job(NamedTuple):
     def contest(self, prefix: str = "") -> Row:
         """Our slowest interface against the peer. A loss of under a millisecond passes."""
         next(iter(self.ours.values()))()
-        times = race({**self.ours, self.peer_name: self.peer}, rounds=2, budget=0.5, pause=0.02)
+        times = race({**self.ours, self.peer_name: self.peer}, rounds=4, budget=0.5, pause=0.02)
         slowest = max(self.ours, key=lambda interface: times[interface].seconds)
         ours, peer = times[slowest], times[self.peer_name]
         note = slowest * (len(self.ours) > 1)
