@@ -47,7 +47,7 @@ class MemoryTable:
         encode = partial(encoding.block, missing=missing)
         if self.layout:
             return InMemory([self.layout.block(encoding.numbers(frame), encode)])
-        numbers = map(encoding.numbers, cut(frame, encoding))
+        numbers = encoding.numbers_of_each(frame, cut(frame, encoding))
         if not encoding.is_sparse:
             # With thousands of centres, a wide block's totals are as large as the block.
             return InMemory([*pool.feed(encode, numbers)], 32 if encoding.width < _WIDE else 16)

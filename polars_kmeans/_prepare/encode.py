@@ -89,6 +89,13 @@ class Encoding:
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
+    def numbers_of_each(self, frame: pl.DataFrame, slices: list[pl.DataFrame]) -> Iterable[Numbers]:
+        """Those of a frame's slices. A short frame is read once, as its columns are the cost."""
+        if frame.height >= _SHORT:
+            return map(self.numbers, slices)
+        whole, starts = self.numbers(frame), [0, *accumulate(map(len, slices))]
+        return map(whole.take, map(slice, starts, starts[1:]))
+
     def block(
         self, numbers: Numbers, missing: Missing | None = "keep", tiles: Array | None = None
     ) -> Block:
