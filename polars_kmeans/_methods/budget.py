@@ -15,7 +15,7 @@ _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a r
 
 _EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the trials
 _FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
-_TWO_CHAINS = 30_000  # multiply-adds in a pass; fewer are done before a second thread would help
+_TWO_CHAINS = 17_000  # multiply-adds in a pass; fewer are done before a second thread would help
 _GLANCE_K = 32  # among more clusters, some are always in doubt
 _IRIS = 700  # values, in a table about the size of the iris
 _ROW_COST = 4  # what else is done for a row takes as long as so many more columns
