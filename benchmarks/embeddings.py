@@ -1,7 +1,7 @@
 """## Embeddings
 
 We go from a frame with an Array column to labels; the peers get a ready array and their fastest
-BLAS kernel. All have their default options, and the WCSS is that of their labels over all rows.
+BLAS kernel. All have their default search, and the WCSS is that of their labels over all rows.
 The search was tuned on the first six cases. The held-out ones played no part in that.
 """
 
@@ -17,7 +17,7 @@ from superkmeans import SuperKMeans
 from threadpoolctl import threadpool_info
 
 import polars_kmeans as pk
-from benchmarks.data import Array, embedding, wcss_of
+from benchmarks.data import AS_GIVEN, Array, embedding, wcss_of
 from benchmarks.harness import Row, Timed, agree, extra_memory, once, race, size, versus
 
 # With each case, the WCSS of release 0.1 against faiss's, and its time in seconds on two cores.
@@ -34,7 +34,7 @@ Scores = dict[str, Timed]  # each contender's time and WCSS
 
 
 def _ours(frame: pl.DataFrame, k: int, **options: str) -> Array:
-    return pk.Cluster(frame).kmeans("embedding", k=k, **options)["cluster"].to_numpy()
+    return pk.Cluster(frame).kmeans("embedding", k=k, **AS_GIVEN, **options)["cluster"].to_numpy()
 
 
 def _faiss(values: Array, k: int, spherical: bool) -> Array:
@@ -122,7 +122,7 @@ def _million(k: int = 4096) -> Iterator[Row]:
         0.3 * values[:9999].std() * np.random.default_rng(0).standard_normal(values.shape, "f")
     )
     frame, fits, job = pl.DataFrame({"embedding": values}), [], f"{size(*values.shape)}, k={k}"
-    extra = extra_memory(lambda: fits.append(once(partial(pk.Cluster(frame).fit, k=k))))
+    extra = extra_memory(lambda: fits.append(once(partial(pk.Cluster(frame).fit, k=k, **AS_GIVEN))))
     model, index = fits[0].result, faiss.IndexFlatL2(values.shape[1])
     index.add(model.centers["embedding"].to_numpy())
     ours = once(lambda: pk.Cluster(frame).predict(model)["cluster"].to_numpy())

@@ -30,7 +30,7 @@ def _tables(folder: Path) -> Iterator[tuple[str, Array]]:
 def _contest(values: Array, k: int) -> dict[str, Timed]:
     peer = KMeans(k, n_init=10, random_state=0)
     calls = {"ours": partial(fit, frame_of(values), k, 0), "peer": partial(peer.fit, values)}
-    return race(calls, rounds=2)
+    return race(calls, rounds=2, budget=0.02, pause=0.05)
 
 
 def _in_total(job: str, cases: list[dict[str, Timed]], target: float | None) -> Row:
