@@ -59,7 +59,8 @@ class Cloud:
             note = _components_note(f"{len(axes):,} z-scored columns", tails)
             return cls(rows, components, [Tails()] * dimensions, n_rows, note)
         if model and set(names) <= set(model.features) and _centers_are_places(model):
-            centers = variables(map(model.centers.get_column, names))
+            restored = {each.name: each for each in model._recipe.restore(model._centers)}
+            centers = variables(restored[name] for name in names)
             fitted = _centers(model, map(_among, centers, axes))
             return cls(rows, axes, tails, n_rows, fitted=fitted)
         return cls(rows, axes, tails, n_rows)

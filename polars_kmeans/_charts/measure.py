@@ -112,7 +112,8 @@ def _log_ticks(tails: Tails) -> list[float]:
     decades = log10(max(tails.high / first, 1))
     steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3.5 else (1,)
     powers = range(floor(log10(first)), ceil(log10(tails.high)) + 1, ceil(decades / _TICKS) or 1)
-    ticks = [0, *(float(f"{step}e{power}") for power in powers for step in steps)]
+    above = [float(f"{step}e{power}") for power in powers for step in steps]
+    ticks = [*(-tick for tick in reversed(above)), 0, *above]
     return [tick for tick in ticks if tails.low <= tick <= tails.high]  # or they sit at the edge
 
 

@@ -123,6 +123,7 @@ class _Profile:
         levels = " or ".join(self.traits[each]["level"] for each in told)
         figures = _figures([f"{s:.0%}" for s in shares], cluster, _rivals(shares, cluster))
         often = "mostly" if shares[cluster] >= _MOSTLY else "more often"
+        often = "always" if shares[cluster] == 1 else often
         return Phrase(f"{often} {column} = {levels}", figures)
 
     def _rank(self, cluster: int, j: int, ends: list[int]) -> str:

@@ -13,6 +13,7 @@ from polars_kmeans._evaluate.variables import Variable
 _FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
 _QUANTILES = 1_000  # stand for all rows
 _LONG = 4.5  # the 99th percentile, in medians; an exponential has 6.6, and an even spread 2
+_WIDE = 20  # the greatest value, in least ones; ratings from 1 to 10 read best on a plain axis
 _NEGATIVE = 0.05  # the share of values, such as refunds, that an amount may have below 0
 _FAR = 2  # times the span of the clusters' bulk, which so keeps a fifth of an axis
 
@@ -40,7 +41,7 @@ class Tails(NamedTuple):
         finite = variable.values[np.isfinite(variable.values)]
         near = finite[(least <= finite) & (finite <= greatest)]
         low, high = float(near.min()), float(near.max())
-        knee = scale.knee if high > _LONG * low else 0  # or the far values were the whole tail
+        knee = scale.knee if high > _WIDE * max(low, scale.knee) else 0
         return cls(knee, low, high, len(finite) - len(near))
 
     @property

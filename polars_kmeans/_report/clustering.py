@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_kmeans._data.columns import Column, literal, unclaimed
 from polars_kmeans._evaluate.choice import KChoice
@@ -98,7 +99,7 @@ def _candidates(data: pl.DataFrame, request: Request) -> pl.DataFrame:
     if request.columns or request.model:
         return data
     taken = request.truth, request.label
-    return data[:, [i for i, name in enumerate(data.columns) if name not in taken]]
+    return data.drop(cs.by_index([i for i, name in enumerate(data.columns) if name in taken]))
 
 
 def _prepared(data: pl.DataFrame, request: Request) -> PreparedData:

@@ -68,6 +68,10 @@ def test_scales_are_declared_and_keep_the_true_values():
     assert max(row["x"] for row in records(chart, "x")) == 1e6
 
 
+def test_ratings_keep_a_plain_axis():
+    assert "a" in Drawing(table(np.exp(NOISE[0]).round().clip(1, 10)).cluster.plot.box("a")).texts
+
+
 def test_a_small_remote_cluster_is_not_far():
     df = mistyped(*2000 + NOISE[0, :5]).with_columns(cluster=np.append([3] * 5, OF[5:]))
     assert "far" not in str(df.cluster.plot.box("a").title.subtitle)

@@ -33,7 +33,7 @@ def sentences(frame, *columns):
 def test_sentences_by_hand():
     frame = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "of": [0, 0, 1, 1]})
     assert sentences(frame, "a", "plan") == [
-        "Lower a (1.0 against 11.0) and mostly plan = f (100% against 50%).",
+        "Lower a (1.0 against 11.0) and always plan = f (100% against 50%).",
         "Higher a (11.0 against 1.0) and more often plan = p (50% against 0%).",
     ]
     frame = pl.DataFrame({"a": [0, 2, 10, 12, 20, 22], "of": [*"xxyyzz"]})
@@ -99,7 +99,7 @@ def test_other_columns_are_profiled_but_names_and_chance_are_not_told(penguins):
     assert {"species", "body_mass_g", "noise"} <= profiled
     assert not {"tag", "same"} & profiled
     also = " ".join(report.clusters["also"])
-    assert all(f"mostly species = {name}" in also for name in penguins["species"].unique())
+    assert all(f"species = {name}" in also for name in penguins["species"].unique())
     assert "noise" not in also
 
 
@@ -222,3 +222,11 @@ def test_a_feature_may_have_the_name_of_an_output(name):
 
 def test_a_group_that_is_cut_in_two_is_not_called_separate():
     assert "others touch" in words(blobs(200, 200, 200).cluster.report(k=4, **QUICK))
+
+
+def test_a_column_without_a_name_is_a_row_label_unless_it_is_named():
+    frame = blobs(50, 50).with_columns(t=np.repeat([0, 1], 50), key=np.arange(100) ** 2 % 97)
+    frame = frame.rename({"key": ""})
+    report = frame.cluster.report(k=2, truth="t", **QUICK)
+    assert report.columns.filter(column="")["treatment"].item() == "left out: a row number"
+    assert frame.cluster.report("a", "", k=2, **QUICK).profile["column"][1] == ""
