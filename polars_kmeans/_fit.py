@@ -26,15 +26,16 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.given import given_centers
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.shape import with_shape
-from polars_kmeans._prepare.space import Space
 from polars_kmeans.errors import ClusterError, TooFewRowsError, warn
 
 Chooser = Callable[[PreparedData], int]  # finds k
-Choosers = Callable[[PreparedData], Array]  # find a k for each group
 
 
 def fit(
-    table: Table, options: Options, k: int | Chooser | Choosers, keep_labels: bool = False
+    table: Table,
+    options: Options,
+    k: int | Callable[[PreparedData], int | Array],
+    keep_labels: bool = False,
 ) -> "Fit":
     """Cluster a table, or each of its groups, for its labels or else for its model."""
     with progress.shown(options.progress):
@@ -54,9 +55,9 @@ def fit_prepared(data: PreparedData, k: int | Array, keep_labels: bool = False) 
         data = with_shape(data, int(k))
     given = _given(data)
     if data.layout:
-        solution = fit_groups(Space.of(data).blocks[0], k, given, options.settings)
+        solution = fit_groups(data.blocks()[0], k, given, options.settings)
     elif options.limits:
-        data = replace(data, rows=InMemory(Space.of(data).blocks))  # the labels belong to these
+        data = replace(data, rows=InMemory(data.blocks()))  # the labels belong to these
         solution = fit_sized(
             data.solver, int(k), None if given is None else given[0], options.limits
         )
@@ -70,6 +71,12 @@ def allowed_k(k: int, data: PreparedData) -> int:
     """The closest to a suggested k that the size limits allow."""
     limits = data.options.limits
     return limits.nearest_k(k, counted_weights(data.rows)) if limits else k
+
+
+def fillable_k(k: int, data: PreparedData) -> int:
+    """k, or as many clusters as the rows can fill. Size limits share out copies of a row."""
+    filling = counted_weights(data.rows) if data.options.limits else data.solver.sample(k)
+    return max(min(k, len(filling)), 1)
 
 
 def _given(data: PreparedData) -> Array | None:

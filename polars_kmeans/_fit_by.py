@@ -1,8 +1,9 @@
 """A fit for each group. Where the method allows, many groups share one workload."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
@@ -12,16 +13,15 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._fit import Chooser, Choosers, Fit, fit
-from polars_kmeans._methods.sized.fit import counted_weights
+from polars_kmeans._fit import Chooser, Fit, fillable_k, fit
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
+from polars_kmeans._prepare.inputs import Inputs
 from polars_kmeans._prepare.prepare import PreparedData
-from polars_kmeans._prepare.space import Space
 from polars_kmeans._prepare.survey import Survey, survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 
@@ -36,7 +36,6 @@ def fit_by(
     A group with too few distinct rows gets fewer clusters or, if `strict`, is an error.
     """
     table, encoding = cast(MemoryTable, surveyed.table), surveyed.plan.encoding
-    frame = table.inputs.checked(table.frame)
     # A level that a group lacks would still count in each row's mean, and in the choice of k.
     counts_levels = options.metric == "correlation" or callable(k)
     own_levels = counts_levels and any(f.levels for f in encoding.features)
@@ -44,22 +43,71 @@ def fit_by(
     together = not (own_steps or own_levels or options.limits)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     strict, ks = strict or not isinstance(options.init, str), np.zeros(len(groups.counts), int)
-    for some, rows in groups.batches(encoding.width if together else None):
-        progress.advance("Groups", some.start, len(ks))
-        part = MemoryTable(frame[rows], inputs, Layout(groups.counts[some]) if together else None)
-        own_k: int | Chooser | Choosers = k if together or strict else partial(at_most, k)
-        if together and callable(k):
-            own_k = partial(_choose_each, k, groups, some.start)
-        try:
-            found = fit(part, options, own_k, True)
-            ks[some] = found.fitted.ks
-        except NoRowsError:
-            found = None
-        except ClusterError as error:
-            where = "" if together else f"In the group {groups.name(some.start)}: "
-            raise ClusterError(f"{where}{error}") from error
-        yield some, found
+    runs = _Runs(table.inputs.checked(table.frame), inputs, groups, k, together, strict)
+    for batch, _ in groups.batches(encoding.width if together else None):
+        progress.advance("Groups", batch.start, len(ks))
+        for some, found in runs.fits(batch, options):
+            ks[some] = found.fitted.ks if found else 0
+            yield some, found
     _check_sizes(groups, ks, 1 if callable(k) else k, strict)
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Fits consecutive groups: `together` as the spans of one block, or else a single one."""
+
+    frame: pl.DataFrame
+    inputs: Inputs
+    groups: Groups
+    k: int | Chooser
+    together: bool
+    strict: bool
+
+    def fits(self, some: slice, options: Options) -> Iterator[tuple[slice, Fit | None]]:
+        """As for a table alone, a group's wild rows count after all if k needs them."""
+        found = self._fit(some, options)
+        short = np.zeros(0, int)
+        if found and not callable(self.k):
+            short = np.flatnonzero((found.fitted.ks < self.k) & found.fitted.recipe.n_wild.any(1))
+        if not len(short):
+            yield some, found
+        elif some.stop - some.start == 1:
+            yield some, self._fit(some, replace(options, outliers="keep"))
+        else:
+            cuts = np.union1d([some.start, some.stop], some.start + np.append(short, short + 1))
+            for first, last in pairwise(cuts.tolist()):
+                yield from self.fits(slice(first, last), options)
+
+    def _fit(self, some: slice, options: Options) -> Fit | None:
+        layout = Layout(self.groups.counts[some]) if self.together else None
+        table = MemoryTable(self.frame[self.groups.rows_of(some)], self.inputs, layout)
+        try:
+            return fit(table, options, partial(self._own_k, some.start), keep_labels=True)
+        except NoRowsError:
+            return None
+        except ClusterError as error:
+            raise error if self.together else self._within(some.start, error) from None
+
+    def _own_k(self, first: int, data: PreparedData) -> int | Array:
+        if not callable(self.k):
+            return self.k if self.together or self.strict else fillable_k(self.k, data)
+        return self._choose_each(self.k, first, data) if self.together else self.k(data)
+
+    def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Array:
+        """The k of each group, found on all cores."""
+        (block,) = data.blocks()
+        counts = block.counts(block.spans).tolist()
+
+        def choose(group: int) -> int:
+            try:
+                return k(data.alone(block, group, counts[group])) if counts[group] else 0
+            except ClusterError as error:
+                raise self._within(first + group, error) from None
+
+        return np.array(pool.run(choose, range(len(counts)), title="Choosing each k"))
+
+    def _within(self, group: int, error: ClusterError) -> ClusterError:
+        return ClusterError(f"In the group {self.groups.name(group)}: {error}")
 
 
 def labels_by(
@@ -87,6 +135,8 @@ def models_by(
         if found and len(fitted := np.flatnonzero(found.fitted.ks)):
             runs.append(found.fitted.take(fitted))
             kept.append(some.start + fitted)
+    if not runs:
+        raise too_few_rows(1, 0)
     keys = map(pl.Series.alias, groups.keys[np.concatenate(kept)], by)
     return GroupedModel(pl.DataFrame([*keys]), tuple(runs), _baseline(pooled))
 
@@ -101,34 +151,23 @@ def _baseline(pooled: Survey) -> Baseline:
     return learn_baseline(cleaned)[1].result()
 
 
-def _choose_each(k: Chooser, groups: Groups, first: int, data: PreparedData) -> Array:
-    """The k of each of a run of groups, found on all cores."""
-    block = Space.of(data).blocks[0]
-    counts = block.counts(block.spans).tolist()
-
-    def choose(group: int) -> int:
-        try:
-            return int(k(data.alone(block, group, counts[group]))) if counts[group] else 0
-        except ClusterError as error:
-            raise ClusterError(f"In the group {groups.name(first + group)}: {error}") from error
-
-    return np.array(pool.run(choose, range(len(counts)), title="Choosing each k"))
-
-
-def at_most(k: int | Chooser, data: PreparedData) -> int:
-    """k, or as many clusters as the rows can fill. Size limits share out copies of a row."""
-    if callable(k):
-        return k(data)
-    return min(k, len(counted_weights(data.rows) if data.options.limits else data.solver.sample(k)))
-
-
 def _check_sizes(groups: Groups, ks: Array, k: int, strict: bool) -> None:
-    small = np.flatnonzero(ks < k).tolist()
-    for group in (group for group in small if strict and ks[group]):
-        raise ClusterError(f"In the group {groups.name(group)}: {too_few_rows(k, int(ks[group]))}")
-    if small:
-        names = "; ".join(map(groups.name, small[:_NAMED])) + "; ..." * (len(small) > _NAMED)
-        warn(
-            f"{len(small):,} of {len(ks):,} groups have fewer than k={k} distinct usable rows, "
-            f"and get one cluster for each: {names}."
-        )
+    small, empty = np.flatnonzero((ks > 0) & (ks < k)).tolist(), np.flatnonzero(ks == 0).tolist()
+    if small and strict:
+        error = too_few_rows(k, int(ks[small[0]]))
+        raise ClusterError(f"In the group {groups.name(small[0])}: {error}")
+    fates = {
+        f"have fewer than k={k} distinct usable rows, and get one cluster for each": small,
+        "have no usable row, or a feature without any value, and get null labels": empty,
+    }
+    told = (
+        f"{len(own):,} of {len(ks):,} groups {fate}: {_names(groups, own)}."
+        for fate, own in fates.items()
+        if own
+    )
+    if message := " ".join(told):
+        warn(message)
+
+
+def _names(groups: Groups, some: list[int]) -> str:
+    return "; ".join(map(groups.name, some[:_NAMED])) + "; ..." * (len(some) > _NAMED)

@@ -21,7 +21,7 @@ from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
-from polars_kmeans._prepare.plan import Method, Plan, Scale
+from polars_kmeans._prepare.plan import Plan, Scale, Scaling
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.select import Columns, check_row_by_row, select
 from polars_kmeans.errors import ClusterError, check_choice, check_count
@@ -71,7 +71,7 @@ class Options:
         if isinstance(model := given["init"], KMeansModel):
             for name in ("scale", "metric", "importance", "cyclic"):
                 own = getattr(model._recipe, name) or None
-                if given[name] not in (getattr(cls, name), None, own):
+                if given[name] not in (getattr(cls, name), None, {}, own):
                     raise ClusterError(
                         f"`{name}` is {given[name]!r}, but the model brings its own, {own!r}. "
                         f"Leave `{name}` out."
@@ -94,7 +94,7 @@ class Options:
         scales = self.scale.values() if isinstance(self.scale, Mapping) else [self.scale or "none"]
         for scale in scales:
             check_choice(
-                "scale", scale, (*get_args(Method), "none"), "a mapping from column to those"
+                "scale", scale, (*get_args(Scaling), "none"), "a mapping from column to those"
             )
         check_choice("metric", self.metric, get_args(Metric))
         check_choice("missing", self.missing, get_args(Missing))
@@ -155,11 +155,11 @@ class Options:
         textbook = isinstance(self.outliers, _Unset) and self.settings.method.textbook
         wild = self.outliers not in ("keep", 0) and not textbook
         scale = dict(self.scale) if isinstance(self.scale, Mapping) else self.scale or "none"
-        by_column = (
+        importance, cyclic = (
             {n: float(v) for n, v in (each or {}).items()}
             for each in (self.importance, self.cyclic)
         )
-        return Plan(encoding, scale, self.metric, wild, next(by_column), next(by_column))
+        return Plan(encoding, scale, self.metric, wild, importance, cyclic)
 
     @property
     def earlier(self) -> Recipe | None:

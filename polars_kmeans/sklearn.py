@@ -21,8 +21,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block, block_rows
-from polars_kmeans._fit import fit
-from polars_kmeans._fit_by import at_most
+from polars_kmeans._fit import fillable_k, fit
 from polars_kmeans._methods.pruning import Centers, nearest
 from polars_kmeans._methods.settings import Init
 from polars_kmeans._methods.solver import Algorithm
@@ -128,7 +127,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             columns["sample_weight"] = _check_sample_weight(sample_weight, X)
         options = self._options(X, None if sample_weight is None else "sample_weight")
         table = options.table(pl.DataFrame(columns), ("X",))
-        return fit(table, options, partial(at_most, k) if isinstance(self.init, str) else k).model
+        return fit(
+            table, options, partial(fillable_k, k) if isinstance(self.init, str) else k
+        ).model
 
     def _options(self, X: Array, weights: str | None) -> Options:
         seed, rng = self.random_state, check_random_state(self.random_state)

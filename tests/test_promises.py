@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from samples import shuffled, squared_distances
 
 import polars_kmeans as pk
+from polars_kmeans._data.columns import read
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::polars_kmeans.ClusterWarning", "error::RuntimeWarning"
@@ -167,7 +168,9 @@ def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, proble
     model.save(path := tmp_path_factory.getbasetemp() / "model.json")
     labelled = frame.cluster.predict(pk.KMeansModel.load(path), distance=True)
     assert_frame_equal(labelled, frame.cluster.kmeans(names, distance=True, **options))
-    points, usable = model._recipe.embed(frame)
+    recipe = model._recipe
+    block = recipe.block(recipe.encoding.numbers(read(frame, recipe.columns)))
+    points, usable = block.values()[block.usable()].astype(float), block.usable()
     labels, squares = (
         labelled["cluster"].drop_nulls().to_numpy(),
         squared_distances(points, model._centers),

@@ -15,7 +15,7 @@ from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.metrics import Metric
-from polars_kmeans._prepare.plan import Method, Scale
+from polars_kmeans._prepare.plan import Scale, Scaling
 from polars_kmeans._prepare.scaled import scaled_expr
 
 
@@ -26,7 +26,7 @@ class ClusterExpr:
         self._expr = expr
 
     @verb
-    def scale(self, method: Method = "zscore") -> pl.Expr:
+    def scale(self, method: Scaling = "zscore") -> pl.Expr:
         """Scale each column by itself, as `Cluster.scale` does.
 
         Examples

@@ -24,7 +24,7 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.metrics import Metric
-from polars_kmeans._prepare.plan import Method, Scale
+from polars_kmeans._prepare.plan import Scale, Scaling
 from polars_kmeans._prepare.prepare import prepare
 from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepare.select import IntoColumns
@@ -35,7 +35,7 @@ class FittingVerbs(Verbs[Frame]):
     def scale(
         self,
         *columns: IntoColumns,
-        method: Method = "zscore",
+        method: Scaling = "zscore",
         by: By = None,
         missing: Missing = "keep",
     ) -> Frame:

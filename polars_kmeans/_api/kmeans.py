@@ -18,6 +18,7 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.inputs import Inputs
 from polars_kmeans._prepare.select import Columns, check_row_by_row
+from polars_kmeans.errors import ClusterError
 
 
 def with_clusters(
@@ -27,7 +28,7 @@ def with_clusters(
     schema = frame.collect_schema()
     keys: list[str] = key_names(schema, by)
     inputs: Inputs = options.inputs(frame.lazy(), columns, tuple(keys))
-    protected = [*inputs.selection.schema, *keys, inputs.weights or "\0"]
+    protected = [*inputs.names[: inputs.n_needed], *keys]
     outputs: Outputs = replace(asked, k=None if callable(k) else k, names=options.names).beside(
         schema, protected
     )
@@ -51,7 +52,10 @@ def model_of(
     """The verb `fit`."""
     if not (keys := key_names(frame.collect_schema(), by)):
         return fit(options.table(frame, columns, streaming), options, k).model
-    check_capabilities(["by", OUT_OF_MEMORY] * streaming)
+    if streaming:
+        check_capabilities(["by", OUT_OF_MEMORY])
+    for key in (key for key in keys if frame.collect_schema()[key].is_nested()):
+        raise ClusterError(f"`by` names {key!r}, whose values cannot be a model's keys. Unnest it.")
     inputs = options.inputs(frame.lazy(), columns, tuple(keys))
     check_row_by_row(frame.lazy(), inputs.selection)
     values, groups = Groups.split(read(frame, [*inputs.columns, *keys]), len(keys))

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import Column, literal, numbered, read
 from polars_kmeans._data.groups import Groups
 from polars_kmeans.errors import ClusterError
@@ -87,18 +86,3 @@ def check_outputs(name: str, outputs: Collection[str], protected: Collection[str
 def without_nulls(frame: Frame, name: str) -> Frame:
     """The rows in which a column has a value."""
     return frame.filter(literal(name).is_not_null())
-
-
-def with_nulls(values: Array, missing: Array) -> pl.Series:
-    """A column that is null in the rows with these numbers, given in rising order."""
-    series = pl.Series(values)
-    if len(missing) and values.ndim > 1:  # Polars scatters into no Array
-        return series.gather(with_nulls(np.arange(len(values)), missing))
-    return series.scatter(missing, None) if len(missing) else series
-
-
-def with_nulls_of(original: pl.Series, values: pl.Series) -> pl.Series:
-    """Values that are null where the original column is."""
-    if not original.has_nulls():
-        return values
-    return values.zip_with(original.is_not_null(), pl.Series([None], dtype=values.dtype))

@@ -63,9 +63,16 @@ class Groups:
             lanes = kernels.vector.LANES
             blocks = spans_of(self.counts, lanes)[:, 0] * lanes * width // MOST_VALUES
             cuts = np.append(np.unique(blocks, return_index=True)[1], len(self.counts))
-        starts = np.append(0, np.cumsum(self.counts))
         for first, last in pairwise(np.union1d(cuts, breaks).tolist()):
-            yield slice(first, last), self.rows[starts[first] : starts[last]]
+            yield slice(first, last), self.rows_of(slice(first, last))
+
+    def rows_of(self, some: slice) -> Array:
+        """The rows of consecutive groups."""
+        return self.rows[self._starts[some.start] : self._starts[some.stop]]
+
+    @cached_property
+    def _starts(self) -> Array:
+        return np.append(0, np.cumsum(self.counts))
 
     def in_place(self, parts: Iterable[pl.Series]) -> pl.Series:
         """One column in the frame's order, from parts that run group after group."""

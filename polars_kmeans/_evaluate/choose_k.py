@@ -80,19 +80,19 @@ def chooser(k: int | Literal["auto", "fewest"], k_min: int = 1, k_max: int = 10)
 def _recommended(criteria: Criteria, data: PreparedData) -> int:
     if len(data.solver.sample()) == criteria.k_min == 1:
         return allowed_k(1, data)
-    return allowed_k(recommend(data, int(criteria.k_min), _trimmed(data, criteria)).k, data)
+    return allowed_k(recommend(data, int(criteria.k_min), _reachable_k_max(data, criteria)).k, data)
 
 
 def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     """The verb `choose_k`."""
-    k_min, k_max = int(criteria.k_min), _trimmed(data, criteria)
+    k_min, k_max = int(criteria.k_min), _reachable_k_max(data, criteria)
     solutions = data.solver.fit_range(k_max)
     subsets = {m: subset(data, size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
     scores = {n: s[k_min - 1 :] for n, s in _scores(data, solutions, subsets, criteria).items()}
     found = recommend(data, k_min, k_max)
     return KChoice(
         *found,
-        _reason(found, k_max, trimmed=k_max < criteria.k_max),
+        _reason(found, k_max, capped=k_max < criteria.k_max),
         _table(scores, k_min, k_max),
         {method: SAMPLE_SIZES[method] for method, part in subsets.items() if part.sampled},
         criteria.gap_rule,
@@ -102,9 +102,9 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     )
 
 
-def _reason(found: Recommendation, k_max: int, trimmed: bool) -> str:
+def _reason(found: Recommendation, k_max: int, capped: bool) -> str:
     reason = _REASONS[found.evidence].format(found.best_split)
-    if trimmed:
+    if capped:
         return f"{reason}; the range stops at {k_max}, as the data has only {k_max} distinct rows."
     if found.k == k_max and found.evidence != "none":
         return f"{reason}; the range may be too short, so try a k_max above {k_max}."
@@ -117,7 +117,7 @@ def _table(scores: dict[str, Array], k_min: int, k_max: int) -> pl.DataFrame:
     return pl.DataFrame([ks, *(column.replace(np.inf, None).fill_nan(None) for column in columns)])
 
 
-def _trimmed(data: PreparedData, criteria: Criteria) -> int:
+def _reachable_k_max(data: PreparedData, criteria: Criteria) -> int:
     """`k_max`, or the number of distinct rows if that is less."""
     if not isinstance(data.options.init, str):
         raise ClusterError("`init` gives centres for one k. Leave it out, or name a method.")

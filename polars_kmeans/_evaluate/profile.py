@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import with_nulls
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.distinct import ROUNDING
+from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._evaluate.agreement import unit_weight
 from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.labelled import Group

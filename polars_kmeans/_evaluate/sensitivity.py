@@ -64,7 +64,7 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
     frame, inputs = table.inputs.checked(table.frame), table.inputs.settled(table.inputs.features)
     base = model._predict(inputs.features_of(frame))[0]
     if sampled := base.count() > SENSITIVITY_ROWS:
-        space = Space.of(data)
+        space = Space(data.blocks())
         chosen, _ = by_label(
             space.positions(), base.gather(space.rows).to_numpy(), SENSITIVITY_ROWS
         )

@@ -35,7 +35,7 @@ def fit_groups(block: Block, k: int | Array, given: Array | None, settings: Sett
     for done, group in enumerate(np.flatnonzero(large).tolist()):
         progress.advance("Groups", done, int(large.sum()))
         solver = _alone(block, group, int(counts[group]), settings)
-        solution = at_most(solver, int(wanted[group]), None if given is None else given[group])
+        solution = fit_at_most(solver, int(wanted[group]), None if given is None else given[group])
         ks[group] = own_k = len(solution.centers)
         centers[group, :own_k], sample_sizes[group] = solution.centers, solution.sample_size
         n_iter[group] = solution.n_iter + (not solution.converged)
@@ -60,12 +60,12 @@ def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
     return Solver(rows, count, block.tiles.shape[1], settings, gaps=gaps)
 
 
-def at_most(solver: Solver, k: int, given: Array | None) -> Solution:
+def fit_at_most(solver: Solver, k: int, given: Array | None) -> Solution:
     """k clusters, or one for each distinct row if those are fewer."""
     try:
         return solver.fit(k, None if given is None else given[:k])
     except TooFewRowsError:  # fewer still, if some rows differ only in which cells they lack
-        return at_most(solver, min(k - 1, len(solver.sample(k))), given)
+        return fit_at_most(solver, min(k - 1, len(solver.sample(k))), given)
 
 
 def _settle_gaps(

@@ -32,11 +32,6 @@ class Method:
         """Whether each start descends by one kind of step, and that is all."""
         return self.lloyd != self.hartigan
 
-    @property
-    def streams(self) -> bool:
-        """Whether it can do without all rows at hand."""
-        return self.lloyd
-
 
 @dataclass(frozen=True)
 class Settings:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans.errors import ClusterError, TooFewRowsError
+from polars_kmeans.errors import ClusterError, NoRowsError, TooFewRowsError
 
 _NOISE = 1e-11  # of a mean, after thousands of rows have joined and left its sum
 
@@ -129,6 +129,10 @@ def best_of(solutions: list[Solution]) -> Solution:
 
 def too_few_rows(k: int, n_distinct: int) -> ClusterError:
     """The error for a table that cannot fill k clusters."""
+    if not n_distinct:
+        return NoRowsError(
+            "No row is usable: each lacks its features, or has no direction under the metric."
+        )
     return TooFewRowsError(
         f"`k` is {k}, but the data has only {n_distinct} distinct usable "
         f"row{'s' * (n_distinct != 1)}. Use a k of at most {n_distinct}."

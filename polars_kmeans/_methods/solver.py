@@ -52,8 +52,8 @@ class Solver:
         if (shared := self._samples.get(_SHARED_K)) and shared.complete:
             return shared
         if k not in self._samples:
-            streams = self.settings.method.streams
-            size = budget.sample_rows(k, self.width) if streams else self.n_rows
+            polished = self.settings.method.lloyd  # or else the sample must be all the rows
+            size = budget.sample_rows(k, self.width) if polished else self.n_rows
             self._samples[k] = draw(self.rows, self.n_rows, size, k, self.settings)
         return self._samples[k]
 

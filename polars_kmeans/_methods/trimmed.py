@@ -28,7 +28,7 @@ class _Trimmed(NamedTuple):
     wcss: float
     limit: float
     kept: Array  # the rows' weights, or 0 beyond the limit
-    n_iter: int
+    n_iter: int  # one over the limit if it was cut short
 
 
 def fit_trimmed(
@@ -47,8 +47,14 @@ def fit_trimmed(
         limit = trimming_limit(distances, weights, settings.trim)
     kept = Through(rows, partial(_within, centers, limit))
     (final,) = together(kept, [lloyd(centers, replace(settings, max_iter=0), 0.0)])
-    converged, size = n_iter < settings.max_iter, 0 if sample.complete else len(sample)
-    return replace(final, n_iter=n_iter, converged=converged, sample_size=size, limit=limit)
+    converged, size = n_iter <= settings.max_iter, 0 if sample.complete else len(sample)
+    return replace(
+        final,
+        n_iter=min(n_iter, settings.max_iter),
+        converged=converged,
+        sample_size=size,
+        limit=limit,
+    )
 
 
 def _search(sample: Sample, k: int, settings: Settings) -> Array:
@@ -78,7 +84,9 @@ def _concentrate(block: Block, centers: Array, settings: Settings) -> _Trimmed:
         limit = trimming_limit(distances.ravel(), block.weights.ravel(), settings.trim)
         kept = block.weights * (distances <= limit)
         if not gain or n_iter == settings.max_iter:
-            return _Trimmed(centers, float((kept * distances).sum()), limit, kept, n_iter)
+            return _Trimmed(
+                centers, float((kept * distances).sum()), limit, kept, n_iter + bool(gain)
+            )
         totals = np.zeros((1, len(centers), centers.shape[1] + 2))
         kernels.lloyd.add_up(block.tiles, kept, block.spans, labels, totals)
         gain, n_iter = update(centers, totals, settings.spherical), n_iter + 1

@@ -51,7 +51,7 @@ class Fitted:
             data.recipe,
             centers,
             numbers,
-            sizes if data.options.weights else sizes.round().astype(np.int64),
+            sizes.round().astype(np.int64) if data.options.weights is None else sizes,
             wcss,
             np.atleast_1d(solution.total_ss(data.options.settings.spherical)),
             n_rows,

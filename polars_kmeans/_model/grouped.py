@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from html import escape
 from os import PathLike
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.names import named
 from polars_kmeans._model.predict import predict_groups
-from polars_kmeans._model.watch import Report, Training, looked_at
+from polars_kmeans._model.watch import OnFault, Training, looked_at
 from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.recipe import Recipe
@@ -99,8 +100,14 @@ class GroupedModel(Mapping[Any, KMeansModel]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
+    def _summary(self) -> str:
+        return f"GroupedModel: {len(self):,} groups by {', '.join(self.by)}."
+
     def __repr__(self) -> str:
-        return f"GroupedModel: {len(self):,} groups by {', '.join(self.by)}.\n{self.centers}"
+        return f"{self._summary()}\n{self.centers}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._summary())}</p>{self.centers._repr_html_()}"
 
     @property
     def _recipe(self) -> Recipe:
@@ -132,7 +139,7 @@ class GroupedModel(Mapping[Any, KMeansModel]):
         outputs: Outputs,
         missing: Missing | None,
         unknown: Callable[[str], None],
-        report: Report,
+        report: OnFault,
     ) -> list[pl.Series]:
         """The label columns for a frame that holds the features, and then the keys."""
         if frame.is_empty():
@@ -166,7 +173,7 @@ class GroupedModel(Mapping[Any, KMeansModel]):
             sizes[start : start + len(run.sizes), : run.sizes.shape[1]] = run.sizes
         return Training(self._baseline, sizes, np.concatenate([run.n_rows for run in self._runs]))
 
-    def _look(self, frame: pl.DataFrame, labels: pl.Series, report: Report) -> None:
+    def _look(self, frame: pl.DataFrame, labels: pl.Series, report: OnFault) -> None:
         census, n_keys = self._baseline.census, len(self.by)
         values = census.values(census.encoding.numbers(frame[:, :-n_keys]))
         self._training.look(

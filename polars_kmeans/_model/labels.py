@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.attach import check_outputs, with_nulls
+from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.names import label_type, named
 from polars_kmeans.errors import ClusterError

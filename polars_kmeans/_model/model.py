@@ -101,12 +101,12 @@ class KMeansModel:
 
     @property
     def n_iter(self) -> int:
-        """The iterations of the fit's last stage."""
+        """The iterations of the fit's last descent."""
         return int(self._fitted.n_iter[0])
 
     @property
     def converged(self) -> bool:
-        """Whether that stage ended before `max_iter`."""
+        """Whether that descent settled within `max_iter`."""
         return bool(self._fitted.converged[0])
 
     @property

@@ -12,7 +12,7 @@ from polars_kmeans._data.memory import cut
 from polars_kmeans._methods.predict import label_columns
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
-from polars_kmeans._model.watch import Report, looked_at
+from polars_kmeans._model.watch import OnFault, looked_at
 from polars_kmeans._prepare.encode import Numbers
 from polars_kmeans._prepare.inputs import Missing
 
@@ -25,7 +25,7 @@ def predict(
     outputs: Outputs,
     frame: pl.DataFrame,
     missing: Missing | None = None,
-    report: Report | None = None,
+    report: OnFault | None = None,
 ) -> list[pl.Series]:
     """The label columns for a frame that holds the features by position. Faults are reported."""
     encoding, columns = fitted.recipe.encoding, LabelColumns(fitted, frame.height, outputs)

@@ -11,7 +11,7 @@ from polars_kmeans._model.entries import Document, Entries, require
 from polars_kmeans._prepare.encode import Encoding, Precision
 from polars_kmeans._prepare.feature import Feature, Kind, TimeUnit
 from polars_kmeans._prepare.metrics import Metric, check_metric
-from polars_kmeans._prepare.plan import Method
+from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Normalize, Rescale, Step, Whiten
 from polars_kmeans.errors import ClusterError, check_choice, check_count
@@ -49,7 +49,7 @@ def recipe_from(entries: Entries) -> Recipe:
     document, encoding = entries.document, encoding_from(entries.document)
     scale, width = document["scale"], encoding.width
     for method in scale.values() if isinstance(scale, dict) else [scale]:
-        check_choice("scale", method, ("none", *get_args(Method)))
+        check_choice("scale", method, ("none", *get_args(Scaling)))
     check_choice("missing", document["missing"], ("partial", "keep"))
     check_choice("metric", document["metric"], get_args(Metric))
     check_metric(document["metric"], width)

@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
-from uuid import uuid4
 
 import polars as pl
 
+from polars_kmeans._data.files import write_whole
 from polars_kmeans._model.entries import Document
 from polars_kmeans.errors import ClusterError, check_count
 
@@ -22,26 +22,6 @@ def save(path: str | os.PathLike[str], kind: str, document: Document) -> None:
     document = {"format": kind, "version": VERSION, **document}
     entries = [f"  {json.dumps(key)}: {_rows(value)}" for key, value in document.items()]
     write_whole(path, "{\n" + ",\n".join(entries) + "\n}\n")
-
-
-def write_whole(path: str | os.PathLike[str], text: str) -> None:
-    """Replace a file in one step, once the new text is safely on disk."""
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with draft.open("x", encoding="utf-8") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename:
-            error.filename = str(path)  # the draft's name would only puzzle
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _rows(value: Any) -> str:

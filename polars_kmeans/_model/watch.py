@@ -11,7 +11,7 @@ from polars_kmeans._model.broken import NEARLY_ALL, Batch, Fault
 from polars_kmeans._prepare.baseline import Baseline
 from polars_kmeans.errors import ClusterWarning, warn
 
-Report = Callable[[Fault], None]
+OnFault = Callable[[Fault], None]
 
 _LOOKED_AT = 128  # rows. A plain fault shows in so few, and a look then costs microseconds.
 _OFFSETS = np.arange(_LOOKED_AT) ** 2 * 2**0.5 % 1  # as good as random, and always the same
@@ -24,8 +24,8 @@ class Training(NamedTuple):
     sizes: Array  # by table and cluster
     n_rows: Array  # by table
 
-    def look(self, values: Array, places: Callable[[], Array], report: Report) -> None:
-        """Report any fault in these rows, whose clusters have these places in `sizes`."""
+    def look(self, values: Array, places: Callable[[], Array], report: OnFault) -> None:
+        """OnFault any fault in these rows, whose clusters have these places in `sizes`."""
         if fault := Batch(self.baseline, values, lambda: self._reach(places())).fault():
             report(fault)
 
@@ -45,7 +45,7 @@ def looked_at(n_rows: int) -> Array:
     return np.asarray(edges[:-1] + (np.diff(edges) * _OFFSETS[:n]).astype(int))
 
 
-def warn_once() -> Report:
+def warn_once() -> OnFault:
     """A report for one query, which may label many batches on several threads."""
     return partial(_warn, {})
 

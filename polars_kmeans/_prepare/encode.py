@@ -210,7 +210,9 @@ def _weigh(block: Block, weights: Array, missing: Missing | None) -> None:
     check_weight_range(weights)
     block.weights = lay_out(weights, block.tiles)
     if len(unknown := np.flatnonzero(np.isnan(weights))) and missing == "raise":
-        raise has_missing("weights")
+        raise ClusterError(
+            "The `weights` column has missing values, and `missing` is 'raise'. Fill them."
+        )
     block.leave_out(unknown)
 
 

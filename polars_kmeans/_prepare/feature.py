@@ -128,7 +128,7 @@ class Feature:
     def encode(self, values: pl.Series, precision: type[pl.Float32 | pl.Float64]) -> Array:
         """A row for each value, and NaN for a missing one. A category gives its level's number."""
         dtype = values.dtype
-        self.check(dtype)
+        self.check(dtype)  # an expression has had no schema to check
         if dtype == pl.Null:
             return np.full((len(values), self.size), np.nan)
         if self.kind == "category":

@@ -13,8 +13,8 @@ from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
 from polars_kmeans._prepare.names import places
 from polars_kmeans.errors import ClusterError
 
-Method = Literal["zscore", "minmax", "robust", "log", "auto"]
-Scale = Method | Literal["none"] | Mapping[str, Method | Literal["none"]] | None
+Scaling = Literal["zscore", "minmax", "robust", "log", "auto"]
+Scale = Scaling | Literal["none"] | Mapping[str, Scaling | Literal["none"]] | None
 
 _DAY = 86_400.0  # seconds
 

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._data.passes import Rider, span_as_rows
+from polars_kmeans._data.passes import Rider, concatenate, span_as_rows
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
@@ -39,6 +39,10 @@ class PreparedData:
     def solver(self) -> Solver:
         shape, gaps = (self.summary.n_rows, len(self.recipe.names)), self.summary.n_gaps > 0
         return Solver(self.rows, *shape, self.options.settings, self.table.streaming, gaps)
+
+    def blocks(self) -> list[Block]:
+        """All of them at once, for a table in memory."""
+        return self.rows.fold(lambda block: [block], concatenate)
 
     def alone(self, block: Block, group: int, count: int) -> PreparedData:
         """One group of the block, with `count` rows that have a weight, as far as a solver goes."""

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import Column, describe, read
+from polars_kmeans._data.columns import Column, describe
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._prepare.cleaning import beyond_fences
 from polars_kmeans._prepare.encode import Encoding, Numbers
@@ -21,11 +21,6 @@ from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Rescale, Ste
 from polars_kmeans.errors import ClusterError
 
 Record = TypeVar("Record", bound=Any)
-
-
-class Embedded(NamedTuple):
-    matrix: Array  # the usable rows, in the fitted space
-    usable: Array  # which rows those are
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,11 +135,6 @@ class Recipe:
         """The recipe for some of its tables."""
         steps = tuple(taken(step, tables) for step in self.steps)
         return replace(taken(self, tables), steps=steps)
-
-    def embed(self, frame: pl.DataFrame) -> Embedded:
-        """The rows of a frame as points."""
-        block = self.block(self.encoding.numbers(read(frame, self.inputs(frame.lazy()).columns)))
-        return Embedded(block.values()[block.usable()].astype(np.float64), block.usable())
 
     def distance(self, squared: Array) -> Array:
         """Squared distances in the fitted space as the metric gives them."""

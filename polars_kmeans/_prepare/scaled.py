@@ -7,13 +7,14 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import Frame, attach, over_groups, with_nulls, without_nulls
+from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
 from polars_kmeans._data.columns import By, describe, key_names
 from polars_kmeans._data.groups import Groups
+from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._prepare.encode import has_missing
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
-from polars_kmeans._prepare.plan import Method
+from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
 from polars_kmeans._prepare.scaled_floats import scale_floats
 from polars_kmeans._prepare.select import Columns
@@ -25,9 +26,9 @@ _COMPLETE = "\0complete"
 _GLANCE = 16  # rows
 
 
-def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing: Missing) -> Frame:
+def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing: Missing) -> Frame:
     """The verb `scale`."""
-    check_choice("method", method, get_args(Method))
+    check_choice("method", method, get_args(Scaling))
     check_choice("missing", missing, get_args(Missing))
     keys: list[str] = key_names(frame.collect_schema(), by)
     inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
@@ -38,6 +39,10 @@ def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing:
             f"There is nothing to scale, as Booleans and text stay as they are. {describe(schema)} "
             "If numbers were read as text, read the file with `null_values` or "
             "`decimal_comma`, or cast them."
+        )
+    for key in outputs.keys() & keys:
+        raise ClusterError(
+            f"Scaling would replace {key!r}, which `by` names. Leave that column out."
         )
     if missing == "drop":
         outputs[_COMPLETE] = pl.Boolean()
@@ -50,9 +55,9 @@ def with_scaled(frame: Frame, columns: Columns, method: Method, by: By, missing:
     return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
 
 
-def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
+def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
     """The expression `scale`."""
-    check_choice("method", method, get_args(Method))
+    check_choice("method", method, get_args(Scaling))
 
     def scale(column: pl.Series, groups: Groups | None) -> pl.Series:
         (quick,) = scale_floats([column], method, groups.counts if groups else None)
@@ -70,7 +75,7 @@ def scaled_expr(values: pl.Expr, method: Method) -> pl.Expr:
 
 
 def _scale(
-    values: pl.DataFrame, inputs: Inputs, method: Method, groups: Groups | None
+    values: pl.DataFrame, inputs: Inputs, method: Scaling, groups: Groups | None
 ) -> list[pl.Series]:
     """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
     lists = [
@@ -102,7 +107,7 @@ def _scale(
 
 
 def _as_floats(
-    columns: Sequence[pl.Series], method: Method, groups: Groups | None
+    columns: Sequence[pl.Series], method: Scaling, groups: Groups | None
 ) -> list[pl.Series]:
     """All columns scaled the quick way, or none. Whole numbers might be row numbers."""
     if not all(map(_has_fractions, columns)):

@@ -9,14 +9,14 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool
-from polars_kmeans._data.attach import with_nulls_of
 from polars_kmeans._data.blocks import Array, Block, columns_of, empty_tiles, most_rows
 from polars_kmeans._data.groups import Groups, Layout
+from polars_kmeans._data.nulls import with_nulls_of
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.encode import Encoding, Numbers, precision_of
 from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.plan import Method, Plan
+from polars_kmeans._prepare.plan import Plan, Scaling
 from polars_kmeans._prepare.scale import learn_steps
 from polars_kmeans._prepare.summary import Summary
 from polars_kmeans._prepare.survey import summarized
@@ -44,7 +44,7 @@ class Scaled(NamedTuple):
 def scale_columns(
     features: Sequence[Feature],
     columns: Sequence[pl.Series],
-    method: Method,
+    method: Scaling,
     groups: Groups | None = None,
     weights: Sequence[pl.Series] = (),
 ) -> Iterator[Scaled]:
@@ -73,7 +73,7 @@ def _read(
 
 
 def _scale(
-    encoding: Encoding, numbers: Numbers, method: Method, layouts: list[tuple[Array, Layout]]
+    encoding: Encoding, numbers: Numbers, method: Scaling, layouts: list[tuple[Array, Layout]]
 ) -> tuple[Encoding, Array, Summary]:
     """The scaled rows, with a line for each column."""
 

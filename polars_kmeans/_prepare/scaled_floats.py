@@ -11,17 +11,17 @@ import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
-from polars_kmeans._data.attach import with_nulls_of
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.nulls import with_nulls_of
 from polars_kmeans._prepare.encode import LARGEST
-from polars_kmeans._prepare.plan import Method
+from polars_kmeans._prepare.plan import Scaling
 
 _WORTH_A_THREAD = 2**16  # rows
 _NO_QUARTILES = 0.0, 0.0
 
 
 def scale_floats(
-    columns: Sequence[pl.Series], method: Method, counts: Array | None = None
+    columns: Sequence[pl.Series], method: Scaling, counts: Array | None = None
 ) -> list[pl.Series | None]:
     """Each column by itself or, with `counts`, within consecutive groups of so many rows."""
     simple = method in ("zscore", "minmax") or (method == "robust" and counts is None)
@@ -33,7 +33,7 @@ def scale_floats(
     return [None if new is None else with_nulls_of(old, pl.Series(new)) for old, new in found]
 
 
-def _scaled(method: Method, counts: Array | None, values: Array | None) -> Array | None:
+def _scaled(method: Scaling, counts: Array | None, values: Array | None) -> Array | None:
     if values is None or not len(values):
         return None
     values.flags.writeable = False  # as it is without nulls, so that one kernel serves both

@@ -11,9 +11,8 @@ from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import positions_of
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._data.passes import concatenate
 from polars_kmeans._prepare.inputs import Inputs
-from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepare.prepare import prepare
 
 if TYPE_CHECKING:
     from polars_kmeans._options import Options
@@ -24,10 +23,6 @@ class Space:
     """The usable rows of a frame, in the fitted space."""
 
     blocks: list[Block]
-
-    @classmethod
-    def of(cls, prepared: PreparedData) -> Self:
-        return cls(prepared.rows.fold(lambda block: [block], concatenate))
 
     @cached_property
     def rows(self) -> Array:
@@ -60,4 +55,4 @@ class Space:
 
 def embed(values: pl.DataFrame, inputs: Inputs, options: "Options") -> Space:
     """Prepare a frame that holds the inputs, as a fit would."""
-    return Space.of(prepare(MemoryTable(values, inputs), options))
+    return Space(prepare(MemoryTable(values, inputs), options).blocks())

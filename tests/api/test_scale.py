@@ -199,3 +199,8 @@ def test_a_column_scaled_directly_has_the_bits_that_a_fit_gives_it(seed):
 def test_the_expression_refuses_what_the_verb_does(value, message):
     with pytest.raises(pk.ClusterError, match=f"'x' {message}"):
         column(0.0, value).select(pl.col("x").cluster.scale())
+
+
+def test_a_key_is_never_replaced():
+    with pytest.raises(pk.ClusterError, match="would replace 'g'"):
+        pl.LazyFrame({"x": [1, 2], "g": [5, 5]}).cluster.scale("x", "g", by="g")

@@ -61,3 +61,25 @@ def test_a_damaged_file_is_refused(models, tmp_path, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(pk.ClusterError, match="damaged"):
         pk.GroupedModel.load(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"metric": "mahalanobis"}])
+def test_a_group_keeps_the_wild_row_that_k_needs(options):
+    needy, other = [0, 1, 2, 3] * 50 + [10**7], [0, 1, 2, 3, 9] * 40 + [10**7]
+    frame = pl.DataFrame({"g": [*"a" * 201, *"b" * 201, *"c" * 201], "x": other + needy + other})
+    models = frame.cluster.fit(k=5, by="g", **options)
+    assert [model.n_outliers for model in models.values()] == [1, 0, 1]
+    assert models["b"].clusters["size"].to_list() == [50, 50, 50, 50, 1]
+    assert "3 groups by g" in models._repr_html_()
+
+
+def test_groups_that_cannot_be_fitted_are_named_as_such():
+    frame = pl.DataFrame({"g": [*"aabb"], "x": [1, 2, 0, 0], "y": [2, 1, 0, 0]})
+    with pytest.warns(pk.ClusterWarning, match="1 of 2 groups have no usable row.*: 'b'"):
+        assert [*frame.cluster.fit(k=2, by="g", metric="cosine")] == ["a"]
+    with pytest.raises(pk.ClusterError, match="No row is usable"):
+        frame[2:].cluster.fit(k=2, metric="cosine")
+    with pytest.raises(pk.ClusterError, match="No row is usable"), pytest.warns(pk.ClusterWarning):
+        frame[2:].cluster.fit(k=2, by="g", metric="cosine")
+    with pytest.raises(pk.ClusterError, match="cannot be a model's keys"):
+        frame.with_columns(g=pl.struct("g")).cluster.fit(k=2, by="g")

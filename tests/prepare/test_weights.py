@@ -41,3 +41,8 @@ def test_zero_is_labelled_and_null_is_missing(run):
 def test_bad_weights(run, weight, message):
     with pytest.raises(pk.ClusterError, match=message):
         run(table(blobs(9, 1, 2)).with_columns(w=weight), "kmeans", k=2, weights="w")
+
+
+def test_weights_may_have_an_empty_name():
+    model = pl.DataFrame({"x": [0, 1, 9], "": 0.25}).cluster.fit(k=2, weights="")
+    assert model.clusters["size"].to_list() == [0.5, 0.25]

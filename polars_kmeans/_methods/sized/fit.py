@@ -10,7 +10,7 @@ from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows, concatenate
 from polars_kmeans._methods.assignment import add_tallies
-from polars_kmeans._methods.groups import at_most, tally_of
+from polars_kmeans._methods.groups import fit_at_most, tally_of
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.sized.finish import Clustering, finish
 from polars_kmeans._methods.sized.limits import Bounds, Limits
@@ -41,7 +41,7 @@ def fit_sized(solver: Solver, k: int, given: Array | None, limits: Limits) -> So
 
 def _plain(solver: Solver, k: int, given: Array | None) -> Array:
     """The centres without limits, some repeated if there are fewer distinct rows than k."""
-    centers = np.resize(at_most(solver, k, given).centers, (k, solver.width))
+    centers = np.resize(fit_at_most(solver, k, given).centers, (k, solver.width))
     step = 2.0 ** (np.frexp(np.abs(centers).max(axis=1, keepdims=True))[1] - _STEADY_BITS)
     return np.asarray(np.round(centers / step) * step, centers.dtype)
 
