@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Generic, ParamSpec, TypeVar
 
 from polars_kmeans._data.attach import Frame
+from polars_kmeans._model.model import KMeansModel
 from polars_kmeans.errors import ClusterError
 
 Arguments = ParamSpec("Arguments")
@@ -30,6 +31,7 @@ def verb(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Answer an unknown option with the nearest valid name."""
     parameters = signature(function).parameters.values()
     known = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL and p.name != "self"]
+    takes_columns = any(p.kind == p.VAR_POSITIONAL for p in parameters)
 
     @wraps(function)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
@@ -39,6 +41,15 @@ def verb(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
             raise ClusterError(
                 f"`{function.__name__}` has no option `{name}`. {_ELSEWHERE.get(name, hint)}"
             )
+        if takes_columns:
+            _check_positions(function.__name__, arguments, known)
         return function(*arguments, **options)
 
     return checked
+
+
+def _check_positions(name: str, arguments: tuple[object, ...], known: list[str]) -> None:
+    """Refuse a model or a k that stands where the columns go."""
+    for option, kind in (("model", KMeansModel), ("k", int)):
+        if option in known and any(isinstance(each, kind) for each in arguments):
+            raise ClusterError(f"`{name}` takes columns first. Pass `{option}=` by keyword.")

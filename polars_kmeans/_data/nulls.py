@@ -6,10 +6,10 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 
 
-def with_nulls(values: Array, missing: Array) -> pl.Series:
+def with_nulls(values: Array | pl.Series, missing: Array) -> pl.Series:
     """A column that is null in the rows with these numbers, given in rising order."""
-    series = pl.Series(values)
-    if len(missing) and values.ndim > 1:  # Polars scatters into no Array
+    series = values if isinstance(values, pl.Series) else pl.Series(values)
+    if len(missing) and series.dtype == pl.Array:  # Polars scatters into no Array
         return series.gather(with_nulls(np.arange(len(values)), missing))
     return series.scatter(missing, None) if len(missing) else series
 

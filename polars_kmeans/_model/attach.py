@@ -37,7 +37,7 @@ def with_predictions(
     outputs: Outputs = Outputs(name, distance, flags, k, runs[0].names).beside(
         schema, [*inputs.selection.schema, *keys]
     )
-    report = warn_once()
+    report = warn_once(in_stretches=isinstance(frame, pl.LazyFrame))
     compute: Compute = partial(predict, runs[0], outputs, missing=missing, report=report)
     if isinstance(model, GroupedModel):
         unknown = partial(_warn_of_unknown_group, Lock())

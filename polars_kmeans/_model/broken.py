@@ -7,6 +7,7 @@ each sign is one that no selection shows, or it allows for the clusters that the
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from polars_kmeans._prepare.census import Counts
 _FEWEST_ROWS = 10  # fewer may just be anomalies
 NEARLY_ALL = 0.9  # so that an odd row does not hide a fault
 _MANY = 0.3  # of the values outside the fitted range; fewer is growth, which `drift` reports
+_COMMON = 0.2  # of the training rows. So many nulls or zeros often stand together, as in old rows.
 _SURE = 16  # the log of a likelihood ratio of ten million to one
 _MOVED = 0.25  # a gap between shares that calls for an explanation
 _MATCHED = 0.05  # the gap, beyond chance, that an explanation may leave
@@ -29,6 +31,7 @@ _BROAD = 0.6  # of the training rows. A few rich clusters can pass for all rows 
 class Fault(NamedTuple):
     columns: tuple[str, ...]
     message: str
+    may_be_order: bool = False  # one stretch of a sound but sorted table can look so
 
 
 def evidence(then: Array | float, n_then: Array | float, now: Array, n_now: Array | float) -> Array:
@@ -58,7 +61,7 @@ class Batch:
         if self.baseline.resembles(self.values):
             return None
         signs = self._emptied(), self._swapped_or_rescaled(), self._out_of_range()
-        return next((fault for sign in signs for fault in sign), None)
+        return min(chain(*signs), key=lambda fault: fault.may_be_order, default=None)
 
     @cached_property
     def counts(self) -> Counts:
@@ -88,10 +91,12 @@ class Batch:
         then, now, kinds = self.baseline.counts, self.counts, self.baseline.census.kinds
         missing = then.n_rows - then.present, now.n_rows - now.present
         for j in self._too_many(*missing, NEARLY_ALL):
-            yield self._fault(j, "is null or NaN in nearly every row. Check how it was made")
+            fault = self._fault(j, "is null or NaN in nearly every row. Check how it was made")
+            yield fault._replace(may_be_order=missing[0][j] >= _COMMON * then.n_rows)
         measured = (kinds != "boolean") & (kinds != "category")
         for j in self._too_many(then.zeros, now.zeros * measured, NEARLY_ALL):
-            yield self._fault(j, "is 0 in nearly every row. Check whether 0 stands for null")
+            fault = self._fault(j, "is 0 in nearly every row. Check whether 0 stands for null")
+            yield fault._replace(may_be_order=then.zeros[j] >= _COMMON * then.n_rows)
 
     def _swapped_or_rescaled(self) -> Iterator[Fault]:
         numbers = np.isin(self.baseline.census.kinds, ["number", "array"])

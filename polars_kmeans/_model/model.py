@@ -140,7 +140,7 @@ class KMeansModel:
             pl.struct(numbered(self._recipe.columns)),
             Outputs(names=self._fitted.names),
         )
-        label = partial(predict, self._fitted, outputs, report=warn_once())
+        label = partial(predict, self._fitted, outputs, report=warn_once(in_stretches=True))
         return features.map_batches(
             lambda rows: label(rows.struct.unnest())[0],
             outputs.schema["cluster"],

@@ -39,6 +39,7 @@ def document_of_recipe(recipe: Recipe, write: Callable[[Array], Any]) -> Documen
         ],
         "low": write(recipe.extremes[:, 0]),
         "high": write(recipe.extremes[:, 1]),
+        "empty": write(recipe.empty),
         "fenced": write(recipe.fenced),
         "n_wild": write(recipe.n_wild),
     }
@@ -67,6 +68,7 @@ def recipe_from(entries: Entries) -> Recipe:
         document["metric"],
         {name: float(factor) for name, factor in document["importance"].items()},
         np.stack([low, high], axis=1),
+        entries.array("empty", width, kinds="b"),
         entries.array("fenced", width, kinds="b"),
         entries.counts("n_wild", width),
         document["missing"],

@@ -61,7 +61,8 @@ def _from_version_1(old: Document) -> Document:
     steps = [{"step": "rescale", "shift": old["shift"], "spread": old["spread"]}]
     if old["metric"] != "euclidean":
         steps.append({"step": "normalize", "centered": old["metric"] == "correlation"})
-    by_column = {"fenced": [False] * len(old["low"]), "n_wild": [0] * len(old["low"])}
+    never = [False] * len(old["low"])
+    by_column = {"empty": never, "fenced": never, "n_wild": [0] * len(never)}
     return (
         old
         | by_column

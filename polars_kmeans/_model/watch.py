@@ -45,13 +45,16 @@ def looked_at(n_rows: int) -> Array:
     return np.asarray(edges[:-1] + (np.diff(edges) * _OFFSETS[:n]).astype(int))
 
 
-def warn_once() -> OnFault:
+def warn_once(in_stretches: bool) -> OnFault:
     """A report for one query, which may label many batches on several threads."""
-    return partial(_warn, {})
+    return partial(_warn, in_stretches, {})
 
 
-def _warn(warned: dict[tuple[str, ...], Fault], fault: Fault) -> None:
-    if warned.setdefault(fault.columns, fault) is fault:
+def _warn(in_stretches: bool, warned: dict[tuple[str, ...], Fault], fault: Fault) -> None:
+    if (
+        not (in_stretches and fault.may_be_order)
+        and warned.setdefault(fault.columns, fault) is fault
+    ):
         try:
             warn(f"This batch looks broken, so its labels may be wrong. {fault.message}")
         except ClusterWarning:  # warnings are errors, and so a second try must fail too

@@ -32,8 +32,11 @@ class Treatment(NamedTuple):
     variance: Array
 
 
-def treat(columns: Sorted, deviation: float, alone: bool) -> Treatment:
-    """How to scale these columns. They are `alone` if the fit has no other kind of feature."""
+def treat(columns: Sorted, extent: Array, deviation: float, alone: bool) -> Treatment:
+    """How to scale an excerpt's columns, which have this `extent` in the whole table.
+
+    They are `alone` if the fit has no other kind of feature.
+    """
     low, high = columns.values[..., 0], columns.values[..., -1]
     mean, std, kurtosis = raw = columns.moments()
     scaled = (high > low) & ~_is_indicator(columns)
@@ -48,6 +51,8 @@ def treat(columns: Sorted, deviation: float, alone: bool) -> Treatment:
         tamed = logged(columns.values, origin[..., None], knee[..., None])
         mean, std, kurtosis = columns._replace(values=tamed).moments()
     spread = np.where(scaled, _spread(std, kurtosis, deviation), 1)
+    # Values so rare that the excerpt has none count as an indicator does, whatever their unit.
+    spread = np.where((high == low) & (extent > 0) & ~shared[:, None], extent, spread)
     variance = (np.where(scaled, std, raw[1] * ~_is_indicator(columns)) / spread) ** 2
     return Treatment(origin * (knee > 0), knee, mean * scaled, spread, variance)
 

@@ -65,6 +65,7 @@ class Cleaned:
             "extremes": np.stack(
                 [low, np.where(extent > 0, self.summary.moments.high, low)], axis=1
             ),
+            "empty": np.isinf(self.summary.moments.low),
             "fenced": self.cleaning.fenced,
             "n_wild": self.cleaning.n_wild,
             "missing": "partial" if self.missing == "partial" else "keep",

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place, unit_weights
+from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._data.passes import Source
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.inputs import Inputs, Missing
@@ -164,10 +165,13 @@ class Encoding:
                 f"within ±{LARGEST:g}. Filter those rows out, or replace the value with null."
             )
 
-    def decode(self, matrix: Array) -> list[pl.Series]:
-        """Columns in the data's own types."""
-        pairs = zip(self.features, self.slices, strict=True)
-        return [series for feature, part in pairs for series in feature.decode(matrix[:, part])]
+    def decode(self, matrix: Array, unknown: Array) -> list[pl.Series]:
+        """Columns in the data's own types, with a null for each cell that is `unknown`."""
+        return [
+            with_nulls(series, np.flatnonzero(unknown[:, own.start]))
+            for feature, own in zip(self.features, self.slices, strict=True)
+            for series in feature.decode(matrix[:, own])
+        ]
 
 
 def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:

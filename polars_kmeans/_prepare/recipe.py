@@ -33,6 +33,7 @@ class Recipe:
     metric: Metric
     importance: Mapping[str, float]
     extremes: Array  # by table: each encoded column's least and greatest fitted value
+    empty: Array  # by table: the columns without any value, as a group may have
     fenced: Array  # by table: the columns in which a value far from those is wild
     n_wild: Array  # by table: how many distinct values of each column were
     missing: Missing  # what `predict` does by default
@@ -148,8 +149,9 @@ class Recipe:
         return points.reshape(-1, points.shape[-1])
 
     def restore(self, points: Array) -> list[pl.Series]:
-        """Those rows as columns in the data's types."""
-        return self.encoding.decode(self.undo(points))
+        """Those rows as columns in the data's types, and null where a table had no value."""
+        rows = self.undo(points)
+        return self.encoding.decode(rows, self.empty.repeat(len(rows) // len(self.empty), axis=0))
 
 
 def taken(record: Record, tables: Array) -> Record:

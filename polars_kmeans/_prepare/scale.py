@@ -36,7 +36,7 @@ def learn_steps(
     found = auto.Treatment(*np.zeros((5, *low.shape)))
     found.spread[:] = 1
     _by_formula(rows, summary, methods, found)
-    variance = _automatically(excerpt, plan, methods, found)
+    variance = _automatically(excerpt, plan, methods, extent, found)
     untouched = (found.spread == 1) & (found.shift == 0) & (found.knee == 0)
     if plan.metric not in DIRECTIONAL:
         offset = untouched & (np.abs(low) > _LARGE_OFFSET * extent) & (methods != "wrapped")
@@ -86,7 +86,7 @@ def _exact(rows: Rows) -> Moments:
 
 
 def _automatically(
-    excerpt: Callable[[], Block], plan: Plan, methods: Array, found: auto.Treatment
+    excerpt: Callable[[], Block], plan: Plan, methods: Array, extent: Array, found: auto.Treatment
 ) -> Array:
     """Fill in the "auto" columns. Returns the variance of a typical column, for each table."""
     single = np.flatnonzero((methods == "auto") & plan.single)
@@ -94,7 +94,9 @@ def _automatically(
     deviation = auto.DEVIATION if (plan.methods == "auto").any() and not named else 1.0
     variance = np.full(len(found.shift), deviation**2)
     for tables, columns in Sorted.of(excerpt(), single) if len(single) else ():
-        treatment = auto.treat(columns, deviation, alone=len(single) == len(methods))
+        treatment = auto.treat(
+            columns, extent[tables][:, single], deviation, alone=len(single) == len(methods)
+        )
         for whole, part in zip(found, treatment, strict=True):
             whole[tables[:, None], single] = part
         counts = np.count_nonzero(treatment.variance, axis=1)

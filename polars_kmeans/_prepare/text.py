@@ -68,6 +68,6 @@ def _cure(odd: pl.Series) -> str:
             "`.str.replace_all`, then cast the column to Float64."
         )
     return " ".join(cures) or (
-        f"It has {odd[0]!r}: cast it to Float64, or read the file with `null_values` and "
-        "`decimal_comma` set to match it."
+        f"It has {odd[0]!r}: cast it to Float64. If its first rows are empty, read the file with "
+        "`infer_schema_length=None`."
     )

@@ -27,6 +27,8 @@ def treatments(recipe: Recipe) -> pl.DataFrame:
 
 
 def _words(recipe: Recipe, feature: Feature, j: int) -> list[str]:
+    if recipe.empty[0, j]:
+        return ["has no value here"]
     words = []
     if (blank := recipe.find(Blank)) and (values := blank.values[0, j]).any():
         shown = feature.decode(values[values != 0, None])[0].to_list()

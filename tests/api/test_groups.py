@@ -10,7 +10,7 @@ from polars_kmeans._data import groups
 
 def test_a_small_group_gets_one_warning(run):
     frame = pl.DataFrame({"g": [*"ABCABABABD"], "x": [0, 100, 5, 1, 101, 10, 110, 11, 111, None]})
-    with pytest.warns(pk.ClusterWarning, match="2 of 4 groups.*'C'; 'D'") as caught:
+    with pytest.warns(pk.ClusterWarning, match="for each: 'C'.*null labels: 'D'") as caught:
         labelled = run(frame, "kmeans", k=2, by="g")
     assert len(caught) == 1
     assert labels_of(labelled) == [0, 0, 0, 0, 0, 1, 1, 1, 1, None]

@@ -54,3 +54,10 @@ def test_endless_work_is_refused(verb, name):
     options = {name: 10**9} | ({} if verb == "choose_k" else {"k": 2})
     with pytest.raises(pk.ClusterError, match=f"`{name}` is 1000000000. Use a whole number from"):
         getattr(column(1, 2, 3).cluster, verb)(**options)
+
+
+def test_a_model_or_a_k_in_the_place_of_columns_is_named(iris):
+    with pytest.raises(pk.ClusterError, match="Pass `k=` by keyword"):
+        iris.cluster.kmeans(3)
+    with pytest.raises(pk.ClusterError, match="Pass `model=` by keyword"):
+        iris.cluster.rules(iris.cluster.fit(k=2))

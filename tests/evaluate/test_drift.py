@@ -373,3 +373,14 @@ def test_a_refit_warns_when_its_segments_cut_across_the_old_ones():
     model = corners(11, 10).cluster.fit(k=2, scale="none").with_names({0: "west", 1: "east"})
     with pytest.warns(pk.ClusterWarning, match="Clusters 'west', 'east' have a new meaning"):
         corners(11, 14).cluster.fit(init=model)
+
+
+@pytest.mark.parametrize("early", [None, 0])
+def test_a_stream_may_begin_with_the_rows_from_before_a_column_existed(early):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame(rng.normal(5, size=(4000, 3)), ["a", "b", "new"])
+    frame = frame.with_columns(new=pl.when(pl.int_range(4000) < 2000).then(early).otherwise("new"))
+    model = frame.cluster.fit("a", "b", "new", k=2, importance={"new": 0.01})
+    assert frame[:2000].lazy().cluster.predict(model).collect()["cluster"].null_count() == 0
+    with pytest.warns(pk.ClusterWarning, match="'new' is .* in nearly every row"):
+        frame[:2000].cluster.predict(model)

@@ -83,3 +83,10 @@ def test_groups_that_cannot_be_fitted_are_named_as_such():
         frame[2:].cluster.fit(k=2, by="g", metric="cosine")
     with pytest.raises(pk.ClusterError, match="cannot be a model's keys"):
         frame.with_columns(g=pl.struct("g")).cluster.fit(k=2, by="g")
+
+
+def test_a_group_without_a_column_has_no_centre_in_it():
+    frame = pl.DataFrame({"g": [*"aabb"], "x": [1, 5, 2, 7], "y": [None, None, 3, 9]})
+    models = frame.cluster.fit(k=2, by="g")
+    assert models.centers["y"].to_list() == [None, None, 3, 9]
+    assert models["a"].preparation["treatment"][1] == "has no value here"

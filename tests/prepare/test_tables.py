@@ -258,3 +258,11 @@ def test_the_logarithm_is_safe_at_and_below_zero():
     assert (values.diff().drop_nulls() > 0).all()
     assert (values.mean(), values.std()) == pytest.approx((0, 1))
     assert values[-1] - values[-2] < 10 * (values[-2] - values[0])
+
+
+def test_a_column_of_very_rare_values_does_not_count_in_its_own_unit():
+    values, truth = around([(0, 0), (800, 0), (400, 7)], [100, 1], 100_000)
+    refunds = np.zeros(len(values))
+    refunds[[5, 150_000, 299_000]] = 5000, 6000, 9000
+    found = pl.DataFrame(values).with_columns(refunds=refunds).cluster.kmeans(k=3)
+    assert agreement(found, truth) > 0.95
