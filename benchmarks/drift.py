@@ -8,6 +8,7 @@ into its segments. The checks were tuned on every other table, and the rest were
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from unittest.mock import patch
@@ -17,6 +18,7 @@ import polars as pl
 
 import polars_kmeans as pk
 from benchmarks.harness import Row, duration, race, size
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import prepare
 
 FACTORS = {"null": None, "0": 0, "a thousandth": 1e-3, "a tenth": 0.1, "times 100": 100}
@@ -58,13 +60,15 @@ def _speed() -> Iterator[Row]:
     def predict() -> None:
         frame.cluster.predict(model)
 
-    def fit() -> None:
-        frame.head(10**6).cluster.fit(k=8)
+    def fit(scale: Scale) -> None:
+        frame.head(10**6).cluster.fit(k=8, scale=scale)
 
     check = "with and without its check"
     yield ratio(f"1,000 × `predict` of {size(300, 8)}, {check}", many, unchecked(many), 1.1)
     yield ratio(f"`predict` of {size(10**7, 8)}, {check}", predict, unchecked(predict), 1.1)
-    yield ratio(f"`fit` of {size(10**6, 8)}, with and without counts", fit, uncounted(fit), 1.05)
+    for scale in ("auto", "none"):
+        job = f"`fit(scale={scale!r})` of {size(10**6, 8)}, with and without its counts"
+        yield ratio(job, partial(fit, scale), partial(uncounted(fit), scale), 1.05)
     job = f"`drift` of {size(10**7, 8)}, against `predict`"
     yield ratio(job, lambda: frame.cluster.drift(model), predict, 3)
 

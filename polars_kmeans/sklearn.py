@@ -127,9 +127,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             columns["sample_weight"] = _check_sample_weight(sample_weight, X)
         options = self._options(X, None if sample_weight is None else "sample_weight")
         table = options.table(pl.DataFrame(columns), ("X",))
-        return fit(
-            table, options, partial(fillable_k, k) if isinstance(self.init, str) else k
-        ).model
+        wanted = partial(fillable_k, k) if isinstance(self.init, str) else k
+        return fit(table, options, wanted, keep_labels=True).model  # it needs no baseline
 
     def _options(self, X: Array, weights: str | None) -> Options:
         seed, rng = self.random_state, check_random_state(self.random_state)

@@ -1,31 +1,30 @@
 """Counts of values up to cuts. A missing cell is NaN."""
 
-from .compiler import Array, kernel
-from .tiles import RUN, ahead
-from .vector import LANES, load, store, where, zeros
+from typing import Any
+
+from numba import types
+
+from .compiler import Array, kernel, unsigned
+from .tiles import ahead
+from .vector import LANES, bits, declare, load, zeros
+
+
+@declare
+def _n_set(_: Any, lane_bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(lane_bits), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
 @kernel
 def count_up_to(tiles: Array, n_rows: int, columns: Array, cuts: Array, counts: Array) -> None:
-    """Add to the lanes of `counts[i, q]` the values of `columns[i]` up to `cuts[i, q]`."""
-    zero, full = zeros(tiles), n_rows // LANES
-    for first in range(0, len(tiles), RUN):
-        for i, j in enumerate(columns):
-            for q in range(0, cuts.shape[1], 2):  # one count would wait for its own last sum
-                r = min(q + 1, cuts.shape[1] - 1)
-                ahead(tiles, first + RUN + q, j)
-                ahead(tiles, first + RUN + r, j)
-                one, other = load(counts, (i, q), zero), load(counts, (i, r), zero)
-                for t in range(first, min(first + RUN, full)):
-                    x = load(tiles, (t, j), zero)
-                    one = where(x <= cuts[i, q], one + 1, one)
-                    other = where(x <= cuts[i, r], other + 1, other)
-                store(counts, (i, q), one)
-                store(counts, (i, r), other)
-    for i, j in enumerate(columns):
-        for q in range(cuts.shape[1]):
-            for lane in range(n_rows % LANES):
-                counts[i, q, lane] += tiles[full, j, lane] <= cuts[i, q]
+    """Add to `counts[i, q]` the values of `columns[i]` that are at most `cuts[i, q]`."""
+    for t in range(len(tiles)):
+        filled = (1 << min(LANES, n_rows - t * LANES)) - 1
+        for i in range(len(columns)):
+            ahead(tiles, t + 3, columns[i])
+            x = load(tiles, (t, unsigned(columns[i])), zeros(tiles))
+            for q in range(cuts.shape[1]):
+                counts[i, q] += _n_set(bits(x <= cuts[i, q]) & filled)
 
 
 @kernel

@@ -150,6 +150,6 @@ class Census:
 
 
 def _count(tiles: Array, n_rows: int, columns: Array, cuts: Array) -> Array:
-    counts = np.zeros((*cuts.shape, tiles.shape[2]), tiles.dtype)
+    counts = np.zeros(cuts.shape, np.int64)
     kernels.census.count_up_to(tiles, n_rows, columns, cuts, counts)
-    return np.asarray(counts.sum(axis=2, dtype=np.int64))
+    return counts
