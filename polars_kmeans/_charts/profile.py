@@ -56,7 +56,11 @@ def _cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
         row=pl.when(statistic="median").then(name + " (median)").otherwise(name),
     )
     rows = cells["row"].unique(maintain_order=True)
-    note = f"The {most} rows that explain most, of {len(rows):,}." if len(rows) > most else None
+    note = (
+        f"The {most} columns and levels that explain most, of {len(rows):,}."
+        if len(rows) > most
+        else None
+    )
     return cells.filter(pl.col("row").is_in(rows.head(most).to_list())), note
 
 

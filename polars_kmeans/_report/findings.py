@@ -43,6 +43,8 @@ def findings(found: Clustering, clusters: pl.DataFrame) -> Findings:
     if k == 1:
         text = "All rows are in one cluster, so there is nothing to compare."
         return Findings(f"1 cluster in {rows}", Check("", "poor", text), [])
+    if found.is_limited:
+        return Findings(f"{k:,} clusters of limited size in {rows}", _limited(found), [])
     separation, stability = _separation(found, clusters), _stability(found, clusters)
     checks = [check for check in (separation, stability, _number(found, k)) if check]
     if found.evidence == "none":
@@ -63,6 +65,16 @@ def findings(found: Clustering, clusters: pl.DataFrame) -> Findings:
 def counted(number: int, noun: str) -> str:
     """As in "1 row" and "1,200 rows"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _limited(found: Clustering) -> Check:
+    weights = found.request.options.weights
+    measure = "number of rows" if weights is None else f"total {weights}"
+    text = (
+        f"Each cluster was made as compact as a limit on its {measure} allows. The borders follow "
+        "from that limit, and need not be gaps in the data."
+    )
+    return Check("", "fair", text)
 
 
 def _separation(found: Clustering, clusters: pl.DataFrame) -> Check:
@@ -95,8 +107,7 @@ def _stability(found: Clustering, clusters: pl.DataFrame) -> Check | None:
     unsure = pl.concat([doubtful, small])["share"].sum()
     grade: Grade = "poor" if unsure > 0.5 else "fair"
     if found.stability is None and found.model:
-        why = "their sizes were limited" if found.is_limited else "they are so many"
-        return Check(question, grade, f"That was not checked, as {why}.")
+        return Check(question, grade, "That was not checked, as they are so many.")
     if found.stability is None:
         return Check(question, grade, faults[-1]) if len(small) else None
     if not any(faults):

@@ -76,6 +76,8 @@ class Report:
 
     def save(self, path: str | Path) -> None:
         """Write the page as one HTML file that needs no network."""
+        if (suffix := Path(path).suffix.lower()) in (".pdf", ".png", ".svg", ".docx"):
+            raise ClusterError(f"A report is HTML, not {suffix}. Save it as .html, and print that.")
         write_whole(path, self.to_html())
 
     def to_html(self) -> str:

@@ -109,3 +109,8 @@ def test_a_feature_computed_from_a_list_is_described_as_computed():
     frame = pl.DataFrame({"items": [[1] * n for n in (1, 2, 3, 11, 12)]})
     report = frame.cluster.report(pl.col("items").list.len(), k=2, n_refs=5, n_resamples=2)
     assert report.profile["mean"].to_list() == [2, 11.5]
+
+
+def test_a_report_is_not_saved_under_the_name_of_another_format(tmp_path):
+    with pytest.raises(pk.ClusterError, match="is HTML"):
+        PAIRS.cluster.report(k=2, **QUICK).save(tmp_path / "report.pdf")

@@ -210,7 +210,7 @@ def test_limited_clusters_are_judged_as_they_are():
     report = blobs(400, 50).cluster.report(k=2, balanced=True, **QUICK)
     assert report.clusters["rows"].to_list() == [225, 225]
     assert "well separated, and few" not in words(report)
-    assert "sizes were limited" in words(report)
+    assert "a limit on its number of rows" in words(report)
 
 
 @pytest.mark.parametrize("name", ["cluster", "cluster_distance"])
