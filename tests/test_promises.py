@@ -64,7 +64,9 @@ def problems(draw):
         "missing": "keep",
         "seed": draw(st.integers(0, 3)),
     }
-    if options["metric"] != "euclidean":
+    if options["metric"] == "euclidean":  # where no scaling makes two rows one
+        options["scale"] = draw(st.sampled_from(["auto", options["scale"], "log"]))
+    else:
         # Directions would depend on weighted quartiles, which `scaled` does not know, and beside
         # billions, on rounding.
         if options["scale"] == "robust":

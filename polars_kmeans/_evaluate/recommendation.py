@@ -13,7 +13,8 @@ Evidence = Literal["strong", "weak", "none"]
 _GAIN_WEIGHT = 0.75  # the silhouette alone prefers to cut any long cloud in two
 # Each cluster must earn its place, or the answer on a flat curve would follow k_max. Past so many,
 # the rest are free: a hundred true clusters gain no more than twenty do.
-_COST, _MOST_CHARGED = 0.02, 16
+_COST, _MOST_CHARGED = 0.02, 15
+_TINY = 3  # rows in a cluster, at which a split costs as much as any silhouette can earn
 _LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
 _CLEARLY_APART = 4.5  # deviations; the halves of an even cloud are 3.5 apart
 _FINE_K = 10  # many overlapping clusters show here, even where no k stands out
@@ -44,8 +45,8 @@ def _best(splits: Splits, allowed: Array) -> int:
     """The split with the greatest merit, or a finer one whose clusters all stand apart."""
     apart = splits.apart > _CLEARLY_APART
     silhouette = np.where(apart | (splits.largest <= _LOPSIDED), splits.silhouette, 0)
-    sure_gain = splits.gain - splits.chance
-    merits = silhouette + _GAIN_WEIGHT * sure_gain - _COST * splits.ks.clip(max=_MOST_CHARGED)
+    cost = _COST * splits.ks.clip(max=_MOST_CHARGED) + (_TINY * splits.ks / splits.n_rows) ** 2
+    merits = silhouette + _GAIN_WEIGHT * (splits.gain - splits.chance) - cost
     greatest = np.where(allowed, np.nan_to_num(merits, nan=-1e9), -np.inf).argmax()
     return int(np.flatnonzero(allowed & apart).max(initial=greatest))
 

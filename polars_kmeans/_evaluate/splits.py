@@ -41,6 +41,7 @@ class Splits(NamedTuple):
     chance: Array  # the deviation of that fall among lumps
     apart: Array  # the distance of the two least separate clusters, in their own deviations
     largest: Array  # the share of the rows in the largest cluster
+    n_rows: int
     related: bool  # whether the columns are correlated beyond chance
     guessed: float  # the share of the cells that are stand-ins for missing ones
 
@@ -63,7 +64,8 @@ def measure(data: PreparedData, ks: Array) -> Splits:
     lumps = np.concatenate([Lump(numbers, rng).draw(count), *shuffled], axis=2)
     on_sphere = data.options.settings.spherical and own.shape == rows.shape
     scores = _compared(own, lumps, numbers.shape[1], ks, on_sphere)
-    return Splits(ks, *scores, _related(rows[:, numeric][:, :_MOST_COLUMNS]), _guessed(data))
+    related = _related(rows[:, numeric][:, :_MOST_COLUMNS])
+    return Splits(ks, *scores, len(rows), related, _guessed(data))
 
 
 def _rows(data: PreparedData, k_max: int) -> Array:

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from samples import blobs, shuffled, table
+from samples import blobs, column, shuffled, table
 
 import polars_kmeans as pk
 
@@ -118,6 +118,13 @@ def test_missing_cells_neither_make_clusters_nor_hide_them(fit, apart, k):
 def test_dozens_of_overlapping_clusters_are_worth_their_cost():
     grid = 5 * np.array([*np.ndindex(6, 6)])
     assert recommended(around(grid, 40), k_max=45)[0] == 36
+
+
+def test_a_small_table_is_not_cut_into_scraps():
+    rng = np.random.default_rng(0)
+    families = np.repeat([[0] * 6, [6] * 6], 10, axis=0) + 1.5 * rng.normal(size=(20, 6))
+    assert recommended(around(families * 3, 4), k_max=20)[0] <= 10
+    assert recommended(column(0, 1, 2, 10, 11, 12, 30, 31, 32))[0] == 3
 
 
 def test_the_answer_keeps_to_the_range():
