@@ -168,8 +168,9 @@ def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, proble
     if not (model := outcome(refusal(*problem, options["k"]), frame.cluster.fit, names, **options)):
         return
     model.save(path := tmp_path_factory.getbasetemp() / "model.json")
-    labelled = frame.cluster.predict(pk.KMeansModel.load(path), distance=True)
-    assert_frame_equal(labelled, frame.cluster.kmeans(names, distance=True, **options))
+    extras = {"distance": True, "flag_outliers": True}
+    labelled = frame.cluster.predict(pk.KMeansModel.load(path), **extras)
+    assert_frame_equal(labelled, frame.cluster.kmeans(names, **extras, **options))
     recipe = model._recipe
     block = recipe.block(recipe.encoding.numbers(read(frame, recipe.columns)))
     points, usable = block.values()[block.usable()].astype(float), block.usable()
@@ -185,7 +186,8 @@ def test_labels_are_the_nearest_centre_numbered_by_size(tmp_path_factory, proble
     np.testing.assert_allclose(model.clusters["size"], sizes)
     assert sizes.min() > 0
     assert (np.diff(sizes) < 1e-9).all()
-    assert model.wcss == pytest.approx(weights @ squares.min(axis=1), rel=1e-5)
+    kept = weights * ~labelled["cluster_outlier"].drop_nulls().to_numpy()
+    assert model.wcss == pytest.approx(kept @ squares.min(axis=1), rel=1e-5)
     assert model.wcss <= model.total_ss * (1 + 1e-5) + 1e-12
     assert (model.n_rows, model.n_missing) == (usable.sum(), (~usable).sum())
 
