@@ -129,8 +129,8 @@ def refusal(frame, names, options, k, by=None):
         return NO_ROWS + "|needs at least" * narrow
     if narrow:
         return "needs at least . features"
-    if by is None and n_distinct(frame, names, options) < k:
-        return "distinct"
+    if by is None and (count := n_distinct(frame, names, options)) < k:
+        return "distinct" if count else "no direction|at least 2 distinct"
     return None
 
 
