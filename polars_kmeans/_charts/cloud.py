@@ -13,10 +13,11 @@ from polars_kmeans._charts.components import Components
 from polars_kmeans._charts.measure import Measure, far_note
 from polars_kmeans._charts.text import heading
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, columns_of
+from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.distinct import directions
 from polars_kmeans._data.memory import cut
 from polars_kmeans._data.sample import by_label
+from polars_kmeans._data.tiles import columns_of
 from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._evaluate.ranked import by_cluster

@@ -7,7 +7,8 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool, progress
-from polars_kmeans._data.blocks import Array, Block, lay_out
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.tiles import lay_out
 from polars_kmeans._methods.pruning import middle
 
 _SLAB_WORK, _SLAB_SUMS = 2**28, 2**19

@@ -10,7 +10,8 @@ import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Block, empty_tiles
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.tiles import empty_tiles
 from polars_kmeans._methods.budget import SearchBudget, full, separate
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solution import first_best

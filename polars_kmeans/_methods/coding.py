@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, empty_tiles, place
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.tiles import empty_tiles, place
 
 MOST_COLUMNS = 2**17  # a dot product of more overflows Int32
 _WIDEST_VECTOR = 32  # of any CPU, so that codes made on one machine serve on another

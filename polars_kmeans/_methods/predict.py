@@ -3,7 +3,8 @@
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Columns, empty_tiles, no_extremes
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.tiles import Columns, empty_tiles, no_extremes
 from polars_kmeans._methods.pruning import NOTHING, Centers, scratch_for
 
 _VALUES_AT_ONCE = 2**14  # they stay in the innermost caches

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block, empty_tiles
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.tiles import empty_tiles
 from polars_kmeans._methods import coding
 
 SCREEN_FROM = 200_000  # multiply-adds in a plain pass

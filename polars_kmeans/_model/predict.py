@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Columns
+from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._data.memory import cut
+from polars_kmeans._data.tiles import Columns
 from polars_kmeans._methods.predict import label_columns
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs

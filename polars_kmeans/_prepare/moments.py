@@ -5,7 +5,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block, empty_tiles
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.tiles import empty_tiles
 
 
 class Moments(NamedTuple):

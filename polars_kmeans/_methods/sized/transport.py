@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, empty_tiles
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.tiles import empty_tiles
 from polars_kmeans._methods.sized.limits import Bounds
 from polars_kmeans._methods.sized.points import Points
 
