@@ -1,7 +1,8 @@
 """## Small tables
 
 Default fits of the real tables in `labelled/` that have at least 200 complete rows, as they come
-and z-scored. The peer is scikit-learn with `n_init=10`. The search was tuned on other values of k.
+and z-scored, from a frame to labels. The peer is scikit-learn with `n_init=10`. The search was
+tuned on k = 2, 4, 8, 20 and 32.
 """
 
 from collections.abc import Iterator
@@ -12,9 +13,9 @@ import numpy as np
 import polars as pl
 from sklearn.cluster import KMeans
 
-from benchmarks.data import Array, frame_of, zscored
+import polars_kmeans as pk
+from benchmarks.data import AS_GIVEN, Array, frame_of, wcss_of, zscored
 from benchmarks.harness import Row, Timed, race, speedup, versus
-from benchmarks.quality import fit
 
 KS = 2, 3, 6, 15, 40
 
@@ -28,16 +29,21 @@ def _tables(folder: Path) -> Iterator[tuple[str, Array]]:
 
 
 def _contest(values: Array, k: int) -> dict[str, Timed]:
-    peer = KMeans(k, n_init=10, random_state=0)
-    calls = {"ours": partial(fit, frame_of(values), k, 0), "peer": partial(peer.fit, values)}
-    return race(calls, rounds=2, budget=0.02, pause=0.05)
+    """Each contender's time, and the WCSS of its labels."""
+    verbs, peer = pk.Cluster(frame_of(values)), KMeans(k, n_init=10, random_state=0)
+    calls = {
+        "ours": lambda: verbs.kmeans(k=k, **AS_GIVEN)["cluster"].to_numpy(),
+        "peer": partial(peer.fit_predict, values),
+    }
+    return {
+        name: Timed(seconds, wcss_of(values, labels))
+        for name, (seconds, labels) in race(calls, rounds=2, pause=0.05).items()
+    }
 
 
 def _in_total(job: str, cases: list[dict[str, Timed]], target: float | None) -> Row:
     ours, peer = (Timed(sum(case[name].seconds for case in cases), None) for name in cases[0])
-    excess = (
-        np.mean([case["ours"].result.wcss / case["peer"].result.inertia_ for case in cases]) - 1
-    )
+    excess = np.mean([case["ours"].result / case["peer"].result for case in cases]) - 1
     return versus(job, {"ours": ours, "scikit-learn": peer}, target, f"WCSS {excess:+.2%}")
 
 
