@@ -314,7 +314,7 @@ def grouped_by(*keys):
         (lambda: column(1, 2).cluster.fit(pl.col("x").log(), k=2), ["t"], "a Polars expression"),
         (lambda: fitted_on([0] * 1700, [1] * 1700), ["t", "postgres"], "may have 1,664"),
         (lambda: grouped_by(NAN, 1.0), ["t"], "holds NaN"),
-        (lambda: grouped_by([1], [2]), ["t"], "is List"),
+        (lambda: grouped_by(b"1", b"2"), ["t"], "is Binary"),
         (lambda: grouped_by(dt.time(0, 0, 0, 1), dt.time(1)), ["t"], "fractions of a second"),
         (lambda: grouped_by("a" * 10**6, "b"), ["t", "bigquery"], "BigQuery allows 1,000,000"),
     ],

@@ -43,7 +43,9 @@ def assert_same(found, expected):
     exact = ["cluster", "cluster_outlier"]
     assert found.select(exact).equals(expected.select(exact))
     for name in ("cluster_distance", "cluster_distances"):
-        np.testing.assert_allclose(found[name].to_numpy(), expected[name].to_numpy(), atol=1e-7)
+        assert found[name].is_null().equals(expected[name].is_null())
+        ours, theirs = (frame[name].drop_nulls().to_numpy() for frame in (found, expected))
+        np.testing.assert_allclose(ours, theirs, atol=1e-7)
 
 
 def test_a_lazy_query_in_another_order(case):
