@@ -115,7 +115,8 @@ class Solver:
         if len(sample := self.sample(k)) < k:
             raise too_few_rows(k, len(sample))
         small = sample.complete and len(sample) <= budget.whole_rows(k)
-        if small and len(sample) == k and given is None:
+        # Rows with gaps tie, and so need the centres in the order that a group would get them.
+        if small and len(sample) == k and given is None and not self.gaps:
             return [Start(sample.points.values, 1, True)]
         find = on_all_rows if small else self.settings.method.starts
         return find(sample, k, given, self.settings)

@@ -70,3 +70,11 @@ def test_rows_that_tie_on_their_only_cell_settle_alike_in_any_order():
     labelled = frame.cluster.kmeans(k=4)
     assert mixed.cluster.kmeans(k=4)[back].equals(labelled)
     assert labelled.filter(pl.col("amount").is_nan())["cluster"].n_unique() == 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_with_a_centre_for_each_row_a_group_still_breaks_ties_as_if_alone(seed):
+    rng = np.random.default_rng(seed)
+    values = np.where(rng.random((40, 2)) < 0.2, np.nan, rng.integers(2, size=(40, 2)))
+    frame = table(values).with_columns(g=0)
+    assert frame.cluster.kmeans("x0", "x1", k=4).equals(frame.cluster.kmeans(k=4, by="g"))
