@@ -18,6 +18,7 @@ from polars_kmeans._evaluate.rules.moves import graft, grow, prune, refine, rela
 from polars_kmeans._evaluate.rules.tree import Tree
 
 MOST_ROUNDS = 64  # later rounds seldom gain a tenth of a percent
+POOR = 0.25  # of the labels lost by a first tree; the fewer it loses, the less rounds can gain
 ROUNDS_PER_START = 8  # many starts vary less in their result than one long run
 WORK = 13_000_000  # under a second, in units of one row and column in one round
 LEAF_WORK = 4  # a leaf costs as much as this many columns
@@ -37,7 +38,8 @@ class Search:
         rng, stump = np.random.default_rng(0), Tree.stump(self.ranks, self.labels)
         trees = [self._regrown(stump.copy(), self._balanced(power)) for power in (0, 1)]
         work = len(self.labels) * (len(self.ranks) + LEAF_WORK * self.n_leaves)
-        n_rounds = min(WORK // work, MOST_ROUNDS) if self._loss(trees[0]) else 0
+        room = min(self._loss(trees[0]) / self.weights.sum() / POOR, 1) ** 2
+        n_rounds = min(WORK // work, int(room * MOST_ROUNDS))
         trees += [self._varied(stump, rng) for _ in range(n_rounds // ROUNDS_PER_START - 2)]
         stage = n_rounds // len(trees).bit_length()
         while True:
