@@ -64,7 +64,6 @@ class Block:
     missing: Array | None = None  # flags rows that get no label
     extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
     even: bool = False  # whether it is one table whose rows all have weight 1
-    lasting: bool = True  # whether the next pass will see this very object again
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
     holes: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
     observed: Array | None = None  # like the tiles: 1 for a cell that has a value
@@ -105,7 +104,7 @@ class Block:
 
     def borrowed(self) -> "Block":
         """The same rows for one step, which leaves this block as it is, on a CPU of any width."""
-        own = replace(self, lasting=False, notes={})
+        own = replace(self, notes={})
         if self.lanes != kernels.vector.LANES:
             laid = Block.of(self.values(), self.weights.ravel()[: self.n_rows])
             own = replace(own, tiles=laid.tiles, weights=laid.weights, spans=laid.spans)

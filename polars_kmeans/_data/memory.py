@@ -53,4 +53,4 @@ class MemoryTable:
             return InMemory([*pool.feed(encode, numbers)], 32 if encoding.width < _WIDE else 16)
         # Kept, these blocks would be hundreds of times the frame's size.
         parts = InMemory([*numbers], window=2)
-        return Through(parts, lambda part: replace(encode(part), lasting=False))
+        return Through(parts, encode)

@@ -123,7 +123,6 @@ class _Blocks:
 
     def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
         block = self.encoding.block(numbers, self.table.inputs.missing)
-        block.lasting = False
         if not self.origins:
             self.origins.append(origin_of([block]))
         return sums_of(block, self.origins[0]), step(block)

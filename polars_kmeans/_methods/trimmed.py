@@ -103,7 +103,7 @@ def trimming_limit(distances: Array, weights: Array, share: float) -> float:
 
 
 def _within(centers: Array, limit: float, block: Block) -> Block:
-    block = replace(block, lasting=False, notes={})
+    block = replace(block, notes={})
     block.set_aside(block.measure(centers, block.label(centers)[0])[0] > limit)
     return block
 

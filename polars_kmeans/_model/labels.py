@@ -82,14 +82,14 @@ class LabelColumns:
         kernels.tiles.renumber(listed, fitted.precedence.ravel(), self.labels[rows])
         if block.missing is not None:
             self.missing.append(
-                start + np.flatnonzero(~block.usable() | _by_row(block, fitted.ks == 0))
+                start + np.flatnonzero(~block.usable() | _for_each_row(block, fitted.ks == 0))
             )
         if self.distance is not None or self.flags is not None:
             squared = block.measure(fitted.ranked, labels)[0].ravel()[: block.n_rows]
         if self.distance is not None:
             self.distance[rows] = fitted.recipe.distance(squared)
         if self.flags is not None:
-            self.flags[rows] = squared > _by_row(block, fitted.limit)
+            self.flags[rows] = squared > _for_each_row(block, fitted.limit)
             self.flags[start + block.aside.rows] = True
         if self.distances is not None:
             k = fitted.centers.shape[1]  # a small group may have fewer clusters than were asked for
@@ -110,5 +110,5 @@ class LabelColumns:
         return [named(numbers, self.outputs.names), *others]
 
 
-def _by_row(block: Block, by_span: Array) -> Array:
+def _for_each_row(block: Block, by_span: Array) -> Array:
     return block.by_tile(by_span).repeat(block.lanes)[: block.n_rows]

@@ -78,7 +78,7 @@ class Parameters:
 
 def _check_key(key: pl.Series) -> None:
     dtype, problem = key.dtype, None
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
+    if dtype in (pl.Binary, pl.Object):
         problem = f"is {dtype}"
     elif dtype.is_float() and not key.is_finite().all():
         problem = "holds NaN or an infinity"
