@@ -6,8 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from polars_kmeans._api.kmeans import clusters_of
-from polars_kmeans._api.verbs import verb
+from polars_kmeans._api.verbs import clusters_of, verb
 from polars_kmeans._capabilities import EXPRESSION
 from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._methods.settings import Effort

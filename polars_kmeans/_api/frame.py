@@ -2,15 +2,690 @@
 
 from __future__ import annotations
 
-from typing import Any, Protocol, cast, overload
+from collections.abc import Sequence
+from inspect import unwrap
+from typing import Any, Literal, Protocol, cast, overload
 
 import polars as pl
 
-from polars_kmeans._api.describing import DescribingVerbs
-from polars_kmeans._api.fitting import FittingVerbs
-from polars_kmeans._api.foreign import as_polars
-from polars_kmeans._api.production import ProductionVerbs
+from polars_kmeans._api.plot import Plot
+from polars_kmeans._api.verbs import Verbs, model_of, verb, with_clusters
+from polars_kmeans._capabilities import PLAIN_REFITS
+from polars_kmeans._compare.confusion import Confusion, confusion
 from polars_kmeans._data.attach import Frame
+from polars_kmeans._data.columns import By
+from polars_kmeans._data.progress import shown
+from polars_kmeans._describe.examples import examples
+from polars_kmeans._describe.profile import profile
+from polars_kmeans._evaluate.choice import KChoice
+from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, Criterion, choose, chooser
+from polars_kmeans._evaluate.drift import Drift, find_drift
+from polars_kmeans._evaluate.gap import Rule
+from polars_kmeans._evaluate.references import Box
+from polars_kmeans._evaluate.rules.find import find_rules
+from polars_kmeans._evaluate.rules.result import Rules
+from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
+from polars_kmeans._fit import fit
+from polars_kmeans._methods.settings import Effort
+from polars_kmeans._methods.solver import Algorithm
+from polars_kmeans._model.attach import with_predictions
+from polars_kmeans._model.grouped import GroupedModel
+from polars_kmeans._model.labels import Distance, Outputs
+from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
+from polars_kmeans._prepare.inputs import Missing
+from polars_kmeans._prepare.metrics import Metric
+from polars_kmeans._prepare.plan import Scale, Scaling
+from polars_kmeans._prepare.prepare import prepare
+from polars_kmeans._prepare.scaled import with_scaled
+from polars_kmeans._prepare.select import IntoColumns
+from polars_kmeans._report.analysis import report
+from polars_kmeans._report.report import Report
+from polars_kmeans._scores.distances import distances_of
+from polars_kmeans._scores.silhouette import with_silhouette
+from polars_kmeans._view.labelled import Labelled
+from polars_kmeans.errors import ClusterError, check_count
+
+
+def as_polars(data: Any) -> pl.DataFrame | pl.LazyFrame:
+    """A Polars frame: lazy for a PyArrow dataset, and eager for a table or a pandas frame."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data
+    library = type(data).__module__.partition(".")[0]
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        try:
+            return pl.from_pandas(data, include_index=any(data.index.names))
+        except (TypeError, ValueError) as error:
+            raise ClusterError(
+                f"Polars cannot take this pandas frame: {error}. "
+                "Pass only the columns you need, under distinct names."
+            ) from error
+    if library == "pyarrow" and hasattr(data, "scanner"):
+        return pl.scan_pyarrow_dataset(data)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        return pl.DataFrame(data)
+    raise ClusterError(
+        f"Cannot cluster a {type(data).__name__}. Pass a Polars or pandas frame, or a PyArrow "
+        "table or dataset; `pl.DataFrame(data)` converts most other things."
+    )
+
+
+class FittingVerbs(Verbs[Frame]):
+    @verb
+    def scale(
+        self,
+        *columns: IntoColumns,
+        method: Scaling = "zscore",
+        by: By = None,
+        missing: Missing = "keep",
+    ) -> Frame:
+        """Put columns on one scale. Booleans and categories stay as they are.
+
+        A model that is meant for new data should be fitted with `scale=` instead.
+
+        Parameters
+        ----------
+        method
+            "zscore" (mean and sample standard deviation), "minmax" (0 to 1), "robust" (median
+            and interquartile range), "log" (z-scores of a logarithm) or "auto" (as a fit would).
+        by
+            Scale within each group of these columns.
+        missing
+            "keep" leaves nulls and NaN in place, "drop" first removes their rows, and "raise"
+            refuses them.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"x": [2, 4, None, 6]}).cluster.scale()["x"].to_list()
+        [-1.0, 0.0, None, 1.0]
+        """
+        return with_scaled(self._frame, columns, method, by, missing)
+
+    @verb
+    def kmeans(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        by: By = None,
+        name: str = "cluster",
+        distance: Distance = False,
+        flag_outliers: bool = False,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> Frame:
+        """Add each row's cluster, numbered from 0 by falling size.
+
+        Parameters
+        ----------
+        k, scale, ...
+            As for `fit`.
+        by
+            Cluster each group of these columns as if it were alone.
+        name
+            The new column's name.
+        distance
+            Also add `<name>_distance`: how far the row is from its centre, by the metric. "all"
+            adds `<name>_distances` too, an Array with the distance from each centre.
+        flag_outliers
+            Also add `<name>_outlier`, which is true for the rows that were set aside.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [10, 0, 1, None, 2, 11]})
+        >>> frame.cluster.kmeans(k=2)["cluster"].to_list()
+        [1, 0, 0, None, 0, 1]
+        """
+        options, outputs = Options.of(locals()), Outputs(name, distance, flag_outliers)
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        return with_clusters(self._frame, columns, wanted, by, outputs, options)
+
+    @overload
+    def fit(
+        self, *columns: IntoColumns, by: str | Sequence[str], **options: Any
+    ) -> GroupedModel: ...
+    @overload
+    def fit(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        by: None = None,
+        streaming: bool = False,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KMeansModel: ...
+    @verb  # type: ignore[misc]
+    def fit(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        by: By = None,
+        streaming: bool = False,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KMeansModel | GroupedModel:
+        """Fit a model, to inspect, save, or use on new data.
+
+        Parameters
+        ----------
+        k
+            The number of clusters, or "auto" for what `choose_k` recommends. It may be left out
+            when `init` gives centres, or for the fewest clusters that `max_size` allows.
+        k_min, k_max
+            The range for `k="auto"`.
+        by
+            Fit each group of these columns as if it were alone, and give a `GroupedModel`.
+        streaming
+            Read the query a few times, in batches, instead of holding it in memory.
+        scale
+            "auto" leaves columns that share a scale, and otherwise tames long tails and evens out
+            the spreads. Or "none", "zscore", "minmax", "robust", "log", or a mapping by column.
+        metric
+            "euclidean", "cosine", "correlation", "haversine" (latitude, then longitude) or
+            "mahalanobis" (correlated columns do not count twice).
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+        missing
+            "partial" clusters a row on the features it has, if that is at least half of them.
+            "keep" gives a row with any null or NaN a null label, with "drop" `kmeans` removes it,
+            and "raise" refuses it.
+        outliers
+            "auto" keeps a handful of wild rows from shaping the scaling and the centres. "keep",
+            the default of the textbook methods, uses all rows. A share is trimmed k-means.
+        importance
+            A factor for some columns, applied after scaling.
+        cyclic
+            The period of each column that wraps, such as `{"hour": 24}`.
+        min_size, max_size, balanced
+            Limits on each cluster's rows or, with `weights`, on its total weight. `balanced` makes
+            them equal. `predict` then gives new rows about those shares.
+        algorithm
+            "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
+        effort
+            How hard "auto" searches: "quick", "normal" or "thorough".
+        init
+            "k-means++", "random", "random-partition", a frame of centres in the data's units, or
+            an earlier model, whose preparation is reused. Given centres keep their numbers.
+        n_init
+            The number of starts.
+        max_iter, tol
+            Stop after so many iterations, or once one lowers the WCSS by no more than this share.
+        seed
+            The same data and seed give the same clusters, in any row order.
+        progress
+            Whether to show a bar. Unset, it appears for long work in terminals and notebooks.
+
+        Examples
+        --------
+        >>> model = pl.DataFrame({"x": [0, 1, 2, 10, 11]}).cluster.fit(k=2)
+        >>> model.centers.rows(), model.wcss
+        ([(0, 1.0), (1, 10.5)], 2.5)
+        """
+        options = Options.of(locals())
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        return model_of(self._frame, columns, wanted, by, streaming, options)
+
+    @verb
+    def predict(
+        self,
+        model: KMeansModel | GroupedModel,
+        name: str = "cluster",
+        distance: Distance = False,
+        *,
+        flag_outliers: bool = False,
+        missing: Missing | None = None,
+    ) -> Frame:
+        """Add each row's nearest cluster in a fitted model. A lazy query streams.
+
+        Features are found by name, and prepared as they were for the fit.
+
+        Parameters
+        ----------
+        name, distance, flag_outliers
+            As for `kmeans`.
+        missing
+            As for `fit`. By default "partial" if the model was fitted so, and otherwise "keep".
+
+        Examples
+        --------
+        >>> model = pl.DataFrame({"x": [0, 1, 2, 10, 11]}).cluster.fit(k=2)
+        >>> pl.DataFrame({"x": [9]}).cluster.predict(model, distance=True).row(0)
+        (9, 1, 1.5)
+        """
+        return with_predictions(self._frame, model, name, distance, flag_outliers, missing)
+
+    @verb
+    def choose_k(
+        self,
+        *columns: IntoColumns,
+        k_min: int = 1,
+        k_max: int = 10,
+        methods: Criterion | Sequence[Criterion] | None = None,
+        n_refs: int | None = None,
+        gap_rule: Rule = "globalSEmax",
+        gap_power: Literal[1, 2] = 2,
+        gap_reference: Box = "pca",
+        streaming: bool = False,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> KChoice:
+        """Score k from `k_min` to `k_max`, and recommend one.
+
+        Parameters
+        ----------
+        methods
+            Any of "elbow", "silhouette", "gap", "calinski_harabasz" and "davies_bouldin"; by
+            default all. The recommendation does not depend on them.
+        n_refs
+            The number of reference sets for the gap: by default 50, or fewer for a wide table.
+        gap_rule
+            As R's `maxSE`: "globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax".
+        gap_power
+            2 as Tibshirani defines the gap, or 1 as R's `clusGap` defaults.
+        gap_reference
+            References fill a box along the principal components ("pca") or the columns ("box").
+        streaming, scale, ...
+            As for `fit`.
+
+        Examples
+        --------
+        >>> penguins.cluster.choose_k("bill_length_mm", "bill_depth_mm", scale="zscore").k
+        3
+        """
+        options = Options.of(locals()).checked_for(PLAIN_REFITS)
+        criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference, k_min)
+        with shown(progress):
+            table = options.table(self._frame, columns, streaming)
+            return choose(prepare(table, options, remember=True), criteria)
+
+
+class DescribingVerbs(Verbs[Frame]):
+    @verb
+    def silhouette(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        outliers: Literal["auto", "keep"] = "auto",
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        model: KMeansModel | None = None,
+        sample: int | None = None,
+        by: By = None,
+        weights: str | None = None,
+        name: str = "silhouette",
+    ) -> Frame:
+        """Add each row's `silhouette`: from -1 (nearer another cluster) to 1 (well inside its own).
+
+        Parameters
+        ----------
+        label
+            The column of labels, from any source and of any type.
+        scale, metric, outliers, importance, cyclic, model
+            The space to measure in: named columns with the options of the fit, or the fit's
+            model. Wild rows get a null.
+        sample
+            Score about this many rows against each other, and leave the rest null. Without it
+            the result is exact, up to 500,000 rows.
+        by
+            The groups, if the labels were fitted per group.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+        name
+            The new column's name.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [0, 2, 10], "group": ["a", "a", "b"]})
+        >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
+        [0.8, 0.75, 0.0]
+        """
+        options = Options.of_space(locals())
+        return with_silhouette(self._frame, columns, options, label, by, weights, name, sample)
+
+    @verb
+    def distances(
+        self,
+        *columns: IntoColumns,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+    ) -> pl.DataFrame:
+        """The `distance` between rows `i` and `j`, for i < j, up to 20,000 rows.
+
+        Rows with a missing value are left out, and the others keep their numbers.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"x": [7, 2], "y": [3, -9]}).cluster.distances(scale="none").rows()
+        [(0, 1, 13.0)]
+        """
+        return distances_of(self._frame, columns, Options.of_space({**locals(), "missing": "keep"}))
+
+    @verb
+    def stability(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        n_resamples: int = 100,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> pl.DataFrame:
+        """How well each `cluster` comes back in bootstrap resamples, as a mean `jaccard` index.
+
+        Above 0.85 a cluster is very stable, and below 0.6 doubtful. A table of over 5,000 rows is
+        sampled first, and the result then has a `sample_size` column.
+
+        Examples
+        --------
+        >>> table = penguins.cluster.stability("^bill_.*$", k=3, scale="zscore")
+        >>> table["jaccard"].min() > 0.9
+        True
+        """
+        options = Options.of(locals()).checked_for(PLAIN_REFITS)
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        check_count("n_resamples", n_resamples, most=MOST_DRAWS)
+        with shown(progress):
+            found = fit(options.table(self._frame, columns), options, wanted)
+            return stability_of(found.data, found.model, int(n_resamples))
+
+    @verb
+    def sensitivity(
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> pl.DataFrame:
+        """How far the clusters agree with those under another scaling, metric or neighbouring k.
+
+        Each row makes one `change` to a `setting`, and gives the `adjusted_rand` index: 1 for the
+        same clusters, about 0 for unrelated ones. A variant that cannot be fitted is left out.
+        A table of over 30,000 rows is sampled, and the result then has a `sample_size` column.
+
+        Examples
+        --------
+        >>> table = penguins.cluster.sensitivity("^bill_.*$", k=3, scale="zscore")
+        >>> table["setting"].to_list()
+        ['auto', 'none', 'minmax', 'robust', 'cosine', '2', '4']
+        """
+        options = Options.of(locals())
+        wanted = chooser(options.checked_k(k), k_min, k_max)
+        with shown(progress):
+            found = fit(options.table(self._frame, columns), options, wanted)
+            return sensitivity_of(found.data, found.model)
+
+    @verb
+    def confusion(
+        self, truth: str, label: str = "cluster", *, by: By = None, weights: str | None = None
+    ) -> Confusion:
+        """Compare the labels with known classes, under the best one-to-one matching.
+
+        Examples
+        --------
+        >>> labelled = penguins.cluster.kmeans("^bill_.*$", k=3, scale="zscore")
+        >>> labelled.cluster.confusion("species").recall["matched"].to_list()
+        [147, 54, 116]
+        """
+        return confusion(Labelled(self._frame.lazy(), label, by, weights), truth)
+
+    @verb
+    def profile(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+    ) -> pl.DataFrame:
+        """What sets each cluster apart, in any columns, whether clustered on or not.
+
+        A row for each cluster and column, or level of a category, gives the cluster's typical
+        value, its distance `z` from the overall one, and the share of variance explained.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"x": [0, 2, 10, 12], "cluster": [0, 0, 1, 1]})
+        >>> frame.cluster.profile()["mean"].to_list()
+        [1.0, 11.0]
+        """
+        return profile(Labelled(self._frame.lazy(), label, by, weights).read(columns))
+
+    @verb
+    def examples(
+        self, model: KMeansModel | GroupedModel, n: int = 3, *, name: str = "cluster"
+    ) -> Frame:
+        """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
+
+        Rows that have every feature come before those with gaps.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"name": [*"abcde"], "x": [0, 1, 3, 10, 11]})
+        >>> frame.cluster.examples(frame.head(4).cluster.fit(k=2), n=1)["name"].to_list()
+        ['b', 'd']
+        """
+        return examples(self._frame, model, n, name)
+
+    @verb
+    def report(
+        self,
+        *columns: IntoColumns,
+        k: int | Literal["auto"] = "auto",
+        model: KMeansModel | None = None,
+        label: str | None = None,
+        truth: str | None = None,
+        k_min: int = 1,
+        k_max: int = 10,
+        methods: Criterion | Sequence[Criterion] | None = None,
+        n_refs: int | None = None,
+        gap_rule: Rule = "globalSEmax",
+        gap_power: Literal[1, 2] = 2,
+        gap_reference: Box = "pca",
+        n_resamples: int | None = None,
+        scale: Scale = "auto",
+        metric: Metric = "euclidean",
+        weights: str | None = None,
+        missing: Missing = "partial",
+        outliers: Outliers = AUTO,
+        importance: ByColumn = None,
+        cyclic: ByColumn = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        balanced: bool = False,
+        algorithm: Algorithm = "auto",
+        effort: Effort = "normal",
+        init: Start = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float | None = None,
+        seed: int = 0,
+        progress: bool | None = None,
+    ) -> Report:
+        """The whole analysis as one page, to show in a notebook or `.save(path)`.
+
+        Parameters
+        ----------
+        model
+            Report on this model's clusters of the rows, with no new fit.
+        label
+            Report on the clusters in this column, from any source. The columns and their
+            preparation then only say where to measure them.
+        truth
+            A column of known classes to compare with.
+        n_resamples
+            For the stability of the clusters: by default 100, and as few as 20 for wide rows.
+        k, k_max, ...
+            As for `fit`, `choose_k` and `stability`.
+        """
+        arguments, defaults = dict(locals()), unwrap(DescribingVerbs.report).__kwdefaults__
+        given = {
+            n: arguments[n] for n, usual in defaults.items() if repr(arguments[n]) != repr(usual)
+        }
+        return report(self._frame.lazy(), columns, **given)
+
+    @property
+    def plot(self) -> Plot:
+        """The charts: `scatter`, `scatter3d`, `box`, `bar`, `profile`, `silhouette` and `steps`."""
+        return Plot(self._frame.lazy())
+
+
+class ProductionVerbs(Verbs[Frame]):
+    @verb
+    def rules(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        model: KMeansModel | None = None,
+        max_leaves: int | None = None,
+        weights: str | None = None,
+    ) -> Rules:
+        """Short conditions, in the data's own units, that give most rows their cluster.
+
+        The columns may be numbers, times, Booleans or categories, whether clustered on or not.
+
+        Parameters
+        ----------
+        label
+            The column of labels, from any source and of any type.
+        model
+            A model, which labels the rows unless `label` is given. By default the rules use the
+            columns that it reads.
+        max_leaves
+            The most rules there may be, by default twice the clusters. Each cluster gets one.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+
+        Examples
+        --------
+        >>> pl.DataFrame({"x": [0, 2, 9, 11], "cluster": [0, 0, 1, 1]}).cluster.rules()
+        2 rules give 100% of the rows their label.
+        0: x <= 5  (2 rows, 100% pure)
+        1: x > 5  (2 rows, 100% pure)
+        """
+        return find_rules(self._frame.lazy(), columns, label, model, max_leaves, weights)
+
+    @verb
+    def drift(self, model: KMeansModel | GroupedModel) -> Drift:
+        """Whether these rows are still like those that a model was fitted on.
+
+        A lazy query is read once, in batches.
+
+        Examples
+        --------
+        >>> model = penguins.cluster.fit("^bill.*$", k=3)
+        >>> penguins.sample(100, seed=0).cluster.drift(model).ok
+        True
+        >>> penguins.filter(species="Gentoo").cluster.drift(model).ok
+        False
+        """
+        return find_drift(self._frame, model)
 
 
 class _ArrowDataset(Protocol):

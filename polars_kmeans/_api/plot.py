@@ -12,14 +12,13 @@ import polars as pl
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.columns import By, describe
-from polars_kmeans._evaluate.labelled import Group, Labelled
-from polars_kmeans._evaluate.modelled import as_modelled
-from polars_kmeans._evaluate.silhouette import with_silhouette
-from polars_kmeans._evaluate.variables import is_categorical
 from polars_kmeans._model.attach import with_predictions
 from polars_kmeans._model.model import check_model
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.select import Columns, select
+from polars_kmeans._scores.silhouette import with_silhouette
+from polars_kmeans._view.labelled import Group, Labelled, as_modelled
+from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:

@@ -1,13 +1,28 @@
-"""What all verbs share."""
+"""What the namespaces share: checking a call, and running a new fit."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from difflib import get_close_matches
 from functools import wraps
 from inspect import signature
 from typing import Generic, ParamSpec, TypeVar
 
-from polars_kmeans._data.attach import Frame
+import polars as pl
+
+from polars_kmeans._capabilities import OUT_OF_MEMORY, check_capabilities
+from polars_kmeans._data import progress
+from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
+from polars_kmeans._data.columns import By, key_names, literal, read
+from polars_kmeans._data.groups import Groups
+from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._fit import Chooser, fit
+from polars_kmeans._fit_by import labels_by, models_by
+from polars_kmeans._model.grouped import GroupedModel
+from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.inputs import Inputs
+from polars_kmeans._prepare.select import Columns, check_row_by_row
 from polars_kmeans.errors import ClusterError
 
 Arguments = ParamSpec("Arguments")
@@ -53,3 +68,81 @@ def _check_positions(name: str, arguments: tuple[object, ...], known: list[str])
     for option, kind in (("model", KMeansModel), ("k", int)):
         if option in known and any(isinstance(each, kind) for each in arguments):
             raise ClusterError(f"`{name}` takes columns first. Pass `{option}=` by keyword.")
+
+
+def with_clusters(
+    frame: Frame, columns: Columns, k: int | Chooser, by: By, asked: Outputs, options: Options
+) -> Frame:
+    """The verb `kmeans`."""
+    schema = frame.collect_schema()
+    keys: list[str] = key_names(schema, by)
+    inputs: Inputs = options.inputs(frame.lazy(), columns, tuple(keys))
+    protected = [*inputs.names[: inputs.n_needed], *keys]
+    outputs: Outputs = replace(asked, k=None if callable(k) else k, names=options.names).beside(
+        schema, protected
+    )
+
+    def compute(values: pl.DataFrame) -> list[pl.Series]:
+        values, groups = Groups.split(values, len(keys)) if keys else (values, None)
+        return _labels(MemoryTable(values, inputs), groups, options, k, outputs)
+
+    labelled = attach(frame, [*inputs.columns, *keys], compute, outputs.schema)
+    return without_nulls(labelled, outputs.name) if options.missing == "drop" else labelled
+
+
+def model_of(
+    frame: pl.DataFrame | pl.LazyFrame,
+    columns: Columns,
+    k: int | Chooser,
+    by: By,
+    streaming: bool,
+    options: Options,
+) -> KMeansModel | GroupedModel:
+    """The verb `fit`."""
+    if not (keys := key_names(frame.collect_schema(), by)):
+        return fit(options.table(frame, columns, streaming), options, k).model
+    if streaming:
+        check_capabilities(["by", OUT_OF_MEMORY])
+    for key in (key for key in keys if frame.collect_schema()[key].is_nested()):
+        raise ClusterError(f"`by` names {key!r}, whose values cannot be a model's keys. Unnest it.")
+    inputs = options.inputs(frame.lazy(), columns, tuple(keys))
+    check_row_by_row(frame.lazy(), inputs.selection)
+    values, groups = Groups.split(read(frame, [*inputs.columns, *keys]), len(keys))
+    with progress.shown(options.progress):
+        return models_by(MemoryTable(values, inputs), keys, groups, options, k)
+
+
+def clusters_of(columns: pl.Expr, k: int | Chooser, options: Options) -> pl.Expr:
+    """The expression `kmeans`."""
+    weights = [] if options.weights is None else [literal(options.weights).alias("weights")]
+
+    def labels(rows: pl.Series, groups: Groups | None) -> pl.Series:
+        features, *weight = rows.struct.unnest()
+        frame = features.struct.unnest()
+        names = [name for name in frame.columns if name != options.weights or frame.width == 1]
+        frame = frame.with_columns(series.alias(options.weights or "") for series in weight)
+        inputs = options.inputs(frame.lazy(), (names,))
+        table = MemoryTable(read(frame, inputs.columns), inputs)
+        return _labels(table, groups, options, k, Outputs(), strict=True)[0]
+
+    rows = pl.struct(pl.struct(columns).alias("features"), *weights)
+    numbers, names = over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster"), options.names
+    return (
+        numbers.replace_strict(dict(enumerate(names)), return_dtype=pl.Enum(names))
+        if names
+        else numbers
+    )
+
+
+def _labels(
+    table: MemoryTable,
+    groups: Groups | None,
+    options: Options,
+    k: int | Chooser,
+    outputs: Outputs,
+    strict: bool = False,
+) -> list[pl.Series]:
+    with progress.shown(options.progress):
+        if groups is None:
+            return fit(table, options, k, keep_labels=True).columns(outputs)
+        return labels_by(table, groups, options, k, outputs, strict)

@@ -18,8 +18,7 @@ from polars_kmeans._charts.layout import (
 )
 from polars_kmeans._charts.palette import Palette, named
 from polars_kmeans._charts.text import heading, level_axis, number_tip, plain, plain_column, tip
-from polars_kmeans._evaluate.codes import Coded, as_categories
-from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._view.labelled import Coded, Group, as_categories
 
 _MOST_LEVELS = 12  # more do not fit along a panel's axis
 _MOST_BARS = PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour

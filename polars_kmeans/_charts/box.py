@@ -22,12 +22,9 @@ from polars_kmeans._charts.measure import Measure, far_note
 from polars_kmeans._charts.palette import INK, Palette, named
 from polars_kmeans._charts.text import heading, number_tip
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.ranked import Ranked, ranked_by_cluster
-from polars_kmeans._evaluate.tails import Tails
-from polars_kmeans._evaluate.variables import Variable
-from polars_kmeans._evaluate.wrapping import unwrapped
+from polars_kmeans._describe.tails import Ranked, Tails, ranked_by_cluster
+from polars_kmeans._view.labelled import Coded, Group
+from polars_kmeans._view.variables import Variable, unwrapped
 
 _WHISKER = 1.5  # Tukey's reach, in interquartile ranges
 _OUTLIERS = 2, 100  # the fewest and the most that are drawn on each side of a box

@@ -18,15 +18,12 @@ from polars_kmeans._data.distinct import directions
 from polars_kmeans._data.memory import cut
 from polars_kmeans._data.sample import by_label
 from polars_kmeans._data.tiles import columns_of
-from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.ranked import by_cluster
-from polars_kmeans._evaluate.tails import Tails
-from polars_kmeans._evaluate.variables import Variable, variables
-from polars_kmeans._evaluate.wrapping import unwrapped
+from polars_kmeans._describe.tails import Tails, by_cluster
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.encode import Numbers
 from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._view.labelled import Coded, Group
+from polars_kmeans._view.variables import Variable, unwrapped, variables
 from polars_kmeans.errors import ClusterError, NoRowsError
 
 _FIELDS = ("x", "y", "z")

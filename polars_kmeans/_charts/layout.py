@@ -8,7 +8,7 @@ import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.text import SOFT, heading, plain
-from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._view.labelled import Group
 from polars_kmeans.errors import ClusterError
 
 Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart

@@ -8,8 +8,8 @@ import altair as alt
 import numpy as np
 
 from polars_kmeans._charts.text import number_tip, plain, time_tip, tip
-from polars_kmeans._evaluate.tails import Tails
-from polars_kmeans._evaluate.variables import Variable
+from polars_kmeans._describe.tails import Tails
+from polars_kmeans._view.variables import Variable
 
 _LONGEST_TITLE = 400  # pixels
 _TICKS = 6

@@ -9,8 +9,8 @@ from polars_kmeans._charts.grid import grid
 from polars_kmeans._charts.layout import MARKS, Chart
 from polars_kmeans._charts.palette import Palette
 from polars_kmeans._charts.text import SOFT, heading, number_tip, plain_column, tip
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.profile import group_profile
+from polars_kmeans._describe.profile import group_profile
+from polars_kmeans._view.labelled import Group
 
 _MOST_ROWS = 40  # about a screen
 _STRONG = 2  # standard deviations, where the colours are at their deepest

@@ -12,9 +12,9 @@ from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import COLORS, INK, Palette, named
 from polars_kmeans._charts.text import tip
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.tails import Tails
+from polars_kmeans._describe.tails import Tails
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._view.labelled import Group
 
 _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the rows
 _FEW_POINTS = 1_000  # which can be drawn large without covering each other

@@ -17,8 +17,8 @@ from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, parameter_name
 from polars_kmeans._charts.measure import Measure
 from polars_kmeans._charts.palette import GREY, INK, Palette
 from polars_kmeans._charts.scatter import center_marks, point_marks
-from polars_kmeans._evaluate.labelled import Group
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._view.labelled import Group
 
 _AXES = ("x", "y", "z")
 _YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another

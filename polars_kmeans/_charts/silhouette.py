@@ -7,9 +7,9 @@ import polars as pl
 from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart
 from polars_kmeans._charts.palette import INK, Palette, named
 from polars_kmeans._charts.text import heading, number_tip
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.ranked import ranked_by_cluster
-from polars_kmeans._evaluate.variables import variables
+from polars_kmeans._describe.tails import ranked_by_cluster
+from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import variables
 from polars_kmeans.errors import ClusterError
 
 _THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name

@@ -14,9 +14,9 @@ from polars_kmeans._charts.palette import GREY, INK, Palette, named
 from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._charts.text import heading, number_tip
 from polars_kmeans._charts.trace import Trace, trace
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.tails import Tails
-from polars_kmeans._evaluate.variables import variables
+from polars_kmeans._describe.tails import Tails
+from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import variables
 from polars_kmeans.errors import ClusterError
 
 _MOST_ROWS = 1_500  # each carries a label for every step

@@ -15,10 +15,10 @@ from polars_kmeans._evaluate.gap import Gap, GapStudy, Rule
 from polars_kmeans._evaluate.recommendation import Evidence, Recommendation, recommend
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.subset import Subset, subset
-from polars_kmeans._evaluate.widths import silhouettes
 from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._scores.silhouette import silhouettes
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 Criterion = Literal["elbow", "silhouette", "gap", "calinski_harabasz", "davies_bouldin"]

@@ -10,7 +10,6 @@ import polars as pl
 from polars_kmeans._data import progress
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.sample import by_label
-from polars_kmeans._evaluate import agreement
 from polars_kmeans._evaluate.stability import jaccards
 from polars_kmeans._evaluate.subset import subset
 from polars_kmeans._fit import fit
@@ -21,6 +20,7 @@ from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.space import Space
+from polars_kmeans._scores import agreement
 from polars_kmeans.errors import ClusterError
 
 _RESAMPLES = 100  # as in fpc's `clusterboot`

@@ -13,11 +13,11 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._evaluate.lump import Lump, correlations, smeared
 from polars_kmeans._evaluate.subset import evenly_spaced
 from polars_kmeans._evaluate.tables import Tables
-from polars_kmeans._evaluate.widths import silhouettes
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solver import METHODS
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.steps import Circle, Globe
+from polars_kmeans._scores.silhouette import silhouettes
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000
 _FEW_POINTS = 10  # so few distinct rows repeat by nature, and not because a table was copied

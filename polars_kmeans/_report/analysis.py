@@ -9,9 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from polars_kmeans._compare.confusion import confusion
 from polars_kmeans._data import progress
-from polars_kmeans._evaluate.confusion import confusion
-from polars_kmeans._evaluate.profile import group_profile
+from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._evaluate.rules.find import find_rules
 from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._prepare.select import Columns

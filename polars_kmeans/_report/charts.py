@@ -15,11 +15,11 @@ from polars_kmeans._charts.choice import usual_methods
 from polars_kmeans._charts.layout import MARKS, Chart
 from polars_kmeans._charts.profile import profile_map
 from polars_kmeans._charts.scatter import scatter_chart
-from polars_kmeans._evaluate.confusion import Confusion
-from polars_kmeans._evaluate.labelled import Group
+from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._evaluate.sentences import telling_columns
-from polars_kmeans._evaluate.variables import is_categorical
 from polars_kmeans._report.clustering import Clustering
+from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import NoRowsError
 
 _MOST_TILES = 9, 6  # for features and for other columns: whole rows of the grid

@@ -10,11 +10,8 @@ import polars.selectors as cs
 from polars_kmeans._data.columns import Column, literal, unclaimed
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import Criteria, choose
-from polars_kmeans._evaluate.labelled import Group, Labelled
-from polars_kmeans._evaluate.modelled import as_modelled
 from polars_kmeans._evaluate.recommendation import Evidence, recommend
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, untrimmed
-from polars_kmeans._evaluate.silhouette import with_silhouette
 from polars_kmeans._fit import allowed_k, fit
 from polars_kmeans._model.attach import with_predictions
 from polars_kmeans._model.model import KMeansModel
@@ -22,6 +19,8 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
+from polars_kmeans._scores.silhouette import with_silhouette
+from polars_kmeans._view.labelled import Group, Labelled, as_modelled
 
 _SCORED_ROWS = 2_000  # whose silhouettes give a mean to two digits
 _MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_kmeans._evaluate.codes import Coded
 from polars_kmeans._evaluate.sentences import Phrase, sentences
 from polars_kmeans._report.clustering import Clustering
+from polars_kmeans._view.labelled import Coded
 
 _FEWEST_ROWS = 20  # a handful of far rows comes back in every resample, and proves nothing by it
 _STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap

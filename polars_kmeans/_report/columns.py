@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import polars as pl
 
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.variables import is_categorical
 from polars_kmeans._prepare.names import CALENDAR, ROW_NUMBER, why_no_feature
 from polars_kmeans._prepare.treatments import treatments
 from polars_kmeans._report.clustering import Clustering
+from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import is_categorical
 
 _MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
 _ROWS_PER_LEVEL = 3  # with fewer, the levels name rows

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._data.files import write_whole
-from polars_kmeans._evaluate.confusion import Confusion
 from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._report.clusters import Description
 from polars_kmeans._report.findings import Findings, counted

@@ -9,13 +9,12 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import Column, literal, unclaimed
-from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import Labelled
 from polars_kmeans._evaluate.rules.conditions import Subject
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.select import Columns, Selection, select
 from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._view.labelled import Coded, Labelled
 from polars_kmeans.errors import ClusterError
 
 

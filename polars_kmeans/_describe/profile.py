@@ -9,13 +9,10 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.distinct import ROUNDING
 from polars_kmeans._data.nulls import with_nulls
-from polars_kmeans._evaluate.agreement import unit_weight
-from polars_kmeans._evaluate.codes import Coded
-from polars_kmeans._evaluate.labelled import Group
-from polars_kmeans._evaluate.ranked import Ranked, by_cluster
-from polars_kmeans._evaluate.tails import Tails
-from polars_kmeans._evaluate.variables import Variable, is_categorical
-from polars_kmeans._evaluate.wrapping import unwrapped
+from polars_kmeans._describe.tails import Ranked, Tails, by_cluster
+from polars_kmeans._scores.agreement import unit_weight
+from polars_kmeans._view.labelled import Coded, Group
+from polars_kmeans._view.variables import Variable, is_categorical, unwrapped
 
 _WHOLE = 10  # the spread from which values are written without decimals
 

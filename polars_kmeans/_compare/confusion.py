@@ -11,10 +11,9 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import existing, unclaimed
-from polars_kmeans._evaluate import agreement
-from polars_kmeans._evaluate.codes import Coded, as_categories
-from polars_kmeans._evaluate.labelled import Group, Labelled
 from polars_kmeans._methods.matching import best_matching
+from polars_kmeans._scores import agreement
+from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""The one view of a labelled frame, for every verb that reads labels."""

@@ -1,0 +1,262 @@
+"""Reading a labelled frame: its labels, weights and columns, in each group that was fitted alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.columns import By, Column, check_name, describe, key_names, read, unclaimed
+from polars_kmeans._data.groups import Groups
+from polars_kmeans._data.sample import members
+from polars_kmeans._prepare.encode import check_weight_range
+from polars_kmeans._prepare.inputs import check_weights
+from polars_kmeans._prepare.names import places
+from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.select import Columns, select
+from polars_kmeans._prepare.steps import Blank, Globe
+from polars_kmeans._scores.agreement import contingency
+from polars_kmeans.errors import ClusterError
+
+MAX_LEVELS = 1_000  # a table of two such columns still has only a million cells
+_SMALL = 2**16  # labels up to this are counted in an array, which is quicker than hashing
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A categorical column as its sorted `levels` and each row's position among them.
+
+    A null has the code `len(levels)`. Rows may have positive `weights`, which count as copies.
+    """
+
+    levels: pl.Series
+    codes: Array
+    weights: Array | None = None
+
+    @classmethod
+    def of(cls, values: pl.Series) -> Self:
+        """Encode a column that has a limited number of levels."""
+        name, values = values.name, values.alias("level")
+        if values.dtype == pl.Categorical:
+            values = values.cast(pl.String)
+        if (small := small_codes(values)) is not None:
+            present = np.bincount(small) > 0
+            levels = _limited(pl.Series("level", np.flatnonzero(present), values.dtype), name)
+            return cls(levels, small if present.all() else (np.cumsum(present) - 1)[small])
+        levels = _limited(values.unique().drop_nulls().sort(), name)
+        if levels.is_empty():
+            return cls(levels, np.zeros(len(values), dtype=np.intp))
+        positions = pl.int_range(len(levels), eager=True)
+        codes = values.replace_strict(levels, positions, default=len(levels), return_dtype=pl.Int64)
+        return cls(levels, codes.to_numpy())
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of rows at each level, and then of nulls."""
+        return np.bincount(self.codes, minlength=len(self.levels) + 1)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """The rows at each level, or their weight."""
+        if self.weights is None:
+            return self.counts[:-1]
+        return np.bincount(self.codes, self.weights, len(self.counts))[:-1]
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows at each level."""
+        return members(self.codes, self.counts)[:-1]
+
+    def means(self, values: Array) -> Array:
+        """The mean of finite values at each level, and then a 0 for the nulls."""
+        weighted = values if self.weights is None else values * self.weights
+        totals = np.bincount(self.codes, weighted, len(self.counts))
+        return np.asarray(totals / np.append(np.where(self.sizes > 0, self.sizes, 1), np.inf))
+
+    def take(self, rows: Array) -> "Coded":
+        """The rows at these positions."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Coded(self.levels, self.codes[rows], weights)
+
+    def against(self, other: "Coded") -> Array:
+        """The sizes of each pair of levels, by the other's weights. Nulls come last."""
+        counts = contingency(self.codes, other.codes, other.weights)
+        spare = np.subtract((len(self.levels) + 1, len(other.levels) + 1), counts.shape)
+        return np.pad(counts, [(0, spare[0]), (0, spare[1])])
+
+    def decode(self, codes: Array) -> pl.Series:
+        """The values that these codes stand for."""
+        return self.levels.extend_constant(None, 1).gather(codes)
+
+
+def _limited(levels: pl.Series, name: str) -> pl.Series:
+    if len(levels) > MAX_LEVELS:
+        raise ClusterError(
+            f"Column {name!r} has {len(levels):,} distinct values, and at most "
+            f"{MAX_LEVELS:,} can be told apart. Merge its rare values, or bin it."
+        )
+    return levels
+
+
+def small_codes(labels: pl.Series) -> Array | None:
+    """The labels as they are, if all are small whole numbers and so need no hashing."""
+    if not labels.dtype.is_integer() or labels.has_nulls() or labels.is_empty():
+        return None
+    small = cast(int, labels.min()) >= 0 and cast(int, labels.max()) <= _SMALL
+    return labels.cast(pl.Int64).to_numpy() if small else None
+
+
+def as_categories(values: pl.Series, argument: str) -> pl.Series:
+    """A column of labels or classes. Whole floats pass, since pandas stores gaps that way."""
+    if values.dtype.is_float():
+        known = values.alias("").fill_nan(None)
+        if (known.is_finite() & (known == known.round())).all():
+            return known.cast(pl.Int64).alias(values.name)
+    elif not values.dtype.is_nested() and values.dtype not in (pl.Object, pl.Duration, pl.Binary):
+        return values
+    raise ClusterError(
+        f"`{argument}` is {values.name!r}, which holds {values.dtype} values and not categories. "
+        "Name a column of whole numbers or text, or bin this one."
+    )
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows whose labels come from one fit.
+
+    Columns keep the user's names. Many Series methods read a name like `^a$` as a pattern, so
+    rename a column before computing with it.
+    """
+
+    keys: list[pl.Series]
+    columns: list[pl.Series]
+    labels: Coded
+    label: str
+    is_labelled: bool = True  # if not, all rows are one cluster
+    periods: Mapping[str, float] = field(default_factory=dict)  # of the columns that wrap
+    places: Sequence[tuple[str, str]] = ()  # the names of each latitude and its longitude
+
+    @property
+    def name(self) -> str:
+        """The group's `by` values, in words."""
+        return ", ".join(f"{key.name} = {key[0]}" for key in self.keys)
+
+    def take(self, rows: Array) -> "Group":
+        """The rows at these positions."""
+        columns = [values.alias("").gather(rows).alias(values.name) for values in self.columns]
+        return replace(self, columns=columns, labels=self.labels.take(rows))
+
+    def labelled(self) -> "Group":
+        """The rows that have a label."""
+        known = self.labels.codes < len(self.labels.levels)
+        return self if known.all() else self.take(known.nonzero()[0])
+
+    def as_map(self) -> "Group":
+        """If the columns are a latitude and its longitude, with east across and north up."""
+        is_place = tuple(values.name for values in self.columns) in self.places
+        return replace(self, columns=self.columns[::-1]) if is_place else self
+
+    def keyed(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The table with the group's `by` values in front."""
+        keys = (
+            key.new_from_index(0, len(table)).alias(unclaimed(key.name, table.columns))
+            for key in self.keys
+        )
+        return pl.DataFrame([*keys, *table])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A frame, with the names of its labels, groups and weights."""
+
+    frame: pl.LazyFrame
+    label: str | None
+    by: By = None
+    weights: str | None = None
+
+    def __post_init__(self) -> None:
+        check_weights(self.frame, self.weights)
+        schema = self.frame.collect_schema()
+        if self.label is not None:
+            check_name("label", self.label)
+        if self.label is not None and self.label not in schema:
+            raise ClusterError(
+                f"`label` is {self.label!r}, but there is no such column. Add one with `kmeans` or "
+                f"`predict`, or name another. {describe(schema)}"
+            )
+
+    @property
+    def taken(self) -> list[str]:
+        """The columns that have a role here, and so are not described by default."""
+        roles = [name for name in (self.label, self.weights) if name is not None]
+        return [*roles, *key_names(self.frame.collect_schema(), self.by)]
+
+    @cached_property
+    def _places(self) -> list[tuple[str, str]]:
+        return places(self.frame.collect_schema())
+
+    def read(self, columns: Columns) -> list[Group]:
+        """The groups, with the selected columns: by default the numeric ones."""
+        return self.collect(select(self.frame, columns, exclude=self.taken).columns)
+
+    def collect(self, columns: Mapping[str, Column]) -> list[Group]:
+        """Run the frame once, and split it into the groups that have a label, in order of key."""
+        labels = pl.repeat(0, pl.len()) if self.label is None else self.label
+        table = read(self.frame, [labels, *columns.values(), *self.taken[self.label is not None :]])
+        if self.weights is not None:
+            table = table.filter(read_weights(table.to_series(len(columns) + 1)) > 0)
+        if table.is_empty():
+            raise ClusterError("The frame has no rows. Check the filters that led to it.")
+        groups = [self._group(part, [*columns], keys) for part, keys in self._split(table)]
+        if labelled := [group for group in groups if len(group.labels.levels)]:
+            return labelled
+        raise ClusterError(
+            f"Column {self.label!r} is all null, so there are no clusters. Fit them first."
+        )
+
+    def _split(self, table: pl.DataFrame) -> list[tuple[pl.DataFrame, list[pl.Series]]]:
+        if not (names := key_names(self.frame.collect_schema(), self.by)):
+            return [(table, [])]
+        table, groups = Groups.split(table, len(names))
+        order = groups.keys.with_row_index().sort(groups.keys.columns, nulls_last=True)["index"]
+        rows = groups.each()
+        return [(table[rows[i]], [*map(pl.Series.alias, groups.keys[i], names)]) for i in order]
+
+    def _group(self, part: pl.DataFrame, names: list[str], keys: list[pl.Series]) -> Group:
+        label = self.label or ""
+        values, *columns = map(pl.Series.alias, part, [label, *names])
+        weights = None if self.weights is None else read_weights(part.to_series(-1))
+        labels = replace(Coded.of(as_categories(values, "label")), weights=weights)
+        return Group(keys, columns, labels, label, self.label is not None, places=self._places)
+
+
+def read_weights(values: pl.Series) -> Array:
+    """A column of weights, checked, with 0 for a missing one."""
+    weights = values.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
+    check_weight_range(weights)
+    return weights
+
+
+def as_modelled(group: Group, recipe: Recipe) -> Group:
+    """The group with null for each placeholder, and with the features that wrap or are places."""
+    owners, globes = recipe.encoding.owners, (s for s in recipe.steps if isinstance(s, Globe))
+    places = [(owners[globe.latitude].name, owners[globe.longitude].name) for globe in globes]
+    columns = [without_placeholders(values, recipe) for values in group.columns]
+    return replace(group, columns=columns, periods=recipe.cyclic, places=[*places, *group.places])
+
+
+def without_placeholders(values: pl.Series, recipe: Recipe) -> pl.Series:
+    """Any column. If it is a feature, null takes the place of its placeholders."""
+    encoding, blank = recipe.encoding, recipe.find(Blank)
+    if blank is None or values.name in recipe.computed:
+        return values
+    precision = pl.Float32 if encoding.precision == "float32" else pl.Float64
+    for feature, own in zip(encoding.features, encoding.slices, strict=True):
+        if feature.name == values.name and (listed := blank.values[0, own.start]).any():
+            plain = values.alias("")
+            kept = ~np.isin(feature.encode(plain, precision)[:, 0], listed[listed != 0])
+            return plain.zip_with(pl.Series(kept), plain.clear(1)).alias(values.name)
+    return values
