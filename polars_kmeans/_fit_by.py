@@ -13,6 +13,7 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._features.select import Inputs
 from polars_kmeans._fit import Chooser, Fit, fillable_k, fit
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.grouped import GroupedModel
@@ -20,7 +21,6 @@ from polars_kmeans._model.labels import Outputs
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.inputs import Inputs
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.survey import Survey, survey
 from polars_kmeans.errors import ClusterError, NoRowsError, warn

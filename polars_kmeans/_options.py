@@ -14,16 +14,15 @@ from polars_kmeans._data.columns import read
 from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.streaming import StreamingTable
 from polars_kmeans._data.table import Table
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.select import Columns, Inputs, Missing, check_row_by_row, select
 from polars_kmeans._methods.settings import Effort, Init, Settings
 from polars_kmeans._methods.sized.limits import Limits, check_cluster_count
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
-from polars_kmeans._prepare.encode import Encoding
-from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
 from polars_kmeans._prepare.plan import Plan, Scale, Scaling
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.select import Columns, check_row_by_row, select
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None

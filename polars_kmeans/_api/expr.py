@@ -9,10 +9,10 @@ import polars as pl
 from polars_kmeans._api.verbs import clusters_of, verb
 from polars_kmeans._capabilities import EXPRESSION
 from polars_kmeans._evaluate.choose_k import chooser
+from polars_kmeans._features.select import Missing
 from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
-from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale, Scaling
 from polars_kmeans._prepare.scaled import scaled_expr

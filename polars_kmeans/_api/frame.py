@@ -25,6 +25,7 @@ from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.rules.find import find_rules
 from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
+from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
 from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
@@ -33,12 +34,10 @@ from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Distance, Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
-from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale, Scaling
 from polars_kmeans._prepare.prepare import prepare
 from polars_kmeans._prepare.scaled import with_scaled
-from polars_kmeans._prepare.select import IntoColumns
 from polars_kmeans._report.analysis import report
 from polars_kmeans._report.report import Report
 from polars_kmeans._scores.distances import distances_of

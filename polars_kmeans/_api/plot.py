@@ -12,10 +12,10 @@ import polars as pl
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.columns import By, describe
+from polars_kmeans._features.select import Columns, select
 from polars_kmeans._model.attach import with_predictions
 from polars_kmeans._model.model import check_model
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Group, Labelled, as_modelled
 from polars_kmeans._view.variables import is_categorical
@@ -23,11 +23,11 @@ from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
+    from polars_kmeans._features.select import IntoColumns
     from polars_kmeans._methods.settings import Init
     from polars_kmeans._model.model import KMeansModel
     from polars_kmeans._prepare.metrics import Metric
     from polars_kmeans._prepare.plan import Scale
-    from polars_kmeans._prepare.select import IntoColumns
 
 
 class Plot:

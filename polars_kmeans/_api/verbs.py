@@ -15,14 +15,13 @@ from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
 from polars_kmeans._data.columns import By, key_names, literal, read
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._features.select import Columns, Inputs, check_row_by_row
 from polars_kmeans._fit import Chooser, fit
 from polars_kmeans._fit_by import labels_by, models_by
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.inputs import Inputs
-from polars_kmeans._prepare.select import Columns, check_row_by_row
 from polars_kmeans.errors import ClusterError
 
 Arguments = ParamSpec("Arguments")

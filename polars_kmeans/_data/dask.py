@@ -21,8 +21,8 @@ from polars_kmeans._data.readings import Levels, Readings, levels_in, origin_of,
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
-    from polars_kmeans._prepare.encode import Encoding
-    from polars_kmeans._prepare.inputs import Inputs
+    from polars_kmeans._features.encode import Encoding
+    from polars_kmeans._features.select import Inputs
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")

@@ -17,7 +17,7 @@ from polars_kmeans._data.blocks import MOST_VALUES, Array, Block
 from polars_kmeans._data.tiles import slots_of, spans_of
 
 if TYPE_CHECKING:
-    from polars_kmeans._prepare.encode import Numbers
+    from polars_kmeans._features.encode import Numbers
 
 
 @dataclass(frozen=True)

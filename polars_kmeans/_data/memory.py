@@ -14,8 +14,8 @@ from polars_kmeans._data.passes import InMemory, Rows, Through
 
 if TYPE_CHECKING:
     from polars_kmeans._data.groups import Layout
-    from polars_kmeans._prepare.encode import Encoding
-    from polars_kmeans._prepare.inputs import Inputs
+    from polars_kmeans._features.encode import Encoding
+    from polars_kmeans._features.select import Inputs
 
 _WIDE = 128  # columns, from which a block outgrows the usual number of values
 

@@ -14,8 +14,8 @@ from polars_kmeans._data.distinct import ROUNDING
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
-    from polars_kmeans._prepare.encode import Encoding
-    from polars_kmeans._prepare.inputs import Inputs
+    from polars_kmeans._features.encode import Encoding
+    from polars_kmeans._features.select import Inputs
 
 Levels = set[tuple[str, str]]  # each with its column's name
 

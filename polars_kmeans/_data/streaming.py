@@ -18,8 +18,8 @@ from polars_kmeans._data.passes import Through, merge_in_turn
 from polars_kmeans._data.readings import Levels, Readings, levels_in, origin_of, sums_of
 
 if TYPE_CHECKING:
-    from polars_kmeans._prepare.encode import Encoding, Numbers
-    from polars_kmeans._prepare.inputs import Inputs
+    from polars_kmeans._features.encode import Encoding, Numbers
+    from polars_kmeans._features.select import Inputs
 
 Result = TypeVar("Result")
 

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
     from polars_kmeans._data.groups import Layout
     from polars_kmeans._data.passes import Rows, Source
-    from polars_kmeans._prepare.encode import Encoding
-    from polars_kmeans._prepare.inputs import Inputs
+    from polars_kmeans._features.encode import Encoding
+    from polars_kmeans._features.select import Inputs
 
 
 class Table(Protocol):

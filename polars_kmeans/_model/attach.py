@@ -8,12 +8,12 @@ import polars as pl
 
 from polars_kmeans._data.attach import Compute, Frame, attach, without_nulls
 from polars_kmeans._data.columns import key_names
+from polars_kmeans._features.select import Inputs, Missing
 from polars_kmeans._model.grouped import GroupedModel
 from polars_kmeans._model.labels import Distance, Outputs
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._model.predict import predict
 from polars_kmeans._model.watch import warn_once
-from polars_kmeans._prepare.inputs import Inputs, Missing
 from polars_kmeans.errors import check_choice, warn
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from polars_kmeans._features.encode import Encoding
 from polars_kmeans._model.entries import Document, Entries, require
 from polars_kmeans._prepare.baseline import DECILES, Baseline
 from polars_kmeans._prepare.census import FIRST_MARK, PRESENT, Census, Counts, watched
-from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.steps import Blank
 
 

@@ -13,6 +13,7 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import side_by_side
 from polars_kmeans._data.groups import Groups
+from polars_kmeans._features.select import Missing
 from polars_kmeans._model import storage
 from polars_kmeans._model.document import document_of_groups, groups_from
 from polars_kmeans._model.fitted import Fitted
@@ -22,7 +23,6 @@ from polars_kmeans._model.names import named
 from polars_kmeans._model.predict import predict_groups
 from polars_kmeans._model.watch import OnFault, Training, looked_at
 from polars_kmeans._prepare.baseline import Baseline
-from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import ClusterError
 

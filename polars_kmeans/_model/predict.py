@@ -10,12 +10,12 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._data.memory import cut
 from polars_kmeans._data.tiles import Columns
+from polars_kmeans._features.encode import Numbers
+from polars_kmeans._features.select import Missing
 from polars_kmeans._methods.predict import label_columns
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.labels import LabelColumns, Outputs
 from polars_kmeans._model.watch import OnFault, looked_at
-from polars_kmeans._prepare.encode import Numbers
-from polars_kmeans._prepare.inputs import Missing
 
 DIRECT_FROM = 200_000  # values; for fewer, it is not worth compiling another kernel
 _BLOCKS_AT_ONCE = 8  # without a block to hold, larger slices cost no memory and fewer calls

@@ -7,9 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._features.encode import Encoding, Precision
+from polars_kmeans._features.feature import Feature, Kind, TimeUnit
 from polars_kmeans._model.entries import Document, Entries, require
-from polars_kmeans._prepare.encode import Encoding, Precision
-from polars_kmeans._prepare.feature import Feature, Kind, TimeUnit
 from polars_kmeans._prepare.metrics import Metric, check_metric
 from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.recipe import Recipe

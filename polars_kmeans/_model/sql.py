@@ -9,11 +9,11 @@ import polars as pl
 
 from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._features.encode import LARGEST
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.sql_pooled import Pooled
 from polars_kmeans._model.sql_steps import Cells, Steps
-from polars_kmeans._prepare.encode import LARGEST
-from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.steps import Blank, Globe, Normalize, Whiten
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import (

@@ -12,8 +12,8 @@ from typing import Any, get_args
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._features.encode import Encoding
 from polars_kmeans._model.fitted import Fitted
-from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.steps import Circle, Globe, Step
 
 Dimension = tuple[str, str | int | None]  # a feature, and a level, an element or its sine

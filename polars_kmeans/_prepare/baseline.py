@@ -9,6 +9,7 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Passes, Rider, Rows, Through
+from polars_kmeans._features.encode import Encoding
 from polars_kmeans._prepare.census import (
     FIRST_MARK,
     NEGATIVE,
@@ -20,7 +21,6 @@ from polars_kmeans._prepare.census import (
     watched,
 )
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.encode import Encoding
 from polars_kmeans._prepare.excerpt import by_hash
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.sorted import Sorted

@@ -8,8 +8,8 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._prepare.encode import Encoding, Numbers
-from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._features.encode import Encoding, Numbers
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.steps import Blank
 
 _ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table

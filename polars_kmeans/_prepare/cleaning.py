@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.select import Missing
 from polars_kmeans._prepare import far
-from polars_kmeans._prepare.encode import Encoding
-from polars_kmeans._prepare.inputs import Missing
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.steps import Blank
 from polars_kmeans._prepare.summary import Summary

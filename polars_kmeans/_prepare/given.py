@@ -8,7 +8,7 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import read
 from polars_kmeans._data.groups import Layout
-from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import ClusterError
 

@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.encode import Encoding
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.select import places
 from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
-from polars_kmeans._prepare.names import places
 from polars_kmeans.errors import ClusterError
 
 Scaling = Literal["zscore", "minmax", "robust", "log", "auto"]

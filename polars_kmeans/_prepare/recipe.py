@@ -11,12 +11,11 @@ import polars as pl
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.columns import Column, describe
 from polars_kmeans._data.groups import Layout
+from polars_kmeans._features.encode import Encoding, Numbers
+from polars_kmeans._features.select import Inputs, Missing, Selection, check_weights
 from polars_kmeans._prepare.cleaning import beyond_fences
-from polars_kmeans._prepare.encode import Encoding, Numbers
-from polars_kmeans._prepare.inputs import Inputs, Missing, check_weights
 from polars_kmeans._prepare.metrics import SPHERICAL, Metric, distance_under
 from polars_kmeans._prepare.scale import SAFE
-from polars_kmeans._prepare.select import Selection
 from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Rescale, Step, logged
 from polars_kmeans.errors import ClusterError
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows, Through
+from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._prepare import auto, wraps
-from polars_kmeans._prepare.encode import LARGEST, Encoding
 from polars_kmeans._prepare.metrics import DIRECTIONAL
 from polars_kmeans._prepare.moments import Moments
 from polars_kmeans._prepare.plan import Plan

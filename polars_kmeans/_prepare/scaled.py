@@ -11,15 +11,14 @@ from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
 from polars_kmeans._data.columns import By, describe, key_names
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.nulls import with_nulls
-from polars_kmeans._prepare.encode import has_missing
-from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans._features.encode import has_missing
+from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.select import Columns, Inputs, Missing
+from polars_kmeans._features.text import check_text
 from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
 from polars_kmeans._prepare.scaled_floats import scale_floats
-from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.survey import check_usable, counts_rows
-from polars_kmeans._prepare.text import check_text
 from polars_kmeans.errors import ClusterError, check_choice
 
 _COMPLETE = "\0complete"

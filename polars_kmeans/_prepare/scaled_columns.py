@@ -14,9 +14,9 @@ from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.nulls import with_nulls_of
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._data.tiles import columns_of, empty_tiles
+from polars_kmeans._features.encode import Encoding, Numbers, precision_of
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.encode import Encoding, Numbers, precision_of
-from polars_kmeans._prepare.feature import Feature
 from polars_kmeans._prepare.plan import Plan, Scaling
 from polars_kmeans._prepare.scale import learn_steps
 from polars_kmeans._prepare.summary import Summary

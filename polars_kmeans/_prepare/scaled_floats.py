@@ -13,7 +13,7 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.nulls import with_nulls_of
-from polars_kmeans._prepare.encode import LARGEST
+from polars_kmeans._features.encode import LARGEST
 from polars_kmeans._prepare.plan import Scaling
 
 _WORTH_A_THREAD = 2**16  # rows

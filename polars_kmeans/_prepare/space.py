@@ -11,7 +11,7 @@ from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import positions_of
 from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._prepare.inputs import Inputs
+from polars_kmeans._features.select import Inputs
 from polars_kmeans._prepare.prepare import prepare
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from polars_kmeans._prepare.encode import Encoding, all_missing
+from polars_kmeans._features.encode import Encoding, all_missing
+from polars_kmeans._features.select import ROW_NUMBER
 from polars_kmeans._prepare.metrics import DIRECTIONAL, check_metric
-from polars_kmeans._prepare.names import ROW_NUMBER
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.summary import Summary, merge_summaries, summarize
 from polars_kmeans.errors import NoRowsError, warn
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from polars_kmeans._data.blocks import Array
     from polars_kmeans._data.passes import Rows
     from polars_kmeans._data.table import Table
+    from polars_kmeans._features.select import Inputs
     from polars_kmeans._options import Options
-    from polars_kmeans._prepare.inputs import Inputs
 
 _FEWEST_COUNTED = 20  # rows; fewer whole numbers may all differ by chance
 _SKIPPED = 0.2  # of the row numbers, by a filter

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Blank, Circle, Globe, Log, Whiten
 

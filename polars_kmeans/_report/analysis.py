@@ -14,7 +14,7 @@ from polars_kmeans._data import progress
 from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._evaluate.rules.find import find_rules
 from polars_kmeans._evaluate.rules.result import Rules
-from polars_kmeans._prepare.select import Columns
+from polars_kmeans._features.select import Columns
 from polars_kmeans._report import clusters, columns, examples
 from polars_kmeans._report.clustering import Clustering, clustering
 from polars_kmeans._report.code import reproduction, written

@@ -8,9 +8,9 @@ import polars as pl
 
 from polars_kmeans._data.columns import existing
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria
+from polars_kmeans._features.select import Columns
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.select import Columns
 from polars_kmeans._view.labelled import MAX_LEVELS
 from polars_kmeans.errors import ClusterError, check_count
 

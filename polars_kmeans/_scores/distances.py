@@ -13,10 +13,10 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.columns import numbered, read
 from polars_kmeans._data.tiles import lay_out
+from polars_kmeans._features.select import Columns
 from polars_kmeans._methods.pruning import middle
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric, check_metric, distance_under
-from polars_kmeans._prepare.select import Columns
 from polars_kmeans._prepare.space import embed
 from polars_kmeans.errors import ClusterError, check_choice
 

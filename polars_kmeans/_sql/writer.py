@@ -10,7 +10,7 @@ import polars as pl
 from sqlglot import Generator, exp, parse_one
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._sql.dialects import DIALECTS
 from polars_kmeans._sql.formulas import Sql, call, case, indicator, real, total
 from polars_kmeans.errors import ClusterError, check_choice

@@ -12,11 +12,9 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import By, Column, check_name, describe, key_names, read, unclaimed
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sample import members
-from polars_kmeans._prepare.encode import check_weight_range
-from polars_kmeans._prepare.inputs import check_weights
-from polars_kmeans._prepare.names import places
+from polars_kmeans._features.encode import check_weight_range
+from polars_kmeans._features.select import Columns, check_weights, places, select
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.select import Columns, select
 from polars_kmeans._prepare.steps import Blank, Globe
 from polars_kmeans._scores.agreement import contingency
 from polars_kmeans.errors import ClusterError

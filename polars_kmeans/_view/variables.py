@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.feature import Feature
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans.errors import ClusterError
 

@@ -8,8 +8,8 @@ from polars_kmeans._evaluate.rules.conditions import merged
 from polars_kmeans._evaluate.rules.inputs import Rows, read_rows
 from polars_kmeans._evaluate.rules.learn import Leaf, learn
 from polars_kmeans._evaluate.rules.result import Rules, leaf_of
+from polars_kmeans._features.select import Columns
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._prepare.select import Columns
 from polars_kmeans.errors import ClusterError, check_count, warn
 
 LEAVES_PER_CLUSTER = 2  # few enough to read, and most of what a larger tree would gain

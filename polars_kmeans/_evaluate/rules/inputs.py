@@ -10,9 +10,9 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.columns import Column, literal, unclaimed
 from polars_kmeans._evaluate.rules.conditions import Subject
+from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.select import Columns, Selection, select
 from polars_kmeans._model.model import KMeansModel, check_model
-from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.select import Columns, Selection, select
 from polars_kmeans._prepare.steps import Blank
 from polars_kmeans._view.labelled import Coded, Labelled
 from polars_kmeans.errors import ClusterError

@@ -11,12 +11,12 @@ _MONEY = r"(\p{Sc}|[A-Z]{1,2}\$|USD|EUR|GBP|CHF)"
 _DIGITS = r"(\d+|\d{1,3}([,.'’\s]\d{3})+|\d{1,2}(,\d{2})+,\d{3})?[.,]?\d+"  # noqa: RUF001
 _NUMBER = rf"^\(?[-+−]?\s?{_MONEY}?\s?[-+−]?{_DIGITS}([eE][-+]?\d+)?\s?({_MONEY}|%)?[-)]?$"
 _DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}([ T]\d.*)?$"
-_GLANCE = 64
+_SAMPLE_ROWS = 64
 
 
 def check_text(values: pl.Series, name: str, *, named: bool) -> None:
     """Refuse a String column that holds numbers or, if it was `named` as a feature, dates."""
-    glance = values.gather_every(len(values) // _GLANCE + 1).drop_nulls().str.strip_chars()
+    glance = values.gather_every(len(values) // _SAMPLE_ROWS + 1).drop_nulls().str.strip_chars()
     wordy = ~glance.str.contains(f"{_MISSING}|{_NUMBER}" + f"|{_DATE}" * named)
     if wordy.sum() > max(8, len(glance) / 2):
         return

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.text import check_text
+from polars_kmeans._features.text import check_text
 from polars_kmeans.errors import ClusterError
 
 Kind = Literal["number", "boolean", "category", "array", "date", "datetime", "duration", "time"]

@@ -13,8 +13,8 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._data.passes import Source
 from polars_kmeans._data.tiles import empty_tiles, lay_out, place, unit_weights
-from polars_kmeans._prepare.feature import Feature
-from polars_kmeans._prepare.inputs import Inputs, Missing
+from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.select import Inputs, Missing
 from polars_kmeans.errors import ClusterError, NoRowsError
 
 Precision = Literal["float32", "float64"]
