@@ -45,7 +45,7 @@ def _speed() -> Iterator[Row]:
     centers = 4 * rng.normal(size=(8, 8))
     frame = pl.DataFrame(rng.normal(centers[rng.integers(8, size=10**7)]))
     model, small = frame.head(10_000).cluster.fit(k=8), frame.head(300)
-    unchecked = patch("polars_kmeans._model.attach.warn_once", lambda in_stretches: None)
+    unchecked = patch("polars_kmeans._model.model.warn_once", lambda in_stretches: None)
     uncounted = patch("polars_kmeans._fit.prepare", lambda *both, remember: prepare(*both))
 
     def ratio(job: str, ours: Callable[[], object], base: Callable[[], object], most: float) -> Row:

@@ -9,23 +9,23 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool, progress
-from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.memory import MemoryTable
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.columns import read
+from polars_kmeans._data.groups import Layout
 from polars_kmeans._data.passes import InMemory
-from polars_kmeans._data.table import Table
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._methods import numbering
 from polars_kmeans._methods.groups import fit_groups
-from polars_kmeans._methods.sized.fit import counted_weights, fit_sized
+from polars_kmeans._methods.size_limits.constrained import counted_weights, fit_within_limits
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import Fitted
-from polars_kmeans._model.labels import LabelColumns, Outputs
-from polars_kmeans._model.meaning import warn_of_new_meanings
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._model.predict import predict
+from polars_kmeans._model.predict import LabelColumns, Outputs, predict
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.given import given_centers
 from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.shape import with_shape
+from polars_kmeans._sources.memory import MemoryTable, Table
 from polars_kmeans.errors import ClusterError, TooFewRowsError, warn
 
 Chooser = Callable[[PreparedData], int]  # finds k
@@ -58,7 +58,7 @@ def fit_prepared(data: PreparedData, k: int | Array, keep_labels: bool = False) 
         solution = fit_groups(data.blocks()[0], k, given, options.settings)
     elif options.limits:
         data = replace(data, rows=InMemory(data.blocks()))  # the labels belong to these
-        solution = fit_sized(
+        solution = fit_within_limits(
             data.solver, int(k), None if given is None else given[0], options.limits
         )
     else:
@@ -133,3 +133,66 @@ class Fit:
         each = [*zip(starts, rows.parts, self.labels, strict=False)]
         pool.run(lambda part: columns.fill(*part), each)
         return columns.series(table.layout.slots if table.layout else None)
+
+
+def given_centers(init: pl.DataFrame, recipe: Recipe) -> Array:
+    """The centres in each table's fitted space, in the order of their numbers."""
+    if "cluster" in init.columns and "cluster" not in recipe.names:
+        init = init.sort("cluster")
+        if init["cluster"].to_physical().to_list() != [*range(init.height)]:
+            raise ClusterError(
+                f"`init` numbers its centres {init['cluster'].head(9).to_list()}, but clusters run "
+                f"from 0 to {init.height - 1}. Renumber them, or drop `cluster` to go by row order."
+            )
+    # A category may come as `model.centers` gives it: a column of shares for each level.
+    features = tuple(
+        part
+        for feature in recipe.encoding.features
+        for part in (
+            [Feature(name, "boolean") for name in feature.names]
+            if feature.kind == "category" and feature.name not in init.columns
+            else [feature]
+        )
+    )
+    encoding, k = replace(recipe.encoding, features=features), init.height
+    try:
+        columns = replace(recipe, encoding=encoding, computed={}).inputs(init.lazy()).columns
+        numbers = encoding.numbers(read(init, columns))
+        layout = Layout(np.full(len(recipe.extremes), k))
+        each = numbers.take(np.arange(len(layout.slots)) % k)
+        block = recipe.apply(layout.block(each, encoding.block))
+    except ClusterError as error:
+        raise ClusterError(f"The centres in `init` do not fit the features. {error}") from error
+    for row in np.flatnonzero(~block.usable()[layout.slots]):
+        raise ClusterError(f"Row {row % k} of `init` has a missing value or no direction.")
+    return block.take(layout.slots).reshape(len(layout.counts), k, -1)
+
+
+_NAMED = 5  # clusters in a warning
+_CLEARLY = 0.8  # in squared distance. A centre midway between two old ones draws on both.
+
+
+def warn_of_new_meanings(old: Fitted, new: Fitted) -> None:
+    """Warn of centres that left their own territory, or further than their neighbour was."""
+    if (k := old.centers.shape[1]) == 1 or new.centers.shape[1] != k:
+        return
+    before, after = old.centers[0], new.centers[0]
+    moved = ((after - before).astype(float) ** 2).sum(axis=1)
+    changed = np.flatnonzero(
+        moved > np.minimum(_CLEARLY * _to_others(after, before), _to_others(before, before))
+    )
+    if len(changed):
+        names = [repr(old.names[c]) if old.names else str(c) for c in changed[:_NAMED]]
+        listed = ", ".join(names) + ", ..." * (len(changed) > _NAMED)
+        subject = f"Clusters {listed} have" if len(changed) > 1 else f"Cluster {listed} has"
+        warn(
+            f"{subject} a new meaning after this refit. Compare the two models' `centers`, and "
+            "review the names and whatever else depends on those clusters."
+        )
+
+
+def _to_others(points: Array, centers: Array) -> Array:
+    """The squared distance from each point to the nearest centre but the one of its own number."""
+    squared = Block.of(points, np.ones(len(points))).to_all(centers[None])
+    np.fill_diagonal(squared, np.inf)
+    return np.asarray(squared.min(axis=1))

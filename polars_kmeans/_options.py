@@ -11,18 +11,17 @@ import polars as pl
 
 from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, SIZE_LIMITS, check_capabilities
 from polars_kmeans._data.columns import read
-from polars_kmeans._data.memory import MemoryTable
-from polars_kmeans._data.streaming import StreamingTable
-from polars_kmeans._data.table import Table
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import Columns, Inputs, Missing, check_row_by_row, select
 from polars_kmeans._methods.settings import Effort, Init, Settings
-from polars_kmeans._methods.sized.limits import Limits, check_cluster_count
+from polars_kmeans._methods.size_limits.limits import SizeLimits, check_cluster_count
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
 from polars_kmeans._prepare.plan import Plan, Scale, Scaling
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._sources.memory import MemoryTable, Table
+from polars_kmeans._sources.streaming import StreamingTable
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None
@@ -138,11 +137,13 @@ class Options:
         )
 
     @property
-    def limits(self) -> Limits | None:
+    def limits(self) -> SizeLimits | None:
         """Those on the clusters' sizes, if there are any."""
         if not (self.min_size or self.max_size or self.balanced):
             return None
-        return Limits(self.min_size, self.max_size, bool(self.balanced), self.weights is not None)
+        return SizeLimits(
+            self.min_size, self.max_size, bool(self.balanced), self.weights is not None
+        )
 
     @property
     def unlimited(self) -> Self:

@@ -7,8 +7,6 @@ from typing import Any, Literal
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._capabilities import OUT_OF_MEMORY
-from polars_kmeans._data.dask import DaskTable
-from polars_kmeans._data.partitions import Location, partitions_of
 from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._features.select import IntoColumns, Missing, check_row_by_row
 from polars_kmeans._fit import fit
@@ -18,6 +16,7 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
+from polars_kmeans._sources.dask import DaskTable, Location, partitions_of
 from polars_kmeans.errors import ClusterError
 
 

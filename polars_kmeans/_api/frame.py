@@ -17,9 +17,9 @@ from polars_kmeans._data.columns import By
 from polars_kmeans._data.progress import shown
 from polars_kmeans._describe.examples import examples
 from polars_kmeans._describe.profile import profile
+from polars_kmeans._drift import Drift, find_drift
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, Criterion, choose, chooser
-from polars_kmeans._evaluate.drift import Drift, find_drift
 from polars_kmeans._evaluate.gap import Rule
 from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.rules.find import find_rules
@@ -29,10 +29,8 @@ from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
 from polars_kmeans._methods.settings import Effort
 from polars_kmeans._methods.solver import Algorithm
-from polars_kmeans._model.attach import with_predictions
-from polars_kmeans._model.grouped import GroupedModel
-from polars_kmeans._model.labels import Distance, Outputs
-from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
+from polars_kmeans._model.predict import Distance, Outputs
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale, Scaling

@@ -13,8 +13,7 @@ import polars as pl
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.columns import By, describe
 from polars_kmeans._features.select import Columns, select
-from polars_kmeans._model.attach import with_predictions
-from polars_kmeans._model.model import check_model
+from polars_kmeans._model.model import check_model, with_predictions
 from polars_kmeans._options import Options
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Group, Labelled, as_modelled

@@ -14,14 +14,13 @@ from polars_kmeans._data import progress
 from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
 from polars_kmeans._data.columns import By, key_names, literal, read
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._features.select import Columns, Inputs, check_row_by_row
 from polars_kmeans._fit import Chooser, fit
-from polars_kmeans._fit_by import labels_by, models_by
-from polars_kmeans._model.grouped import GroupedModel
-from polars_kmeans._model.labels import Outputs
-from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._fit_groups import label_groups, model_groups
+from polars_kmeans._model.model import GroupedModel, KMeansModel
+from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import Options
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
 Arguments = ParamSpec("Arguments")
@@ -108,7 +107,7 @@ def model_of(
     check_row_by_row(frame.lazy(), inputs.selection)
     values, groups = Groups.split(read(frame, [*inputs.columns, *keys]), len(keys))
     with progress.shown(options.progress):
-        return models_by(MemoryTable(values, inputs), keys, groups, options, k)
+        return model_groups(MemoryTable(values, inputs), keys, groups, options, k)
 
 
 def clusters_of(columns: pl.Expr, k: int | Chooser, options: Options) -> pl.Expr:
@@ -144,4 +143,4 @@ def _labels(
     with progress.shown(options.progress):
         if groups is None:
             return fit(table, options, k, keep_labels=True).columns(outputs)
-        return labels_by(table, groups, options, k, outputs, strict)
+        return label_groups(table, groups, options, k, outputs, strict)

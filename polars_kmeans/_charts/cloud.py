@@ -15,13 +15,13 @@ from polars_kmeans._charts.text import heading
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.distinct import directions
-from polars_kmeans._data.memory import cut
 from polars_kmeans._data.sample import by_label
 from polars_kmeans._data.tiles import columns_of
 from polars_kmeans._describe.tails import Tails, by_cluster
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._sources.memory import cut
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Variable, unwrapped, variables
 from polars_kmeans.errors import ClusterError, NoRowsError

@@ -9,7 +9,6 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.columns import read
-from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.passes import InMemory, together
 from polars_kmeans._features.select import Columns
 from polars_kmeans._methods import batch, numbering
@@ -19,6 +18,7 @@ from polars_kmeans._methods.solution import Solution, too_few_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import check_choice, check_count
 
 _MOST_STEPS = 60  # each adds a label to every row of the chart

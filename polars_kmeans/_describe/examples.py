@@ -7,9 +7,7 @@ import polars as pl
 
 from polars_kmeans._data.attach import Frame
 from polars_kmeans._data.columns import literal, numbered
-from polars_kmeans._model.attach import with_predictions
-from polars_kmeans._model.grouped import GroupedModel
-from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._view.labelled import without_placeholders
 from polars_kmeans.errors import check_count

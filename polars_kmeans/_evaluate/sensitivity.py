@@ -8,19 +8,19 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import progress
-from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._data.sample import by_label
 from polars_kmeans._evaluate.stability import jaccards
 from polars_kmeans._evaluate.subset import subset
 from polars_kmeans._fit import fit
-from polars_kmeans._model.labels import Outputs
 from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.space import Space
 from polars_kmeans._scores import agreement
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
 _RESAMPLES = 100  # as in fpc's `clusterboot`

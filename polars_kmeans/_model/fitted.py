@@ -1,18 +1,22 @@
 """What a fit learns, for one table or for many groups at once."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._methods.pruning import Centers, nearest
 from polars_kmeans._methods.solution import Solution
-from polars_kmeans._model.watch import Training
-from polars_kmeans._prepare.baseline import Baseline
+from polars_kmeans._model.checks import Training
+from polars_kmeans._model.reference import Reference
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.recipe import Recipe, taken
+from polars_kmeans.errors import ClusterError
 
 BY_CLUSTER = "centers", "precedence", "sizes", "wcss", "prices"
 
@@ -36,7 +40,7 @@ class Fitted:
     limit: Array  # the squared distance beyond which a row is trimmed
     prices: Array  # added to the squared distance from each centre
     names: tuple[str, ...] = ()  # of the clusters
-    baseline: Baseline | None = None  # if it is one table, and was fitted to be kept
+    baseline: Reference | None = None  # if it is one table, and was fitted to be kept
 
     @classmethod
     def of(cls, data: PreparedData, solution: Solution, numbers: Array) -> Self:
@@ -89,7 +93,7 @@ class Fitted:
     def training(self) -> Training:
         """What new rows are compared with, for the only table."""
         counts = int(self.n_rows[0]), int(self.n_missing[0]), int(self.n_outliers[0])
-        baseline = self.baseline or Baseline.from_recipe(self.recipe, *counts)
+        baseline = self.baseline or Reference.from_recipe(self.recipe, *counts)
         return Training(baseline, self.sizes, self.n_rows)
 
     def label(self, block: Block) -> Array:
@@ -105,3 +109,32 @@ class Fitted:
     def screened(self) -> Centers:
         """Those of the only table, ready to label many rows."""
         return Centers(self.ranked[0])
+
+
+def label_type(names: tuple[str, ...]) -> pl.DataType:
+    """Labels are the clusters' names if they have any, and otherwise their numbers."""
+    return pl.Enum(names) if names else pl.Int32()
+
+
+def named(numbers: pl.Series, names: tuple[str, ...]) -> pl.Series:
+    """Clusters' numbers as labels of that type."""
+    return pl.Series(numbers.name, names, label_type(names)).gather(numbers) if names else numbers
+
+
+def renamed(labels: tuple[str, ...], names: Mapping[Any, str]) -> tuple[str, ...]:
+    """New names, given by the clusters' numbers or by their present labels."""
+    numbers: dict[object, int] = {key: c for c, label in enumerate(labels) for key in (c, label)}
+    if not isinstance(names, Mapping):
+        raise ClusterError(f"`names` is {names!r}. Use a mapping, such as {{0: 'Loyal'}}.")
+    found = [*labels]
+    for key, name in names.items():
+        if key not in numbers:
+            raise ClusterError(
+                f"There is no cluster {key!r}: they run from 0 to {len(labels) - 1}."
+            )
+        if not isinstance(name, str):
+            raise ClusterError(f"The name for cluster {key!r} is {name!r}. Use a string.")
+        found[numbers[key]] = name
+    for name in (name for name, count in Counter(found).items() if count > 1):
+        raise ClusterError(f"Two clusters would be called {name!r}. Give each its own name.")
+    return tuple(found)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import Rider, concatenate, span_as_rows
 from polars_kmeans._methods.solver import Solver
-from polars_kmeans._prepare.baseline import Baseline, learn_baseline
+from polars_kmeans._model.reference import Reference, learn_reference
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.donors import donors_of, fill_gaps
 from polars_kmeans._prepare.metrics import SPHERICAL
@@ -19,9 +19,9 @@ from polars_kmeans._prepare.survey import survey
 if TYPE_CHECKING:
     from polars_kmeans._data.groups import Layout
     from polars_kmeans._data.passes import Rows
-    from polars_kmeans._data.table import Table
     from polars_kmeans._options import Options
     from polars_kmeans._prepare.summary import Summary
+    from polars_kmeans._sources.memory import Table
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class PreparedData:
     rows: Rows
     recipe: Recipe
     summary: Summary
-    baseline: Rider[Baseline] | None = None
+    baseline: Rider[Reference] | None = None
 
     @cached_property
     def solver(self) -> Solver:
@@ -76,7 +76,7 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
             cleaned.recipe(), computed=selection.computed, considered=selection.considered
         )
     donors = donors_of(recipe.apply(cleaned.excerpt.copy())) if cleaned.summary.n_gaps else None
-    rows, baseline = learn_baseline(cleaned, table.streaming) if remember else (cleaned.rows, None)
+    rows, baseline = learn_reference(cleaned, table.streaming) if remember else (cleaned.rows, None)
     rows = rows.map(recipe.apply)
     if donors is not None:
         rows = rows.map(partial(fill_gaps, donors, recipe.metric in SPHERICAL))

@@ -10,9 +10,9 @@ import polars as pl
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.distinct import positions_of
-from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._features.select import Inputs
 from polars_kmeans._prepare.prepare import prepare
+from polars_kmeans._sources.memory import MemoryTable
 
 if TYPE_CHECKING:
     from polars_kmeans._options import Options

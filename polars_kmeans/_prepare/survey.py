@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 
     from polars_kmeans._data.blocks import Array
     from polars_kmeans._data.passes import Rows
-    from polars_kmeans._data.table import Table
     from polars_kmeans._features.select import Inputs
     from polars_kmeans._options import Options
+    from polars_kmeans._sources.memory import Table
 
 _FEWEST_COUNTED = 20  # rows; fewer whole numbers may all differ by chance
 _SKIPPED = 0.2  # of the row numbers, by a filter

@@ -13,8 +13,7 @@ from polars_kmeans._evaluate.choose_k import Criteria, choose
 from polars_kmeans._evaluate.recommendation import Evidence, recommend
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._fit import allowed_k, fit
-from polars_kmeans._model.attach import with_predictions
-from polars_kmeans._model.model import KMeansModel
+from polars_kmeans._model.model import KMeansModel, with_predictions
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe

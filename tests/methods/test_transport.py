@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from samples import cheapest_transport
 
-from polars_kmeans._methods.sized import transport
-from polars_kmeans._methods.sized.limits import Bounds
-from polars_kmeans._methods.sized.points import Points, tiled
-from polars_kmeans._methods.sized.transport import Priced, Transport
+from polars_kmeans._methods.size_limits import flow
+from polars_kmeans._methods.size_limits.flow import Priced, Supply, Transport, tiled
+from polars_kmeans._methods.size_limits.limits import Bounds
 
 
 def check(values, masses, centers, prices, bounds, room=None):
-    k, points = len(centers), Points(tiled(values), masses, np.ones(len(masses)))
+    k, points = len(centers), Supply(tiled(values), masses, np.ones(len(masses)))
     solver = Transport(points, k, False, np.zeros(1, bool))
     if room:
         solver._make_room(room)
@@ -44,7 +43,7 @@ def test_any_centres_and_prices_lead_to_the_optimum(seed):
 
 
 def test_large_clusters_whose_shelves_have_bounds(monkeypatch):
-    monkeypatch.setattr(transport, "_SCANNED_WHOLE", 0)
+    monkeypatch.setattr(flow, "_SCANNED_WHOLE", 0)
     rng = np.random.default_rng(0)
     values, masses = rng.lognormal(size=(1500, 2)), rng.random(1500)
     mean = masses.sum() / 4

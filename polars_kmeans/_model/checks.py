@@ -1,20 +1,21 @@
-"""Signs that a batch is broken, and not merely a selection of rows like the training ones.
-
-One segment, or one stretch of a sorted file, differs from the training data in most columns. So
-each sign is one that no selection shows, or it allows for the clusters that the batch falls in.
-"""
+"""The check that `predict` makes of each batch, for signs that it is broken."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.baseline import Baseline
-from polars_kmeans._prepare.census import Counts
+from polars_kmeans._model.reference import Histogram, Reference
+from polars_kmeans.errors import ClusterWarning, warn
+
+# Signs that a batch is broken, and not merely a selection of rows like the training ones.
+#
+# One segment, or one stretch of a sorted file, differs from the training data in most columns. So
+# each sign is one that no selection shows, or it allows for the clusters that the batch falls in.
 
 _FEWEST_ROWS = 10  # fewer may just be anomalies
 NEARLY_ALL = 0.9  # so that an odd row does not hide a fault
@@ -50,7 +51,7 @@ def evidence(then: Array | float, n_then: Array | float, now: Array, n_now: Arra
 class Batch:
     """A few rows from all over a batch, beside what the model remembers."""
 
-    baseline: Baseline
+    baseline: Reference
     values: Array
     find_reach: Callable[[], float]  # the training rows' share in the clusters that these fill
 
@@ -64,7 +65,7 @@ class Batch:
         return min(chain(*signs), key=lambda fault: fault.may_be_order, default=None)
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> Histogram:
         return self.baseline.census.of_values(self.values)
 
     @cached_property
@@ -172,3 +173,54 @@ class Batch:
     def _fault(self, j: int, what: str) -> Fault:
         name = self.baseline.census.owners[j].name
         return Fault((name,), f"Column {name!r} {what}.")
+
+
+OnFault = Callable[[Fault], None]
+
+_LOOKED_AT = 128  # rows. A plain fault shows in so few, and a look then costs microseconds.
+_OFFSETS = np.arange(_LOOKED_AT) ** 2 * 2**0.5 % 1  # as good as random, and always the same
+
+
+class Training(NamedTuple):
+    """What a model knows of the rows that it was fitted on."""
+
+    baseline: Reference
+    sizes: Array  # by table and cluster
+    n_rows: Array  # by table
+
+    def look(self, values: Array, places: Callable[[], Array], report: OnFault) -> None:
+        """OnFault any fault in these rows, whose clusters have these places in `sizes`."""
+        if fault := Batch(self.baseline, values, lambda: self._reach(places())).fault():
+            report(fault)
+
+    def _reach(self, places: Array) -> float:
+        """The share of `sizes` in the fewest clusters that hold nearly all of these rows."""
+        clusters, counts = np.unique(places, return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        filled = order[: np.searchsorted(np.cumsum(counts[order]), NEARLY_ALL * counts.sum()) + 1]
+        return float(self.sizes.flat[clusters[filled]].sum() / self.sizes.sum()) or 1.0
+
+
+@lru_cache(maxsize=16)
+def looked_at(n_rows: int) -> Array:
+    """A row from each of some equal stretches. Even steps could keep time with weekdays, say."""
+    n = min(n_rows, _LOOKED_AT)
+    edges = np.arange(n + 1) * n_rows // max(n, 1)
+    return np.asarray(edges[:-1] + (np.diff(edges) * _OFFSETS[:n]).astype(int))
+
+
+def warn_once(in_stretches: bool) -> OnFault:
+    """A report for one query, which may label many batches on several threads."""
+    return partial(_warn, in_stretches, {})
+
+
+def _warn(in_stretches: bool, warned: dict[tuple[str, ...], Fault], fault: Fault) -> None:
+    if (
+        not (in_stretches and fault.may_be_order)
+        and warned.setdefault(fault.columns, fault) is fault
+    ):
+        try:
+            warn(f"This batch looks broken, so its labels may be wrong. {fault.message}")
+        except ClusterWarning:  # warnings are errors, and so a second try must fail too
+            del warned[fault.columns]
+            raise

@@ -12,17 +12,17 @@ import polars as pl
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
-from polars_kmeans._data.memory import MemoryTable
 from polars_kmeans._features.select import Inputs
 from polars_kmeans._fit import Chooser, Fit, fillable_k, fit
 from polars_kmeans._methods.solution import too_few_rows
-from polars_kmeans._model.grouped import GroupedModel
-from polars_kmeans._model.labels import Outputs
+from polars_kmeans._model.model import GroupedModel
+from polars_kmeans._model.predict import Outputs
+from polars_kmeans._model.reference import Reference, learn_reference
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.baseline import Baseline, learn_baseline
 from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.survey import Survey, survey
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 
 _NAMED = 5  # groups in a warning
@@ -110,7 +110,7 @@ class _Runs:
         return ClusterError(f"In the group {self.groups.name(group)}: {error}")
 
 
-def labels_by(
+def label_groups(
     table: MemoryTable,
     groups: Groups,
     options: Options,
@@ -126,7 +126,7 @@ def labels_by(
     return [groups.in_place(column) for column in zip(*parts, strict=True)]
 
 
-def models_by(
+def model_groups(
     table: MemoryTable, by: list[str], groups: Groups, options: Options, k: int | Chooser
 ) -> GroupedModel:
     """Those fits as a model. A group without a usable row is left out."""
@@ -146,9 +146,9 @@ def _pooled(table: MemoryTable, options: Options) -> Survey:
     return survey(table, replace(options, scale="none", outliers="keep"))
 
 
-def _baseline(pooled: Survey) -> Baseline:
+def _baseline(pooled: Survey) -> Reference:
     cleaned = Cleaned.of(pooled.raw, pooled.summary, pooled.plan, pooled.table.inputs.missing)
-    return learn_baseline(cleaned)[1].result()
+    return learn_reference(cleaned)[1].result()
 
 
 def _check_sizes(groups: Groups, ks: Array, k: int, strict: bool) -> None:

@@ -1,10 +1,10 @@
-"""A table in memory, whole or in groups."""
+"""What every table offers, and the table in memory."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import polars as pl
 
@@ -14,8 +14,32 @@ from polars_kmeans._data.passes import InMemory, Rows, Through
 
 if TYPE_CHECKING:
     from polars_kmeans._data.groups import Layout
+    from polars_kmeans._data.passes import Source
     from polars_kmeans._features.encode import Encoding
     from polars_kmeans._features.select import Inputs
+
+
+class Table(Protocol):
+    @property
+    def inputs(self) -> Inputs: ...
+
+    @property
+    def streaming(self) -> bool:
+        """Whether each pass reads the rows anew."""
+
+    @property
+    def layout(self) -> Layout | None:
+        """Where the groups lie, if it has any. They are the spans of one block."""
+
+    def with_inputs(self, inputs: Inputs) -> Self:
+        """The same table, with only some of its columns."""
+
+    def frames(self) -> Source[pl.DataFrame]:
+        """The columns as they are."""
+
+    def blocks(self, encoding: Encoding) -> Rows:
+        """The columns as unscaled numbers."""
+
 
 _WIDE = 128  # columns, from which a block outgrows the usual number of values
 

@@ -17,7 +17,7 @@ from scipy.stats import chi2_contingency
 from sklearn import datasets
 
 import polars_kmeans as pk
-from polars_kmeans._model.broken import evidence
+from polars_kmeans._model.checks import evidence
 from polars_kmeans._prepare.prepare import prepare
 
 ROOT = Path(__file__).parents[2]

@@ -1,15 +1,20 @@
-"""Exact counts of a table's values up to fixed marks, by which two tables are compared."""
+"""What a model remembers of its training data: a histogram of each column, and no row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import Passes, Rider, Rows, Through
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.feature import Feature
+from polars_kmeans._prepare.cleaned import Cleaned
+from polars_kmeans._prepare.excerpt import by_hash
+from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.sorted import Sorted
 from polars_kmeans._prepare.steps import Blank
 
 _ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table
@@ -30,7 +35,7 @@ def _step(feature: Feature) -> int:
     return -(-feature.size // _ELEMENTS)
 
 
-class Counts(NamedTuple):
+class Histogram(NamedTuple):
     n_rows: int
     up_to: Array  # by watched column and cut. A category's unseen levels count as `UNDER`.
     levels: Array  # the rows at each level of each category
@@ -48,14 +53,14 @@ class Counts(NamedTuple):
         return np.asarray(self.up_to[:, UNDER] + self.present - self.up_to[:, WITHIN])
 
 
-def add_counts(parts: list[Counts]) -> Counts:
+def add_histograms(parts: list[Histogram]) -> Histogram:
     """Merge the counts of parts of a table."""
     n_rows, up_to, levels = zip(*parts, strict=True)
-    return Counts(sum(n_rows), np.sum(up_to, axis=0), np.sum(levels, axis=0))
+    return Histogram(sum(n_rows), np.sum(up_to, axis=0), np.sum(levels, axis=0))
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class Bins:
     """Where to count. Arrays are indexed by watched column."""
 
     encoding: Encoding
@@ -92,7 +97,7 @@ class Census:
         cuts = [np.nextafter(-above[:, 0], -np.inf), above[:, 1], fixed, above[:, 2:]]
         return np.column_stack(cuts).astype(kind)
 
-    def of_rows(self, rows: Numbers) -> Counts:
+    def of_rows(self, rows: Numbers) -> Histogram:
         """The counts of new rows. Plain columns are counted where they lie."""
         lanes = kernels.vector.LANES
         if self.blank or len(rows.matrices) != self.encoding.width or "category" in self.kinds:
@@ -105,9 +110,9 @@ class Census:
             tiles = np.ascontiguousarray(column[:n_rows], cuts.dtype).reshape(-1, 1, lanes)
             up_to.append(_count(tiles, n_rows, np.zeros(1, int), cuts[None]))
         rest = self.of_values(self.values(rows, slice(n_rows, None)))
-        return Counts(rows.n_rows, np.concatenate(up_to) + rest.up_to, rest.levels)
+        return Histogram(rows.n_rows, np.concatenate(up_to) + rest.up_to, rest.levels)
 
-    def of_block(self, block: Block) -> Counts:
+    def of_block(self, block: Block) -> Histogram:
         """The counts of a cleaned block."""
         count = partial(_count, block.tiles, block.n_rows)
         up_to, levels = count(self.columns, self.cuts), [np.zeros(0, int)]
@@ -115,7 +120,7 @@ class Census:
             own, present = self.columns[i] + np.arange(self.owners[i].width), up_to[i, PRESENT]
             levels.append(present - count(own, np.zeros((len(own), 1), self.cuts.dtype))[:, 0])
             up_to[i, UNDER], up_to[i, WITHIN] = present - levels[-1].sum(), present
-        return Counts(block.n_rows, up_to, np.concatenate(levels))
+        return Histogram(block.n_rows, up_to, np.concatenate(levels))
 
     def values(self, rows: Numbers, some: Array | slice = slice(None)) -> Array:
         """A few rows' values in the watched columns. A category gives its level's number."""
@@ -127,12 +132,12 @@ class Census:
             values[((values[:, :, None] == listed) & (listed != 0)).any(axis=2)] = np.nan
         return values
 
-    def of_values(self, values: Array, columns: Array | slice = slice(None)) -> Counts:
+    def of_values(self, values: Array, columns: Array | slice = slice(None)) -> Histogram:
         """The counts of such values, but for the levels, as if they stood in these columns."""
         up_to = np.add.reduce(values.T[:, None] <= self.cuts[columns, :, None], axis=2)
-        return Counts(len(values), up_to, up_to[:0, 0])
+        return Histogram(len(values), up_to, up_to[:0, 0])
 
-    def up_to_marks(self, counts: Counts, columns: Array | slice = slice(None)) -> Array:
+    def up_to_marks(self, counts: Histogram, columns: Array | slice = slice(None)) -> Array:
         """Of the values other than 0, the share that is at most each mark."""
         zeros = counts.zeros[:, None]
         others = counts.up_to[:, FIRST_MARK:] - zeros * (self.marks[columns] >= 0)
@@ -153,3 +158,102 @@ def _count(tiles: Array, n_rows: int, columns: Array, cuts: Array) -> Array:
     counts = np.zeros(cuts.shape, np.int64)
     kernels.census.count_up_to(tiles, n_rows, columns, cuts, counts)
     return counts
+
+
+DECILES = np.arange(1, 10) / 10
+_SAMPLE = 512  # rows, which place each mark within a few percent of its decile
+_FAR = 2  # times the fitted range
+_SLACK = 0.15  # of a share: three deviations in a hundred rows, and less than any fault
+_FILLED = 0.25  # of a column at least, where rows with gaps were used and nobody counted them
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    census: Bins
+    counts: Histogram
+
+    @property
+    def is_exact(self) -> bool:
+        """Otherwise it knows the range, and the most zeros and nulls that there can have been."""
+        return bool(self.census.marks.size)
+
+    def resembles(self, values: Array) -> bool:
+        """A quick look, which clears most sound batches."""
+        return kernels.census.shares_within(values.T.copy(), self.census.cuts, *self._usual)
+
+    def gaps(self, counts: Histogram, columns: Array | slice = slice(None)) -> Array:
+        """How far these columns' values other than 0 have moved, as in Kolmogorov and Smirnov."""
+        gaps = np.abs(self.census.up_to_marks(counts, columns) - self.up_to_marks[columns])
+        return np.asarray(gaps.max(axis=1, initial=0))
+
+    @cached_property
+    def up_to_marks(self) -> Array:
+        return self.census.up_to_marks(self.counts)
+
+    @cached_property
+    def far(self) -> Array:
+        """Limits beyond which values are far out however few the training rows were."""
+        low, high, kinds = self.census.low, self.census.high, self.census.kinds
+        judged = (high > low) & (kinds != "category") & (kinds != "boolean")
+        margin = np.where(judged, _FAR * (high - low), np.inf)
+        return np.array([low - margin, high + margin])
+
+    @cached_property
+    def _usual(self) -> tuple[Array, Array]:
+        counts, categories = self.counts, self.census.kinds == "category"
+        shares = counts.up_to / counts.n_rows
+        slack = np.outer(
+            _SLACK * (counts.present - counts.zeros) / counts.n_rows, np.ones(shares.shape[1])
+        )
+        slack[categories], slack[categories, UNDER], slack[categories, PRESENT] = 1, _SLACK, _SLACK
+        return shares - slack, shares + slack
+
+    @classmethod
+    def from_recipe(cls, recipe: Recipe, n_rows: int, n_missing: int, n_outliers: int) -> Self:
+        """As much as a model without a baseline of its own can tell."""
+        low, high = range_of(recipe.encoding, recipe.extremes[0])
+        present = n_rows if recipe.missing == "keep" else int(np.ceil(n_rows * _FILLED))
+        up_to = np.full((len(low), FIRST_MARK), present)
+        up_to[:, UNDER] = min(n_outliers, present)
+        up_to[(low <= 0) & (high >= 0), NEGATIVE] = 0
+        census = Bins(recipe.encoding, recipe.find(Blank), low, high, np.empty((len(low), 0)))
+        return cls(census, Histogram(n_rows + n_missing, up_to, np.zeros(0, int)))
+
+
+def range_of(encoding: Encoding, extremes: Array) -> tuple[Array, Array]:
+    """The watched columns' least and greatest values. A category's are its levels' numbers."""
+    columns = watched(encoding)
+    n_levels = np.array([len(encoding.owners[j].levels) for j in columns])
+    low, high = extremes[:, columns]
+    return np.where(n_levels, 0, low), np.where(n_levels, n_levels, high)
+
+
+def learn_reference(cleaned: Cleaned, streaming: bool = False) -> tuple[Rows, Rider[Reference]]:
+    """The rows to go on with. If each pass makes them anew, they are counted on the way."""
+    anew = streaming or isinstance(cleaned.rows, Through)
+    rider = Rider(cleaned.rows, _learn(cleaned, anew))
+    if anew:
+        return rider, rider
+    rider.result()
+    return cleaned.rows, rider
+
+
+def _learn(cleaned: Cleaned, anew: bool) -> Passes[Reference]:
+    """The excerpt only places the marks, as it leaves out copies. The counts are exact."""
+    encoding, summary = cleaned.plan.encoding, cleaned.summary
+    if "excerpt" in vars(cleaned) or (summary.n_rows <= _SAMPLE and not anew):
+        excerpt = cleaned.excerpt  # the scaling needed it, or it is the table itself
+    else:
+        excerpt = yield from by_hash(summary, _SAMPLE)
+    extremes = np.where(np.isfinite(summary.extremes), summary.extremes, 0)
+    marks = _deciles(excerpt, watched(encoding))
+    census = Bins(encoding, cleaned.cleaning.blank, *range_of(encoding, extremes), marks)
+    return Reference(census, (yield census.of_block, add_histograms))
+
+
+def _deciles(block: Block, columns: Array) -> Array:
+    """Of these columns' values other than 0, or 0 if one has none."""
+    tiles = block.tiles[:, columns]
+    tiles[tiles == 0] = np.nan
+    ((_, ordered),) = Sorted.of(replace(block, tiles=tiles), np.arange(len(columns)))
+    return np.concatenate(ordered.quantiles(*DECILES)).T.copy()

@@ -26,7 +26,7 @@ class Bounds(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Limits:
+class SizeLimits:
     min_size: float | None = None
     max_size: float | None = None
     balanced: bool = False

@@ -1,0 +1,1 @@
+"""A table to fit, wherever it lives: in memory, in a query or on Dask."""
