@@ -19,7 +19,7 @@ import polars as pl
 import polars_kmeans as pk
 from benchmarks.harness import Row, duration, race, size
 from polars_kmeans._prepare.plan import Scale
-from polars_kmeans._prepare.prepare import prepare
+from polars_kmeans._prepared import prepare
 
 FACTORS = {"null": None, "0": 0, "a thousandth": 1e-3, "a tenth": 0.1, "times 100": 100}
 TUNED_ON = {

@@ -22,9 +22,8 @@ from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import LabelColumns, Outputs, predict
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.shape import with_shape
+from polars_kmeans._prepared import PreparedData, prepare, with_shape
 from polars_kmeans._sources.memory import MemoryTable, Table
 from polars_kmeans.errors import ClusterError, TooFewRowsError, warn
 

@@ -20,8 +20,8 @@ from polars_kmeans._model.predict import Outputs
 from polars_kmeans._model.reference import Reference, learn_reference
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.survey import Survey, survey
+from polars_kmeans._prepared import PreparedData
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
 

@@ -34,8 +34,8 @@ from polars_kmeans._model.predict import Distance, Outputs
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale, Scaling
-from polars_kmeans._prepare.prepare import prepare
 from polars_kmeans._prepare.scaled import with_scaled
+from polars_kmeans._prepared import prepare
 from polars_kmeans._report.analysis import report
 from polars_kmeans._report.report import Report
 from polars_kmeans._scores.distances import distances_of

@@ -17,7 +17,7 @@ from polars_kmeans._methods.settings import Init, Settings
 from polars_kmeans._methods.solution import Solution, too_few_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Scale
-from polars_kmeans._prepare.prepare import PreparedData, prepare
+from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import check_choice, check_count
 

@@ -17,7 +17,7 @@ from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.subset import Subset, subset
 from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
 from polars_kmeans._methods.solution import Solution
-from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepared import PreparedData
 from polars_kmeans._scores.silhouette import silhouettes
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 

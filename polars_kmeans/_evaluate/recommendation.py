@@ -6,7 +6,7 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._evaluate.splits import Splits, measure
-from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepared import PreparedData
 
 Evidence = Literal["strong", "weak", "none"]
 

@@ -15,8 +15,8 @@ from polars_kmeans._evaluate.subset import evenly_spaced
 from polars_kmeans._evaluate.tables import Tables
 from polars_kmeans._methods.settings import Settings
 from polars_kmeans._methods.solver import METHODS
-from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.steps import Circle, Globe
+from polars_kmeans._prepared import PreparedData
 from polars_kmeans._scores.silhouette import silhouettes
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._prepare.prepare import PreparedData
+from polars_kmeans._prepared import PreparedData
 
 
 class Subset(NamedTuple):

@@ -11,16 +11,10 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.entries import Document, Entries, listed, packed, require
 from polars_kmeans._data.files import write_whole
 from polars_kmeans._features.encode import Encoding
-from polars_kmeans._model.entries import Document, Entries, listed, packed, require
 from polars_kmeans._model.fitted import BY_CLUSTER, Fitted
-from polars_kmeans._model.recipe_document import (
-    document_of_encoding,
-    document_of_recipe,
-    encoding_from,
-    recipe_from,
-)
 from polars_kmeans._model.reference import (
     DECILES,
     FIRST_MARK,
@@ -30,7 +24,13 @@ from polars_kmeans._model.reference import (
     Reference,
     watched,
 )
-from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.recipe import (
+    document_of_encoding,
+    document_of_recipe,
+    encoding_from,
+    recipe_from,
+)
+from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans.errors import ClusterError, check_count
 
 MODEL, GROUPS, VERSION = "polars_kmeans.KMeansModel", "polars_kmeans.GroupedModel", 2
@@ -141,7 +141,7 @@ def fitted_from(document: Document, n_tables: int | None = None) -> Fitted:
         names=tuple(document["names"]),
         baseline=None
         if baseline is None
-        else baseline_from(baseline, recipe.encoding, recipe.find(Blank)),
+        else baseline_from(baseline, recipe.encoding, recipe.find(MissingCodes)),
     )
     _check_agreement(fitted, spares=n_tables is not None)
     return fitted
@@ -203,7 +203,9 @@ def document_of_baseline(baseline: Reference) -> Document:
     return {"n_rows": counts.n_rows, **{key: array.tolist() for key, array in arrays.items()}}
 
 
-def baseline_from(document: Document, encoding: Encoding, blank: Blank | None = None) -> Reference:
+def baseline_from(
+    document: Document, encoding: Encoding, blank: MissingCodes | None = None
+) -> Reference:
     """Read and check that entry."""
     entries, width = Entries(document), len(watched(encoding))
     n_levels = sum(len(feature.levels) for feature in encoding.features)

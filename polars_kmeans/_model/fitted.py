@@ -14,8 +14,8 @@ from polars_kmeans._methods.pruning import Centers, nearest
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.checks import Training
 from polars_kmeans._model.reference import Reference
-from polars_kmeans._prepare.prepare import PreparedData
 from polars_kmeans._prepare.recipe import Recipe, taken
+from polars_kmeans._prepared import PreparedData
 from polars_kmeans.errors import ClusterError
 
 BY_CLUSTER = "centers", "precedence", "sizes", "wcss", "prices"

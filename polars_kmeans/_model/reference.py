@@ -15,7 +15,7 @@ from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.excerpt import by_hash
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.sorted import Sorted
-from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.steps import MissingCodes
 
 _ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table
 _DIGITS = 6
@@ -64,7 +64,7 @@ class Bins:
     """Where to count. Arrays are indexed by watched column."""
 
     encoding: Encoding
-    blank: Blank | None  # placeholders count as missing
+    blank: MissingCodes | None  # placeholders count as missing
     low: Array
     high: Array
     marks: Array  # near the deciles of the values other than 0
@@ -216,7 +216,9 @@ class Reference:
         up_to = np.full((len(low), FIRST_MARK), present)
         up_to[:, UNDER] = min(n_outliers, present)
         up_to[(low <= 0) & (high >= 0), NEGATIVE] = 0
-        census = Bins(recipe.encoding, recipe.find(Blank), low, high, np.empty((len(low), 0)))
+        census = Bins(
+            recipe.encoding, recipe.find(MissingCodes), low, high, np.empty((len(low), 0))
+        )
         return cls(census, Histogram(n_rows + n_missing, up_to, np.zeros(0, int)))
 
 

@@ -1,20 +1,30 @@
 """`predict` as one statement: read the columns, prepare them, and take the nearest centre."""
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from math import tau
 from operator import attrgetter
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._features.encode import LARGEST
+from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._model.fitted import Fitted
-from polars_kmeans._model.sql_pooled import Pooled
-from polars_kmeans._model.sql_steps import Cells, Steps
-from polars_kmeans._prepare.steps import Blank, Globe, Normalize, Whiten
+from polars_kmeans._prepare.steps import (
+    Circle,
+    Globe,
+    Log,
+    MissingCodes,
+    Normalize,
+    Rescale,
+    Step,
+    Whiten,
+)
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import (
     Sql,
@@ -23,9 +33,12 @@ from polars_kmeans._sql.formulas import (
     case,
     first,
     indicator,
+    minus,
     or_zero,
+    over,
     real,
     squared,
+    times,
     total,
     unless_zero,
 )
@@ -33,6 +46,206 @@ from polars_kmeans._sql.parameters import Parameters
 from polars_kmeans._sql.statement import Statement
 from polars_kmeans._sql.writer import Writer, inexpressible, without_tiny
 from polars_kmeans.errors import ClusterError
+
+# The models of all groups in one space, so that one formula serves them all.
+#
+# Groups that were fitted apart may differ in their levels, steps and number of clusters.
+
+Dimension = tuple[str, str | int | None]  # a feature, and a level, an element or its sine
+Identity = tuple[type[Step], tuple[str, ...]]  # a kind of step, and the features that it wraps
+
+_WRAPPED = "column", "latitude", "longitude"
+_AXES = {"values": "d.", "radius": "", "start": "", "matrix": "dd", "slopes": "dd"}  # others: "d"
+
+
+class Pooled:
+    """Arrays are indexed by group. Where a group lacks a step, its numbers for it are 0."""
+
+    def __init__(self, runs: Sequence[Fitted]) -> None:
+        self.runs, self.starts = runs, np.cumsum([0, *(len(run.centers) for run in runs)])
+        self.k = max(run.centers.shape[1] for run in runs)
+        self._own_steps = [*map(_identified, runs)]
+        found = dict.fromkeys(identity for steps in self._own_steps for identity in steps)
+        self._identities = sorted(found, key=lambda identity: get_args(Step).index(identity[0]))
+        dimensions = _dimensions(self.encoding, self._identities)
+        self._places = {dimension: place for place, dimension in enumerate(dimensions)}
+        self.width = len(dimensions)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """Each category has the levels of all groups."""
+        encodings = [run.recipe.encoding for run in self.runs]
+        features = (
+            replace(same[0], levels=tuple(sorted({level for f in same for level in f.levels})))
+            for same in zip(*(encoding.features for encoding in encodings), strict=True)
+        )
+        return replace(encodings[0], features=tuple(features))
+
+    @property
+    def origins(self) -> Array:
+        """By feature, as whole numbers of any size."""
+        by_run = [[feature.origin for feature in run.recipe.encoding.features] for run in self.runs]
+        return np.array(by_run, object).repeat(np.diff(self.starts), axis=0)
+
+    @cached_property
+    def present(self) -> Array:
+        """Which dimensions each group has."""
+        return self.gathered(lambda run: np.ones_like(run.centers[:, 0]), "d") > 0
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return [*map(self._step, self._identities)]
+
+    def has(self, kind: type[Step]) -> bool:
+        return any(identity[0] is kind for identity in self._identities)
+
+    def ranked(self, field: str) -> Array:
+        """A value for each cluster, in the order that decides ties."""
+        return self.gathered(
+            lambda run: np.take_along_axis(getattr(run, field), run.precedence, axis=1), "."
+        )
+
+    def gathered(self, read: Callable[[Fitted], Array], axes: str) -> Array:
+        """An array of each run as one. Its other `axes` are dimensions ("d") or lists (".")."""
+        return self._joined(dict(enumerate(map(read, self.runs))), axes)
+
+    def _joined(self, arrays: dict[int, Array], axes: str) -> Array:
+        longest = np.max([array.shape for array in arrays.values()], axis=0)[1:]
+        shape = (self.width if axis == "d" else n for axis, n in zip(axes, longest, strict=True))
+        whole = np.zeros((self.starts[-1], *shape))
+        for i, array in arrays.items():
+            own = zip(axes, array.shape[1:], strict=True)
+            places = (self._own_places[i][:n] if axis == "d" else range(n) for axis, n in own)
+            whole[np.ix_(range(*self.starts[i : i + 2]), *places)] = array
+        return whole
+
+    @cached_property
+    def _own_places(self) -> list[list[int]]:
+        """Where each run's dimensions lie."""
+        own = map(_dimensions, (run.recipe.encoding for run in self.runs), self._own_steps)
+        return [[self._places[dimension] for dimension in dimensions] for dimensions in own]
+
+    def _step(self, identity: Identity) -> Step:
+        steps = {i: own[identity] for i, own in enumerate(self._own_steps) if identity in own}
+        i, step = next(iter(steps.items()))
+        changes: dict[str, Any] = {}
+        for name, value in vars(step).items():
+            if name in _WRAPPED:
+                changes[name] = self._own_places[i][value]
+            elif isinstance(value, np.ndarray):
+                arrays = dict(zip(steps, map(attrgetter(name), steps.values()), strict=True))
+                changes[name] = self._joined(arrays, _AXES.get(name, "d"))
+        return replace(step, **changes)
+
+
+def _identified(run: Fitted) -> dict[Identity, Step]:
+    def wrapped(step: Step) -> tuple[str, ...]:
+        columns = (value for name, value in vars(step).items() if name in _WRAPPED)
+        return tuple(run.recipe.encoding.owners[j].name for j in columns)
+
+    return {(type(step), wrapped(step)): step for step in run.recipe.steps}
+
+
+def _dimensions(encoding: Encoding, steps: Iterable[Identity]) -> list[Dimension]:
+    parts = ((f.name, part) for f in encoding.features for part in f.levels or range(f.size))
+    return [*parts, *((names[0], None) for kind, names in steps if kind in (Circle, Globe))]
+
+
+Cells = list[Sql]
+
+
+@dataclass(frozen=True)
+class Steps:
+    statement: Statement
+    present: Array  # by group: the dimensions that it has
+
+    def each_cell(self, step: Step, cells: Cells) -> Cells:
+        """Take a step that works on single columns. Any other leaves the cells as they are."""
+        match step:
+            case Log(origin, knee):
+                return [*map(self._logged, cells, origin.T, knee.T)]
+            case Rescale(shift, spread):
+                return [*map(self._rescaled, cells, shift.T, spread.T)]
+            case Circle(j, period):
+                angle = _angle(cells[j], period)
+                return self._expanded(cells, step.radius, {j: _cos(angle)}, _sin(angle))
+            case Globe(latitude, longitude):
+                north, east = _angle(cells[latitude], 360), _angle(cells[longitude], 360)
+                x, y = times(_cos(north), _cos(east)), times(_cos(north), _sin(east))
+                z = case([(cells[longitude].is_(exp.null()).not_(), _sin(north))])
+                return self._expanded(cells, step.radius, {latitude: x, longitude: y}, z)
+            case MissingCodes() | Normalize() | Whiten():
+                return cells
+
+    def own(self, cells: Cells) -> Cells:
+        """A dimension that a row's group lacks is missing."""
+        return [*map(self._where, self.present.T, cells)]
+
+    def normalized(self, step: Normalize, cells: Cells) -> Cells:
+        stage = self.statement.stage
+        count = unless_zero(total(indicator(cell.is_(exp.null()).not_()) for cell in cells))
+        if step.centered:  # measured from its first value, a constant row is exactly 0
+            start, count = stage("first", [first(cells), count])
+            (mean,) = stage("mean", [over(total(or_zero(minus(x, start)) for x in cells), count)])
+            cells = [minus(minus(cell, start), mean) for cell in cells]
+        share = over(count, self._given(self.present.sum(axis=1, dtype=float)))
+        squares = unless_zero(total(or_zero(squared(cell)) for cell in cells))
+        (length,) = stage("length", [call("SQRT", over(squares, share))])
+        return stage("unit", (over(cell, length) for cell in cells))
+
+    def whitened(self, step: Whiten, cells: Cells) -> Cells:
+        stage, means = self.statement.stage, [*map(self._given, step.mean.T)]
+        deviations = stage("deviation", map(or_zero, map(minus, cells, means)))
+        predicted = map(total, zip(means, self._product(deviations, step.slopes), strict=True))
+        filled = stage("filled", map(first, zip(cells, predicted, strict=True)))
+        return stage("round", self._product(filled, step.matrix))
+
+    def shifted(self, cell: Sql, by: Array) -> Sql:
+        return minus(cell, self._given(by)) if by.any() else cell
+
+    def _given(self, values: Array) -> Sql:
+        return self.statement.given(values)
+
+    def _where(self, groups: Array, value: Sql, otherwise: Sql | None = None) -> Sql:
+        if groups.all():
+            return value
+        return case([(self._given(groups.astype(int)).eq(1), value)], otherwise=otherwise)
+
+    def _rescaled(self, cell: Sql, shift: Array, spread: Array) -> Sql:
+        cell, spread = self.shifted(cell, shift), np.where(spread > 0, spread, 1)
+        return cell if (spread == 1).all() else over(cell, self._given(spread))
+
+    def _logged(self, cell: Sql, origin: Array, knee: Array) -> Sql:
+        if not knee.any():
+            return cell
+        return self._where(knee > 0, call("ASINH", self._rescaled(cell, origin, knee)), cell)
+
+    def _expanded(self, cells: Cells, radius: Array, replaced: dict[int, Sql], last: Sql) -> Cells:
+        cells, length = [*cells], self._given(radius)
+        for j, value in replaced.items():
+            cells[j] = self._where(radius > 0, times(length, value), cells[j])
+        return [*cells, times(length, last)]
+
+    def _product(self, cells: Cells, matrices: Array) -> Cells:
+        return [
+            total(times(cells[i], self._given(column[i])) for i in np.flatnonzero(column.any(1)))
+            for column in matrices.T
+        ]
+
+
+def _angle(cell: Sql, period: float) -> Sql:
+    """Whole turns come off first. Not every database takes the remainder of a double."""
+    turns = call("FLOOR", over(cell, real(period)))
+    return times(minus(cell, times(turns, real(period))), real(tau / period))
+
+
+def _cos(angle: Sql) -> Sql:
+    return call("COS", angle)
+
+
+def _sin(angle: Sql) -> Sql:
+    return call("SIN", angle)
+
 
 MOST_TERMS = 50_000  # in the formula; a database takes many seconds to plan more
 MOST_NUMBERS = 1_000_000  # in all groups' centres, for the same reason
@@ -92,7 +305,7 @@ def _read(model: Pooled, statement: Statement) -> list[Cells]:
 def _placeholders(model: Pooled, j: int) -> Iterator[Array]:
     """Each group's first placeholder in a column, its second, and so on, or else 0."""
     for step in model.steps:
-        for listed in step.values[:, j].T if isinstance(step, Blank) else ():
+        for listed in step.values[:, j].T if isinstance(step, MissingCodes) else ():
             if listed.any():
                 yield listed
             # A table of doubles has -999.9 where Float32 has -999.900024.

@@ -9,13 +9,13 @@ import numpy as np
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import Rows
 from polars_kmeans._features.select import Missing
-from polars_kmeans._prepare import far
+from polars_kmeans._prepare import outliers
 from polars_kmeans._prepare.cleaning import Cleaning
 from polars_kmeans._prepare.excerpt import excerpt
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.scale import learn_steps
-from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans._prepare.summary import Summary
 from polars_kmeans._prepare.survey import summarized
 
@@ -41,12 +41,12 @@ class Cleaned:
         learn = partial(
             Cleaning.learn,
             plan=plan,
-            blank=earlier.find(Blank) if earlier else None,
+            blank=earlier.find(MissingCodes) if earlier else None,
             anew=not earlier,
         )
         if (cleaning := learn(summary)).suspects.any() and summary.n_blocks > 1:
             # Blocks without a gap were only outlined, and which those are depends on the order.
-            tails = far.relisted(raw, np.flatnonzero(cleaning.suspects))
+            tails = outliers.relisted(raw, np.flatnonzero(cleaning.suspects))
             cleaning = learn(summary._replace(tails=tails))
         if cleaning.suspects.any():
             raw = raw.map(partial(cleaning.apply, plan.encoding, missing))

@@ -8,9 +8,9 @@ import numpy as np
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import Missing
-from polars_kmeans._prepare import far
+from polars_kmeans._prepare import outliers
 from polars_kmeans._prepare.plan import Plan
-from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans._prepare.summary import Summary
 
 
@@ -18,29 +18,29 @@ from polars_kmeans._prepare.summary import Summary
 class Cleaning:
     """Arrays are indexed by table and column."""
 
-    blank: Blank | None
+    blank: MissingCodes | None
     low: Array  # of the values that are not wild
     high: Array
     fenced: Array  # whether the column may have wild values
     n_wild: Array  # distinct values
 
     @classmethod
-    def learn(cls, summary: Summary, plan: Plan, blank: Blank | None, anew: bool) -> Self:
+    def learn(cls, summary: Summary, plan: Plan, blank: MissingCodes | None, anew: bool) -> Self:
         """Judge the far values. Unless it is to find placeholders `anew`, they are the `blank`."""
         low, high, lightest = (each.copy() for each in summary.moments[:3])
         fenced, blanks = plan.fenced & ~plan.across_date_line(low, high), plan.blanks
         n_wild, found = np.zeros(low.shape, np.int64), {}
         for (table, j), stretches in summary.tails.items():
             if blank:
-                stretches = far.without(stretches, blank.values[0, j])
-            verdict = far.judge(stretches, lightest[table, j], anew and blanks[j])
+                stretches = outliers.without(stretches, blank.values[0, j])
+            verdict = outliers.judge(stretches, lightest[table, j], anew and blanks[j])
             found[table, j] = verdict.placeholders
             if fenced[table, j]:
                 low[table, j], high[table, j], n_wild[table, j] = verdict[1:]
         placeholders = np.zeros((*low.shape, max(map(len, found.values()), default=0)))
         for place, values in found.items():
             placeholders[place][: len(values)] = values
-        blank = Blank(placeholders) if anew and placeholders.size else blank
+        blank = MissingCodes(placeholders) if anew and placeholders.size else blank
         return cls(blank, low, high, fenced, n_wild)
 
     @property
@@ -61,7 +61,7 @@ class Cleaning:
 
 def beyond_fences(block: Block, low: Array, high: Array, fenced: Array) -> Array:
     """The rows of a raw block that, in any `fenced` column, lie far from their table's range."""
-    least, greatest = far.fences(low, np.where(fenced, high, low))
+    least, greatest = outliers.fences(low, np.where(fenced, high, low))
     beyond = np.zeros(block.weights.shape, bool)
     for j in np.flatnonzero(fenced.any(axis=0)):
         values = block.tiles[:, j]

@@ -14,7 +14,7 @@ from polars_kmeans._data.tiles import empty_tiles
 
 
 @dataclass(frozen=True, eq=False)
-class Blank:
+class MissingCodes:
     """Each column's placeholders become missing. The lists are padded with 0, which is none."""
 
     values: Array
@@ -186,4 +186,4 @@ def _product(block: Block, tiles: Array, matrices: Array) -> Array:
     return product
 
 
-Step = Blank | Log | Rescale | Circle | Globe | Normalize | Whiten
+Step = MissingCodes | Log | Rescale | Circle | Globe | Normalize | Whiten

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._prepare import far
+from polars_kmeans._prepare import outliers
 from polars_kmeans._prepare.moments import Moments
 
 _GLIMPSE_ROWS = 512
@@ -13,7 +13,7 @@ _GLIMPSE_ROWS = 512
 
 class Summary(NamedTuple):
     moments: Moments
-    tails: far.Tails
+    tails: outliers.Tails
     glimpse: Array  # some evenly spaced rows, by which to know a row number
     seen: Array  # which columns have a value in any row
     n_usable: Array  # by span: rows that can be labelled, even if their weight is 0
@@ -28,9 +28,9 @@ class Summary(NamedTuple):
         """Each column's least and greatest value in any span."""
         return np.array([self.moments.low.min(axis=0), self.moments.high.max(axis=0)])
 
-    def stretches(self, j: int) -> far.Stretches:
+    def stretches(self, j: int) -> outliers.Stretches:
         """A column of the only span."""
-        unbroken = far.whole(self.moments.low[0, j], self.moments.high[0, j], self.weight)
+        unbroken = outliers.whole(self.moments.low[0, j], self.moments.high[0, j], self.weight)
         return self.tails.get((0, j), unbroken)
 
     def of_columns(self, kept: Array) -> "Summary":
@@ -51,7 +51,7 @@ def summarize(exact: bool, watched: Array, block: Block) -> Summary:
     rows = np.arange(0, block.n_rows * may_count, block.n_rows // _GLIMPSE_ROWS + 1)
     return Summary(
         moments,
-        far.tails(block, watched, moments.low, moments.high) if len(watched) else {},
+        outliers.tails(block, watched, moments.low, moments.high) if len(watched) else {},
         _thinned(block.take(rows[block.weights.ravel()[rows] > 0])),
         block.extremes[0] < np.inf,
         block.n_usable(),
@@ -71,7 +71,7 @@ def merge_summaries(parts: list[Summary]) -> Summary:
     gapped = {j for each in tails for _, j in each}
     return Summary(
         Moments.merge(list(moments)),
-        {(0, j): far.joined([part.stretches(j) for part in parts]) for j in gapped},
+        {(0, j): outliers.joined([part.stretches(j) for part in parts]) for j in gapped},
         _thinned(np.concatenate(glimpses)),
         np.any(seen, axis=0),
         *map(sum, counts),  # type: ignore[arg-type]

@@ -15,8 +15,8 @@ from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, un
 from polars_kmeans._fit import allowed_k, fit
 from polars_kmeans._model.model import KMeansModel, with_predictions
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.prepare import PreparedData, prepare
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Group, Labelled, as_modelled

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from polars_kmeans._features.select import CALENDAR, ROW_NUMBER, why_no_feature
-from polars_kmeans._prepare.treatments import treatments
+from polars_kmeans._prepare.recipe import treatments
 from polars_kmeans._report.clustering import Clustering
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import is_categorical

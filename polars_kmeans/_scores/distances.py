@@ -17,7 +17,7 @@ from polars_kmeans._features.select import Columns
 from polars_kmeans._methods.pruning import middle
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric, check_metric, distance_under
-from polars_kmeans._prepare.space import embed
+from polars_kmeans._prepared import embed
 from polars_kmeans.errors import ClusterError, check_choice
 
 _SLAB_WORK, _SLAB_SUMS = 2**28, 2**19

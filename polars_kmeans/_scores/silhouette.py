@@ -14,7 +14,7 @@ from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sample import by_label
 from polars_kmeans._features.select import Columns, Inputs
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.space import embed
+from polars_kmeans._prepared import embed
 from polars_kmeans._scores.distances import for_each_slab
 from polars_kmeans._view.labelled import read_weights, small_codes
 from polars_kmeans.errors import ClusterError, check_count

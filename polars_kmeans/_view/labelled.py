@@ -15,7 +15,7 @@ from polars_kmeans._data.sample import members
 from polars_kmeans._features.encode import check_weight_range
 from polars_kmeans._features.select import Columns, check_weights, places, select
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.steps import Blank, Globe
+from polars_kmeans._prepare.steps import Globe, MissingCodes
 from polars_kmeans._scores.agreement import contingency
 from polars_kmeans.errors import ClusterError
 
@@ -248,7 +248,7 @@ def as_modelled(group: Group, recipe: Recipe) -> Group:
 
 def without_placeholders(values: pl.Series, recipe: Recipe) -> pl.Series:
     """Any column. If it is a feature, null takes the place of its placeholders."""
-    encoding, blank = recipe.encoding, recipe.find(Blank)
+    encoding, blank = recipe.encoding, recipe.find(MissingCodes)
     if blank is None or values.name in recipe.computed:
         return values
     precision = pl.Float32 if encoding.precision == "float32" else pl.Float64

@@ -13,7 +13,7 @@ from polars_kmeans._evaluate.rules.conditions import Subject
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Selection, select
 from polars_kmeans._model.model import KMeansModel, check_model
-from polars_kmeans._prepare.steps import Blank
+from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans._view.labelled import Coded, Labelled
 from polars_kmeans.errors import ClusterError
 
@@ -65,7 +65,7 @@ def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:
 def _placeholders(model: KMeansModel) -> dict[str, tuple[Any, ...]]:
     """For each column that the model reads as it is, the values that stand for a missing one."""
     recipe = model._recipe
-    if (blank := recipe.find(Blank)) is None:
+    if (blank := recipe.find(MissingCodes)) is None:
         return {}
     return {
         feature.name: (*feature.decode(listed[listed != 0, None])[0],)
