@@ -22,8 +22,6 @@ from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, Criterion, choose, chooser
 from polars_kmeans._evaluate.gap import Rule
 from polars_kmeans._evaluate.references import Box
-from polars_kmeans._evaluate.rules.find import find_rules
-from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
@@ -38,6 +36,8 @@ from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepared import prepare
 from polars_kmeans._report.analysis import report
 from polars_kmeans._report.report import Report
+from polars_kmeans._rules.find import find_rules
+from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distances_of
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Labelled

@@ -110,7 +110,7 @@ class Plot:
         alt.LayerChart(...)
         """
         from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.scatter3d import scatter3d_chart
+        from polars_kmeans._charts.scatter import scatter3d_chart
 
         groups = _placed(self._frame, columns, label, by, weights, model)
         return each(groups, scatter3d_chart, model=model, centers=centers)
@@ -149,7 +149,7 @@ class Plot:
         >>> df.cluster.plot.box("a")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts.box import box_chart
+        from polars_kmeans._charts.distributions import box_chart
         from polars_kmeans._charts.layout import each
 
         return each(_placed(self._frame, columns, label, by, weights, model), box_chart)
@@ -178,7 +178,7 @@ class Plot:
         >>> df.cluster.plot.bar("plan")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts.bar import bar_chart
+        from polars_kmeans._charts.distributions import bar_chart
         from polars_kmeans._charts.layout import each
 
         labelled = Labelled(self._frame, label, by, weights)
@@ -211,8 +211,8 @@ class Plot:
         >>> df.cluster.plot.profile("a", "paid")
         alt.LayerChart(...)
         """
+        from polars_kmeans._charts.heat_maps import profile_chart
         from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.profile import profile_chart
 
         return each(_placed(self._frame, columns, label, by, weights, model), profile_chart)
 
@@ -249,7 +249,7 @@ class Plot:
         ['The dashed line is the mean, 0.80.']
         """
         from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.silhouette import silhouette_chart
+        from polars_kmeans._charts.scores import silhouette_chart
 
         labelled, name = Labelled(self._frame, label, by, weights), "silhouette"
         if columns or model is not None:
@@ -293,7 +293,7 @@ class Plot:
         >>> df.cluster.plot.steps("a", "b", k=2)
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts.steps import steps_chart
+        from polars_kmeans._charts.lloyd_steps import steps_chart
 
         (group,) = Labelled(self._frame, None).read(columns)
         return steps_chart(group, k=k, scale=scale, init=init, seed=seed)

@@ -3,9 +3,8 @@
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.layout import WIDTH, Chart
-from polars_kmeans._charts.palette import COLORS, GREY, INK
-from polars_kmeans._charts.text import heading, number_tip, plain_column, tip
+from polars_kmeans._charts.channels import COLORS, GREY, INK
+from polars_kmeans._charts.layout import WIDTH, Chart, heading, number_tip, plain_column, tip
 
 _MOST_LINES = 20
 _LINE_HEIGHT = 22

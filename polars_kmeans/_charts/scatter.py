@@ -1,16 +1,17 @@
-"""Rows as points on a plane, with each cluster's centre and ellipse."""
+"""Rows as points, on a plane or in a cube that turns when dragged."""
 
 from collections.abc import Mapping
+from itertools import product
+from math import floor, log10
+from typing import Any
 
 import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart
-from polars_kmeans._charts.measure import Measure
-from polars_kmeans._charts.palette import COLORS, INK, Palette, named
-from polars_kmeans._charts.text import tip
+from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
+from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_name, tip
+from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.tails import Tails
 from polars_kmeans._model.model import KMeansModel
@@ -104,3 +105,123 @@ def _ellipse_marks(ellipses: pl.DataFrame, palette: Palette) -> alt.Chart:
     )
     marks: alt.Chart = chart.encode(palette.color(), order="order:Q")
     return marks
+
+
+# Rows as points in a cube that turns when dragged.
+#
+# Vega-Lite has no third dimension, so the chart does the projection itself, from two angles.
+
+_AXES = ("x", "y", "z")
+_YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another
+_RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
+_REACH = 1.8  # a little over the distance to a corner of the cube
+
+
+def scatter3d_chart(
+    group: Group, budget: int = MARKS, *, model: KMeansModel | None, centers: bool = True
+) -> Chart:
+    """The rows in a cube."""
+    cloud = Cloud.of(group, 3, model)
+    points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
+    palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
+    cube = _into_cube(points, measures)
+    dots = point_marks(points, palette, measures).transform_calculate(**cube)
+    layers = [_edges(), dots.encode(order="depth:Q"), _axis_names(points, measures)]
+    if centers:
+        layers += [marks.transform_calculate(**cube) for marks in center_marks(cloud.centers())]
+    drag = parameter_name(
+        "drag", points, group.name, group.label, [m.title for m in measures.values()]
+    )
+    scene = alt.layer(*(_projected(layer, drag) for layer in layers))
+    title = cloud.heading(len(points), "Drag to turn.")
+    chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH, title=title)
+    chart.view = alt.ViewBackground(cursor="grab")
+    whole: alt.LayerChart = chart.resolve_scale(x="independent", y="independent")
+    return whole
+
+
+def _handle(name: str) -> alt.Chart:
+    """An invisible layer that pans: how far it has moved gives the angles."""
+    unit = alt.Scale(domain=[0, 1])
+    pan = alt.selection_interval(name=name, bind="scales", zoom=False)
+    chart = alt.Chart(pl.DataFrame({"u": [0], "v": [0]}), name=f"{name}_view")
+    marks: alt.Chart = (
+        chart.mark_point(opacity=0, aria=False)
+        .encode(alt.X("u:Q", scale=unit, axis=None), alt.Y("v:Q", scale=unit, axis=None))
+        .add_params(pan)
+    )
+    return marks
+
+
+def _projected(layer: alt.Chart, drag: str) -> alt.Chart:
+    """Place marks that have coordinates `a`, `b` and `c` in the cube."""
+    view = alt.Scale(domain=[-_REACH, _REACH], nice=False)
+    return layer.transform_calculate(
+        yaw=f"{_YAW} - {_RADIANS_PER_WIDTH} * ({drag}.u ? {drag}.u[0] : 0)",
+        pitch=f"{_PITCH} + {_RADIANS_PER_WIDTH} * ({drag}.v ? {drag}.v[0] : 0)",
+        across="datum.a * cos(datum.yaw) - datum.b * sin(datum.yaw)",
+        away="datum.a * sin(datum.yaw) + datum.b * cos(datum.yaw)",
+        up="datum.c * cos(datum.pitch) + datum.away * sin(datum.pitch)",
+        depth="datum.c * sin(datum.pitch) - datum.away * cos(datum.pitch)",
+    ).encode(alt.X("across:Q", scale=view, axis=None), alt.Y("up:Q", scale=view, axis=None))
+
+
+def _into_cube(points: pl.DataFrame, measures: Mapping[str, Measure]) -> dict[str, Any]:
+    """Expressions that stretch each axis to run from -1 to 1."""
+    cube = {}
+    for field, axis in zip("abc", _AXES, strict=True):
+        low, high = measures[axis].tails.tamed(_extent(points[axis]))
+        cube[field] = (
+            f"({measures[axis].tamed(axis)} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
+        )
+    return cube
+
+
+def _edges() -> alt.Chart:
+    corners = list(product((-1, 1), repeat=3))
+    ends = [
+        (*corner, f"{axis} {corner[:axis] + corner[axis + 1 :]}")
+        for axis in range(3)
+        for corner in corners
+    ]
+    table = pl.DataFrame(ends, schema=["a", "b", "c", "edge"], orient="row")
+    marks: alt.Chart = (
+        alt.Chart(table).mark_line(color=GREY, strokeWidth=0.7, aria=False).encode(detail="edge:N")
+    )
+    return marks
+
+
+def _axis_names(points: pl.DataFrame, measures: Mapping[str, Measure]) -> alt.Chart:
+    """Each axis's name and range, beside the middle of one of its edges."""
+    table = pl.DataFrame(
+        {
+            "a": [0, -1.25, -1.1],
+            "b": [-1.25, 0, 1.1],
+            "c": [-1.15, -1.15, 0.3],
+            "name": [
+                [measures[axis].axis_title, _range(points[axis], measures[axis])] for axis in _AXES
+            ],
+        },
+        strict=False,
+    )
+    marks: alt.Chart = (
+        alt.Chart(table).mark_text(color=INK, fontSize=11, limit=160).encode(text="name:N")
+    )
+    return marks
+
+
+def _range(values: pl.Series, measure: Measure) -> str:
+    low, high = np.clip(_extent(values), measure.tails.low, measure.tails.high).tolist()
+    if (variable := measure.variable) and variable.period:
+        ends = variable.wrapped(np.array([low, high])).tolist()
+        return " to ".join(variable.text(end, high - low) for end in ends)
+    if measure.is_time:
+        days = pl.Series([low, high]).cast(pl.Int64).cast(pl.Datetime("ms")).dt.date()
+        return " to ".join(map(str, days))
+    decimals = 2 - floor(log10(high - low)) if high > low else 6
+    return f"{round(low, decimals):.14g} to {round(high, decimals):.14g}"
+
+
+def _extent(values: pl.Series) -> tuple[float, float]:
+    array = values.to_numpy()
+    return float(array.min()), float(array.max())

@@ -60,7 +60,7 @@ class Confusion:
 
     def plot(self) -> Chart:
         """The table as a heat map, shaded by each cell's share of its class."""
-        from polars_kmeans._charts.confusion import confusion_chart
+        from polars_kmeans._charts.heat_maps import confusion_chart
         from polars_kmeans._charts.layout import by_group
 
         notes = [self._scores()] if len(self._cells) == 1 else []

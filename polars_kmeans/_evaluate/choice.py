@@ -66,7 +66,7 @@ class KChoice:
 
     def plot(self, method: str | None = None) -> Chart:
         """The elbow, silhouette and gap curves with their picks, or one method's curve."""
-        from polars_kmeans._charts.choice import choice_chart
+        from polars_kmeans._charts.scores import choice_chart
 
         return choice_chart(self.table, self.picks, self.k, method, self._sampling() or None)
 

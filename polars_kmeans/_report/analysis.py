@@ -12,8 +12,6 @@ import polars as pl
 from polars_kmeans._compare.confusion import confusion
 from polars_kmeans._data import progress
 from polars_kmeans._describe.profile import group_profile
-from polars_kmeans._evaluate.rules.find import find_rules
-from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._features.select import Columns
 from polars_kmeans._report import clusters, columns, examples
 from polars_kmeans._report.clustering import Clustering, clustering
@@ -22,6 +20,8 @@ from polars_kmeans._report.findings import findings
 from polars_kmeans._report.handling import handling
 from polars_kmeans._report.report import Report
 from polars_kmeans._report.request import LARGEST_COMPARED_K, Request
+from polars_kmeans._rules.find import find_rules
+from polars_kmeans._rules.rules import Rules
 from polars_kmeans.errors import ClusterWarning, warn
 
 _CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for

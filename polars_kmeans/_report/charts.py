@@ -9,12 +9,11 @@ from typing import cast
 
 import polars as pl
 
-from polars_kmeans._charts.bar import bar_tile
-from polars_kmeans._charts.box import box_tile
-from polars_kmeans._charts.choice import usual_methods
+from polars_kmeans._charts.distributions import bar_tile, box_tile
+from polars_kmeans._charts.heat_maps import profile_map
 from polars_kmeans._charts.layout import MARKS, Chart
-from polars_kmeans._charts.profile import profile_map
 from polars_kmeans._charts.scatter import scatter_chart
+from polars_kmeans._charts.scores import usual_methods
 from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._evaluate.sentences import telling_columns
 from polars_kmeans._report.clustering import Clustering

@@ -13,10 +13,10 @@ import polars as pl
 
 from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._data.files import write_whole
-from polars_kmeans._evaluate.rules.result import Rules
 from polars_kmeans._report.clusters import Description
 from polars_kmeans._report.findings import Findings, counted
 from polars_kmeans._report.handling import Handling
+from polars_kmeans._rules.rules import Rules
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Report:
         """The page, with its scripts and data inline. It needs the `export` extra."""
         import jinja2
 
-        from polars_kmeans._charts.palette import Palette
+        from polars_kmeans._charts.channels import Palette
 
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),

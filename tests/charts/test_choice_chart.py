@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 from rendering import Drawing
 
-from polars_kmeans._charts.choice import choice_chart
+from polars_kmeans._charts.scores import choice_chart
 from polars_kmeans.errors import ClusterError
 
 TABLE = pl.DataFrame(

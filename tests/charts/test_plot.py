@@ -12,7 +12,7 @@ from sklearn.metrics import silhouette_score
 from sklearn.preprocessing import scale
 
 import polars_kmeans as pk
-from polars_kmeans._charts.palette import COLORS, GREY
+from polars_kmeans._charts.channels import COLORS, GREY
 
 BILL = ["bill_length_mm", "bill_depth_mm"]
 NUMERIC = ["a", "b", "c"]

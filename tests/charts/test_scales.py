@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from rendering import Drawing, records
 
-from polars_kmeans._charts.palette import COLORS
+from polars_kmeans._charts.channels import COLORS
 
 OF = np.arange(3000) % 3
 NOISE = np.random.default_rng(0).normal(size=(3, 3000))

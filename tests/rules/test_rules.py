@@ -15,14 +15,14 @@ from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
 
 import polars_kmeans as pk
-from polars_kmeans._evaluate.rules import learn, search
+from polars_kmeans._rules import decision_tree, find
 
 NAN = float("nan")
 
 
 @pytest.fixture
 def few_rounds(monkeypatch):
-    monkeypatch.setattr(search, "MOST_ROUNDS", 3)
+    monkeypatch.setattr(decision_tree, "MOST_ROUNDS", 3)
 
 
 def rules_of(values, labels, dtype=None, **options):
@@ -177,8 +177,8 @@ def test_a_cluster_that_the_columns_cannot_tell_apart_is_reported():
 
 @pytest.mark.usefixtures("few_rounds")
 def test_a_sample_finds_a_tiny_cluster_and_counts_copies(monkeypatch):
-    monkeypatch.setattr(learn, "SEARCH_ROWS", 200)
-    monkeypatch.setattr(learn, "TUNING_ROWS", 500)
+    monkeypatch.setattr(find, "SEARCH_ROWS", 200)
+    monkeypatch.setattr(find, "TUNING_ROWS", 500)
     x = np.r_[np.linspace(0, 1, 20_000), [0.5] * 30_000, [9.0, 9.1]]
     frame = pl.DataFrame({"x": x, "cluster": np.repeat([0, 1, 2], [20_000, 30_000, 2])})
     rules = frame.cluster.rules()

@@ -1,23 +1,110 @@
 """A slider through Lloyd's algorithm: the start, then assign and update by turns."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Any, get_args
 
 import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.cloud import Cloud
-from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, parameter_name
-from polars_kmeans._charts.measure import Measure, far_note
-from polars_kmeans._charts.palette import GREY, INK, Palette, named
+from polars_kmeans._charts.channels import GREY, INK, Measure, Palette, far_note, named
+from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, heading, number_tip, parameter_name
+from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._charts.scatter import center_marks
-from polars_kmeans._charts.text import heading, number_tip
-from polars_kmeans._charts.trace import Trace, trace
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.columns import read
+from polars_kmeans._data.passes import InMemory, together
 from polars_kmeans._describe.tails import Tails
+from polars_kmeans._features.select import Columns
+from polars_kmeans._methods import batch, numbering
+from polars_kmeans._methods.lloyd import lloyd
+from polars_kmeans._methods.settings import Init, Settings
+from polars_kmeans._methods.solution import Solution, too_few_rows
+from polars_kmeans._options import Options
+from polars_kmeans._prepare.plan import Scale
+from polars_kmeans._prepared import PreparedData, prepare
+from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import variables
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, check_choice, check_count
+
+_MOST_STEPS = 60  # each adds a label to every row of the chart
+
+
+@dataclass
+class Trace:
+    """`labels[t]` assigns the points to `centers[t]`, and `centers[t + 1]` is the update."""
+
+    points: pl.DataFrame
+    centers: list[Array] = field(default_factory=list)  # in the data's units
+    labels: list[Array] = field(default_factory=list)
+    wcss_assigned: list[float] = field(default_factory=list)
+    wcss_updated: list[float] = field(default_factory=list)
+
+
+def trace(
+    frame: pl.LazyFrame,
+    columns: Columns,
+    *,
+    k: int,
+    scale: Scale = "auto",
+    init: Init = "random",
+    seed: int = 0,
+) -> Trace:
+    """Run the textbook method from one start. Clusters are numbered as they end up."""
+    check_count("k", k)
+    check_choice("init", init, get_args(Init))
+    options = Options.of(
+        {
+            "scale": scale,
+            "init": init,
+            "seed": seed,
+            "algorithm": "lloyd",
+            "n_init": 1,
+            "missing": "keep",
+        }
+    )
+    inputs = options.inputs(frame, columns)
+    values = read(frame, inputs.columns)
+    data = prepare(MemoryTable(values, inputs), options)
+    recipe = data.recipe
+    block = recipe.block(recipe.encoding.numbers(inputs.features_of(values)))
+    steps = [*islice(_steps(block, _start(data, k), options.settings), _MOST_STEPS)]
+    last = steps[-1][1]
+    numbers = numbering.by_size(last.centers, last.sizes)
+    order, usable = numbers.argsort(), block.usable()
+    points = inputs.features_of(values).filter(usable)
+    points.columns = inputs.selection.schema.names()
+    found = Trace(points, [recipe.undo(steps[0][0].centers[order])])
+    for assigned, updated in steps:
+        (labels,) = assigned.tally.labels
+        found.centers.append(recipe.undo(updated.centers[order]))
+        found.labels.append(numbers[labels.ravel()[: block.n_rows][usable]])
+        found.wcss_assigned.append(assigned.wcss)
+        found.wcss_updated.append(float(block.measure(updated.centers, labels)[1].sum()))
+    return found
+
+
+def _steps(block: Block, centers: Array, settings: Settings) -> Iterator[tuple[Solution, Solution]]:
+    """The fit before and after each update."""
+    while True:
+        runs = [lloyd(centers, replace(settings, max_iter=n), 0.0, True) for n in (0, 1)]
+        assigned, updated = together(InMemory([block]), runs)
+        yield assigned, updated
+        if updated.converged:
+            return
+        centers = updated.centers
+
+
+def _start(data: PreparedData, k: int) -> Array:
+    points = data.solver.sample(k).points
+    if len(points.weights) < k:
+        raise too_few_rows(k, len(points.weights))
+    centers: Array = batch.seeds(Block.of(*points[:2]), k, data.options.settings)[0]
+    return centers
+
 
 _MOST_ROWS = 1_500  # each carries a label for every step
 
@@ -32,7 +119,7 @@ def steps_chart(group: Group, **options: Any) -> Chart:
     rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
     total = len(cloud.rows.labels.codes)
     note = f"Run on a sample of {len(rows):,} of {total:,} rows." * (len(rows) < total)
-    return _draw(trace(rows.lazy(), (rows.columns,), **options), cloud.tails, note)
+    return _draw_steps(trace(rows.lazy(), (rows.columns,), **options), cloud.tails, note)
 
 
 def _on_the_wall_clock(values: pl.Series) -> pl.Series:
@@ -42,7 +129,7 @@ def _on_the_wall_clock(values: pl.Series) -> pl.Series:
     return values.alias("").dt.replace_time_zone(None).alias(values.name)
 
 
-def _draw(run: Trace, tails: list[Tails], note: str) -> Chart:
+def _draw_steps(run: Trace, tails: list[Tails], note: str) -> Chart:
     """Step 0 is the start, odd steps assign and even steps update."""
     x, y = variables(run.points)
     units = [1_000 if axis.is_time else 1 for axis in (x, y)]  # a fit counts time in seconds

@@ -1,4 +1,4 @@
-"""Rules as one CASE expression."""
+"""Rules as one CASE expression of SQL."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from polars_kmeans._data.attach import check_outputs
-from polars_kmeans._evaluate.rules.conditions import COMPARISONS, Condition, Operator
+from polars_kmeans._rules.rules import COMPARISONS, Condition, Operator
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import Sql, call, case
 from polars_kmeans._sql.parameters import Parameters

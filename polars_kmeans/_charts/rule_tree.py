@@ -7,8 +7,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from polars_kmeans._charts.palette import GREY, INK, Palette, named
-from polars_kmeans._charts.text import LETTER, SOFT, heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.channels import GREY, INK, Palette, named
+from polars_kmeans._charts.layout import LETTER, SOFT, heading, number_tip, plain, plain_column, tip
 
 _LINE = 30  # pixels for a leaf
 _LONGEST = 44  # letters of a condition; the tooltip has the whole rule
