@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import MOST_VALUES, Array, most_rows
-from polars_kmeans._data.columns import key_names, numbered, read, side_by_side
+from polars_kmeans._data.frames import key_names, numbered, read, side_by_side
 from polars_kmeans._model.checks import Fault, Training, evidence
 from polars_kmeans._model.model import GroupedModel, KMeansModel, check_model
 from polars_kmeans._model.predict import Outputs, places_of, predict

@@ -10,14 +10,14 @@ import polars as pl
 
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import read
+from polars_kmeans._data.frames import read
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._methods import numbering
-from polars_kmeans._methods.groups import fit_groups
 from polars_kmeans._methods.size_limits.constrained import counted_weights, fit_within_limits
 from polars_kmeans._methods.solution import Solution
+from polars_kmeans._methods.spans import fit_groups
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import LabelColumns, Outputs, predict

@@ -10,11 +10,11 @@ from typing import Any, Literal, Self, cast, get_args
 import polars as pl
 
 from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, SIZE_LIMITS, check_capabilities
-from polars_kmeans._data.columns import read
+from polars_kmeans._data.frames import read
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import Columns, Inputs, Missing, check_row_by_row, select
-from polars_kmeans._methods.settings import Effort, Init, Settings
 from polars_kmeans._methods.size_limits.limits import SizeLimits, check_cluster_count
+from polars_kmeans._methods.solution import Effort, Init, Settings
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric

@@ -11,8 +11,9 @@ import polars as pl
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.distinct import positions_of
-from polars_kmeans._data.passes import InMemory, Rider, concatenate, span_as_rows
+from polars_kmeans._data.passes import InMemory, SharedPass, concatenate, span_as_rows
+from polars_kmeans._data.sampling import positions_of
+from polars_kmeans._data.statistics import steady
 from polars_kmeans._features.select import Inputs
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans._model.reference import Reference, learn_reference
@@ -20,7 +21,6 @@ from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.donors import donors_of, fill_gaps
 from polars_kmeans._prepare.metrics import SPHERICAL
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.sorted import steady
 from polars_kmeans._prepare.steps import Whiten
 from polars_kmeans._prepare.survey import survey
 from polars_kmeans._sources.memory import MemoryTable
@@ -42,7 +42,7 @@ class PreparedData:
     rows: Rows
     recipe: Recipe
     summary: Summary
-    baseline: Rider[Reference] | None = None
+    baseline: SharedPass[Reference] | None = None
 
     @cached_property
     def solver(self) -> Solver:

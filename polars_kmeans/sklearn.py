@@ -22,8 +22,8 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block, block_rows
 from polars_kmeans._fit import fillable_k, fit
-from polars_kmeans._methods.pruning import Centers, nearest
-from polars_kmeans._methods.settings import Init
+from polars_kmeans._methods.assign import Centers, nearest
+from polars_kmeans._methods.solution import Init
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options, Start

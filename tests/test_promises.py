@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 from samples import shuffled, squared_distances
 
 import polars_kmeans as pk
-from polars_kmeans._data.columns import read
+from polars_kmeans._data.frames import read
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::polars_kmeans.ClusterWarning", "error::RuntimeWarning"

@@ -10,7 +10,7 @@ from polars_kmeans._capabilities import OUT_OF_MEMORY
 from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._features.select import IntoColumns, Missing, check_row_by_row
 from polars_kmeans._fit import fit
-from polars_kmeans._methods.settings import Effort
+from polars_kmeans._methods.solution import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start

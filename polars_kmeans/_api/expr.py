@@ -10,7 +10,7 @@ from polars_kmeans._api.verbs import clusters_of, verb
 from polars_kmeans._capabilities import EXPRESSION
 from polars_kmeans._evaluate.choose_k import chooser
 from polars_kmeans._features.select import Missing
-from polars_kmeans._methods.settings import Effort
+from polars_kmeans._methods.solution import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
 from polars_kmeans._prepare.metrics import Metric

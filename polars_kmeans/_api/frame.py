@@ -12,8 +12,7 @@ from polars_kmeans._api.plot import Plot
 from polars_kmeans._api.verbs import Verbs, model_of, verb, with_clusters
 from polars_kmeans._capabilities import PLAIN_REFITS
 from polars_kmeans._compare.confusion import Confusion, confusion
-from polars_kmeans._data.attach import Frame
-from polars_kmeans._data.columns import By
+from polars_kmeans._data.frames import By, Frame
 from polars_kmeans._data.progress import shown
 from polars_kmeans._describe.examples import examples
 from polars_kmeans._describe.profile import profile
@@ -25,7 +24,7 @@ from polars_kmeans._evaluate.references import Box
 from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
-from polars_kmeans._methods.settings import Effort
+from polars_kmeans._methods.solution import Effort
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
 from polars_kmeans._model.predict import Distance, Outputs

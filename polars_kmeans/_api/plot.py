@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from polars_kmeans._api.verbs import verb
-from polars_kmeans._data.columns import By, describe
+from polars_kmeans._data.frames import By, describe
 from polars_kmeans._features.select import Columns, select
 from polars_kmeans._model.model import check_model, with_predictions
 from polars_kmeans._options import Options
@@ -23,7 +23,7 @@ from polars_kmeans.errors import ClusterError
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
     from polars_kmeans._features.select import IntoColumns
-    from polars_kmeans._methods.settings import Init
+    from polars_kmeans._methods.solution import Init
     from polars_kmeans._model.model import KMeansModel
     from polars_kmeans._prepare.metrics import Metric
     from polars_kmeans._prepare.plan import Scale

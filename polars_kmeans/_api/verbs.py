@@ -11,8 +11,16 @@ import polars as pl
 
 from polars_kmeans._capabilities import OUT_OF_MEMORY, check_capabilities
 from polars_kmeans._data import progress
-from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
-from polars_kmeans._data.columns import By, key_names, literal, read
+from polars_kmeans._data.frames import (
+    By,
+    Frame,
+    attach,
+    key_names,
+    literal,
+    over_groups,
+    read,
+    without_nulls,
+)
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._features.select import Columns, Inputs, check_row_by_row
 from polars_kmeans._fit import Chooser, fit

@@ -14,14 +14,13 @@ from polars_kmeans._charts.layout import HEIGHT, WIDTH, Chart, heading, number_t
 from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import read
-from polars_kmeans._data.passes import InMemory, together
+from polars_kmeans._data.frames import read
+from polars_kmeans._data.passes import InMemory, run_passes
 from polars_kmeans._describe.tails import Tails
 from polars_kmeans._features.select import Columns
 from polars_kmeans._methods import batch, numbering
 from polars_kmeans._methods.lloyd import lloyd
-from polars_kmeans._methods.settings import Init, Settings
-from polars_kmeans._methods.solution import Solution, too_few_rows
+from polars_kmeans._methods.solution import Init, Settings, Solution, too_few_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepared import PreparedData, prepare
@@ -91,7 +90,7 @@ def _steps(block: Block, centers: Array, settings: Settings) -> Iterator[tuple[S
     """The fit before and after each update."""
     while True:
         runs = [lloyd(centers, replace(settings, max_iter=n), 0.0, True) for n in (0, 1)]
-        assigned, updated = together(InMemory([block]), runs)
+        assigned, updated = run_passes(InMemory([block]), runs)
         yield assigned, updated
         if updated.converged:
             return

@@ -12,10 +12,8 @@ import polars as pl
 from polars_kmeans._charts.channels import Measure, far_note
 from polars_kmeans._charts.layout import heading
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.distinct import ROUNDING, directions
-from polars_kmeans._data.sample import by_label
-from polars_kmeans._data.tiles import columns_of
+from polars_kmeans._data.blocks import Array, columns_of
+from polars_kmeans._data.sampling import ROUNDING, by_label, directions
 from polars_kmeans._describe.tails import Tails, by_cluster
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._model.model import KMeansModel

@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import existing, unclaimed
-from polars_kmeans._methods.matching import best_matching
+from polars_kmeans._data.frames import existing, unclaimed
+from polars_kmeans._methods.numbering import best_matching
 from polars_kmeans._scores import agreement
 from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories
 from polars_kmeans.errors import ClusterError

@@ -2,23 +2,104 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.tiles import Array as Array
-from polars_kmeans._data.tiles import (
-    Columns,
-    columns_of,
-    empty_tiles,
-    lay_out,
-    no_extremes,
-    place,
-    slots_of,
-    spans_of,
-)
+
+Array = NDArray[Any]
+
+_MOST_KEPT = 2**20  # weights in an array that later blocks reuse
+_WORTH_A_KERNEL = 2**19  # values; fewer are copied sooner than a faster way compiles
+
+
+def empty_tiles(n_rows: int, width: int, dtype: DTypeLike) -> Array:
+    """Room for so many rows, on a cache line's edge so that no vector straddles two."""
+    lanes = kernels.vector.LANES
+    shape = (-(-n_rows // lanes), width, lanes)
+    size = shape[0] * width * lanes * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.__array_interface__["data"][0] % 64
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def place(values: Array, tiles: Array, padding: float) -> None:
+    """Copy a matrix into as many columns of tiles, and pad the last tile."""
+    (n_rows, width), lanes = values.shape, tiles.shape[2]
+    full, rest = divmod(n_rows, lanes)
+    plain = values.flags.c_contiguous and tiles.flags.c_contiguous and values.dtype == tiles.dtype
+    if plain and width >= lanes and values.size >= _WORTH_A_KERNEL:
+        kernels.tiles.place(values, tiles)
+    else:
+        tiles[:full] = values[: full * lanes].reshape(full, lanes, width).swapaxes(1, 2)
+    if rest:
+        tiles[full, :, :rest] = values[full * lanes :].T
+        tiles[full, :, rest:] = padding
+
+
+def columns_of(tiles: Array, n_rows: int) -> Array:
+    """The rows in tiles as a matrix, transposed."""
+    return tiles.swapaxes(0, 1).reshape(tiles.shape[1], -1)[:, :n_rows]
+
+
+def lay_out(per_row: Array, tiles: Array) -> Array:
+    """Weights in the shape `[t, lane]`, with 0 for the padding."""
+    laid = np.zeros((len(tiles), tiles.shape[2]))
+    laid.ravel()[: len(per_row)] = per_row
+    return laid
+
+
+def unit_weights(n_rows: int, lanes: int) -> Array:
+    """A weight of 1 for each row. Blocks share this array, so it is never written to."""
+    return (_kept_ones if n_rows <= _MOST_KEPT else _ones)(n_rows, lanes)
+
+
+def _ones(n_rows: int, lanes: int) -> Array:
+    ones = np.ones((-(-n_rows // lanes), lanes))
+    ones.ravel()[n_rows:] = 0
+    return ones
+
+
+_kept_ones = lru_cache(maxsize=4)(_ones)
+
+
+def spans_of(counts: Array, lanes: int) -> Array:
+    """The first tile, and the one after the last, for groups that each begin a tile."""
+    ends = np.cumsum(lengths := -(-counts // lanes))
+    return np.column_stack([ends - lengths, ends])
+
+
+def slots_of(counts: Array, lanes: int) -> Array:
+    """Where each row lands when consecutive groups of rows each begin a tile."""
+    leaps = spans_of(counts, lanes)[:, 0] * lanes - (np.cumsum(counts) - counts)
+    slots: Array = np.arange(counts.sum()) + np.repeat(leaps, counts)
+    return slots
+
+
+def no_extremes(tiles: Array) -> tuple[Array, Array]:
+    """The least and greatest value of each column and lane, before any is seen."""
+    low = np.full(tiles.shape[1:], np.inf, tiles.dtype)
+    return low, -low
+
+
+class ColumnAddresses:
+    """Some of a table's columns, kept alive for a kernel that reads them by address.
+
+    As arguments, each number of columns would be a signature to compile.
+    """
+
+    def __init__(
+        self, columns: Mapping[int, Array], n_rows: int, width: int, dtype: DTypeLike
+    ) -> None:
+        self._held = [
+            np.ascontiguousarray(each, dtype).reshape(n_rows) for each in columns.values()
+        ]
+        self.addresses = np.zeros(width, np.uint64)
+        self.addresses[[*columns]] = [each.ctypes.data for each in self._held]
+
 
 MOST_VALUES = 2**20  # in a block, so that it stays in the cache from one step to the next
 FEWEST_ROWS = 8192  # or else each block's totals would cost as much as its rows
@@ -43,7 +124,7 @@ def block_rows(n_rows: int, width: int) -> int:
     return max(-(-n_rows // max(count, 1)), 1)
 
 
-class Aside(NamedTuple):
+class OutlierRows(NamedTuple):
     """Outliers: rows that get a label, though their weight has been taken from them."""
 
     rows: Array = _NO_ROWS
@@ -67,7 +148,7 @@ class Block:
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
     holes: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
     observed: Array | None = None  # like the tiles: 1 for a cell that has a value
-    aside: Aside = field(default_factory=Aside)
+    aside: OutlierRows = field(default_factory=OutlierRows)
 
     @classmethod
     def of(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
@@ -166,7 +247,7 @@ class Block:
 
     def fill(self, columns: Mapping[int, Array]) -> Array:
         """Copy in these columns, find the holes, and return each column's extremes."""
-        held = Columns(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
+        held = ColumnAddresses(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
         (low, high), holes = no_extremes(self.tiles), np.zeros(self.weights.shape, np.int8)
         kernels.tiles.fill(self.tiles, held.addresses, self.n_rows, holes, low, high, False)
         self.holes = np.flatnonzero(holes.view(bool).ravel()[: self.n_rows])
@@ -188,7 +269,7 @@ class Block:
         outliers = outliers.ravel()[: self.n_rows] & self.usable()
         outliers[self.aside.rows] = False
         if len(rows := np.flatnonzero(outliers)):
-            self.aside = Aside(*map(np.append, self.aside, (rows, self.weights.flat[rows])))
+            self.aside = OutlierRows(*map(np.append, self.aside, (rows, self.weights.flat[rows])))
             self.weights, self.even = self.weights.copy(), False
             self.weights.flat[rows] = 0
 
@@ -196,7 +277,7 @@ class Block:
         """The same rows, with the outliers' weights given back."""
         weights = self.weights.copy()
         weights.flat[self.aside.rows] = self.aside.weights
-        return replace(self, weights=weights, aside=Aside())
+        return replace(self, weights=weights, aside=OutlierRows())
 
     def close_holes(self) -> None:
         """Put 0 for each NaN, and note which cells those are. A row with no value is left out."""
@@ -226,13 +307,13 @@ class Block:
     def cheapest(self, centers: Array, prices: Array) -> Array:
         """For each row, the centre of its span with the least squared distance plus price."""
         labels, observed = self.per_row(np.int32), self._observed
-        kernels.gaps.label(self.tiles, observed, self.spans, centers, prices, labels)
+        kernels.lloyd_steps.label_priced(self.tiles, observed, self.spans, centers, prices, labels)
         return labels
 
     def to_all(self, centers: Array) -> Array:
         """The squared distances from each row to every centre of its span, as a matrix."""
         distances = empty_tiles(self.weights.size, centers.shape[1], float)
-        kernels.gaps.to_all(self.tiles, self._observed, self.spans, centers, distances)
+        kernels.lloyd_steps.to_all(self.tiles, self._observed, self.spans, centers, distances)
         return replace(self, tiles=distances).values()
 
     def measure(self, centers: Array, labels: Array) -> tuple[Array, Array]:
@@ -252,7 +333,7 @@ class Block:
             centers.reshape(-1, centers.shape[-1]),
             self.among_all(labels, centers.shape[-2]),
         )
-        kernels.gaps.complete(self.tiles, self.observed, listed, labels, filled)
+        kernels.lloyd_steps.complete(self.tiles, self.observed, listed, labels, filled)
         return filled
 
     @property

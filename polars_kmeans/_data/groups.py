@@ -13,8 +13,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import MOST_VALUES, Array, Block
-from polars_kmeans._data.tiles import slots_of, spans_of
+from polars_kmeans._data.blocks import MOST_VALUES, Array, Block, slots_of, spans_of
 
 if TYPE_CHECKING:
     from polars_kmeans._features.encode import Numbers

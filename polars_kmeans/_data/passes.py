@@ -61,7 +61,7 @@ def merge_in_turn(
 
 
 @dataclass(frozen=True)
-class Through(Generic[Inner, Part]):
+class Mapped(Generic[Inner, Part]):
     """Another source's parts, each prepared anew on its way to the step."""
 
     source: Source[Inner]
@@ -72,8 +72,8 @@ class Through(Generic[Inner, Part]):
     ) -> Result:
         return self.source.fold(partial(_chain, self.prepare, step), merge)
 
-    def map(self, change: Callable[[Part], Result]) -> "Through[Part, Result]":
-        return Through(self, change)
+    def map(self, change: Callable[[Part], Result]) -> "Mapped[Part, Result]":
+        return Mapped(self, change)
 
 
 def _chain(prepare: Callable[[Any], Any], step: Callable[[Any], Result], part: Any) -> Result:
@@ -105,7 +105,7 @@ Pass = tuple[Callable[[Block], Any], Callable[[list[Any]], Any]]
 Passes = Generator[Pass, Any, Result]
 
 
-def together(rows: Rows, methods: Sequence[Passes[Result]]) -> list[Result]:
+def run_passes(rows: Rows, methods: Sequence[Passes[Result]]) -> list[Result]:
     """Run methods that yield the passes they need, so that one reading serves them all."""
     results: dict[int, Result] = {}
     answers: dict[int, Any] = dict.fromkeys(range(len(methods)))
@@ -125,7 +125,7 @@ def together(rows: Rows, methods: Sequence[Passes[Result]]) -> list[Result]:
     return [results[index] for index in range(len(methods))]
 
 
-class Rider(Generic[Result]):
+class SharedPass(Generic[Result]):
     """Rows whose next passes also serve a method, which thus adds no reading of its own."""
 
     def __init__(self, rows: Rows, method: Passes[Result]) -> None:
@@ -140,8 +140,8 @@ class Rider(Generic[Result]):
         self._answer(own)
         return cast(Inner, other)
 
-    def map(self, change: Callable[[Block], Inner]) -> Through[Block, Inner]:
-        return Through(self, change)
+    def map(self, change: Callable[[Block], Inner]) -> Mapped[Block, Inner]:
+        return Mapped(self, change)
 
     def result(self) -> Result:
         """The method's result, after any passes that it still needs."""

@@ -5,8 +5,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import Frame
-from polars_kmeans._data.columns import literal, numbered
+from polars_kmeans._data.frames import Frame, literal, numbered
 from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._view.labelled import without_placeholders

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.distinct import ROUNDING
-from polars_kmeans._data.nulls import with_nulls
+from polars_kmeans._data.frames import with_nulls
+from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._describe.tails import Ranked, Tails, by_cluster
 from polars_kmeans._scores.agreement import unit_weight
 from polars_kmeans._view.labelled import Coded, Group

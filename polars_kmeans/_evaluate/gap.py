@@ -11,7 +11,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._evaluate.references import Box, References
 from polars_kmeans._evaluate.subset import Subset
 from polars_kmeans._evaluate.tables import Tables
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solution import Settings
 
 Rule = Literal["globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax"]
 

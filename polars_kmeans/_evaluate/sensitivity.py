@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import progress
-from polars_kmeans._data.sample import by_label
+from polars_kmeans._data.sampling import by_label
 from polars_kmeans._evaluate.stability import jaccards
 from polars_kmeans._evaluate.subset import subset
 from polars_kmeans._fit import fit

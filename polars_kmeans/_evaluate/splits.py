@@ -13,7 +13,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._evaluate.lump import Lump, correlations, smeared
 from polars_kmeans._evaluate.subset import evenly_spaced
 from polars_kmeans._evaluate.tables import Tables
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS
 from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepared import PreparedData

@@ -7,7 +7,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._evaluate.subset import Subset
 from polars_kmeans._methods import batch
 from polars_kmeans._methods.budget import light
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solution import Settings
 
 _VALUES_AT_ONCE = 2**20  # resamples are fitted together, in a block of a few megabytes
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.distinct import ROUNDING, Points, distinct_by_group, positions_of
+from polars_kmeans._data.sampling import ROUNDING, Points, distinct_by_group, positions_of
 from polars_kmeans._methods import batch
 from polars_kmeans._methods.budget import light
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.solution import Settings
 
 
 class Tables(NamedTuple):

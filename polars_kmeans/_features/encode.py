@@ -9,10 +9,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.nulls import with_nulls
+from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place, unit_weights
+from polars_kmeans._data.frames import with_nulls
 from polars_kmeans._data.passes import Source
-from polars_kmeans._data.tiles import empty_tiles, lay_out, place, unit_weights
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Inputs, Missing
 from polars_kmeans.errors import ClusterError, NoRowsError

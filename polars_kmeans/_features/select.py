@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 import polars as pl
 
-from polars_kmeans._data.columns import Column, describe, existing, is_pattern
+from polars_kmeans._data.frames import Column, describe, existing, is_pattern
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.text import check_text
 from polars_kmeans.errors import ClusterError

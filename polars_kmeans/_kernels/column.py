@@ -3,7 +3,7 @@
 import numpy as np
 
 from .compiler import Array, inline, kernel
-from .moments import Pair, about, add, denoised, mean_of, multiply
+from .sums import Pair, about, add, denoised, mean_of, multiply
 from .vector import (
     LANES,
     lane_of,

@@ -22,8 +22,8 @@ from .buckets import (
     vacate,
 )
 from .compiler import Array, inline, kernel, signed, step
-from .descent import HOPELESS
-from .lloyd import settled
+from .lloyd_steps import settled
+from .small_fits import HOPELESS
 from .vector import (
     LANES,
     bits,

@@ -10,11 +10,9 @@ import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.tiles import empty_tiles
+from polars_kmeans._data.blocks import Array, Block, empty_tiles
 from polars_kmeans._methods.budget import SearchBudget, full, separate
-from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import first_best
+from polars_kmeans._methods.solution import Settings, first_best
 
 _INLINE_COST = 3e6  # in multiply-adds; less is done before a thread would wake
 _TASKS = 8  # for each thread: enough to even out their loads, and each has its own set-up
@@ -68,10 +66,10 @@ def seeds(block: Block, k: int, settings: Settings, count: int = 1, n_iter: int 
 
 
 def _plan(settings: Settings, given: bool) -> "kernels.search.Plan":
-    return kernels.search.Plan(
+    return kernels.small_fits.JobSettings(
         lloyd=settings.method.lloyd,
         hartigan=settings.method.hartigan,
-        init=kernels.search.STARTS.index("given" if given else settings.init),
+        init=kernels.small_fits.STARTS.index("given" if given else settings.init),
         tol=settings.tol or 0.0,
         key=settings.salt("search"),
     )
@@ -88,7 +86,7 @@ def _jobs(
     centers = np.zeros((n_jobs, ks.max(), block.tiles.shape[1]), block.tiles.dtype)
     if given is not None:
         centers.reshape(len(ks), n_chains, *centers.shape[1:])[:] = given[..., None, : ks.max(), :]
-    return kernels.search.Jobs(
+    return kernels.small_fits.Jobs(
         spans=np.repeat(spans, n_chains, axis=0),
         ks=np.repeat(ks, n_chains),
         starts=np.column_stack([shares[:, :-1].ravel(), shares[:, 1:].ravel()]),
@@ -108,7 +106,7 @@ def _run(
     stop: Array,
     share: tuple[int, int],
 ) -> None:
-    search, spans = kernels.search, jobs.spans[slice(*share)]
+    search, spans = kernels.small_fits, jobs.spans[slice(*share)]
     n_tiles, k = int((spans[:, 1] - spans[:, 0]).max()), jobs.centers.shape[1]
     (_, width, lanes), dtype = block.tiles.shape, block.tiles.dtype
 

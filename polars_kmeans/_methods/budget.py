@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._methods import coding
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods import assign
+from polars_kmeans._methods.solution import Effort, Settings
 
 LARGE_SAMPLE, GLANCE_SAMPLE, SMALL_SAMPLE = 2**17, 2**13, 2**12
 _WIDE = 64  # columns; from here on, single-row moves gain more than trials of relocation do
@@ -37,7 +37,7 @@ def whole_rows(k: int | Array) -> Array:
 
 def is_wide(n_rows: int | Array, width: int, k: int | Array) -> bool | Array:
     """Whether a table of so many distinct rows is searched as byte codes."""
-    suits = ((width >= _WIDE) | (k * width >= _WIDE_CENTERS)) & (width <= coding.MOST_COLUMNS)
+    suits = ((width >= _WIDE) | (k * width >= _WIDE_CENTERS)) & (width <= assign.MOST_COLUMNS)
     return suits & (n_rows * width * k >= _WIDE_WORK)
 
 
@@ -135,3 +135,37 @@ def _trials_to_perfect(ks: Array, n_rows: Array, width: int) -> Array:
     reach = min(8 / (width + _ROW_COST), 1) ** 5 * np.minimum(_IRIS / (n_rows * width), 1) ** 2
     trials: Array = 150 * reach * np.minimum(10 / ks, 1)
     return trials
+
+
+_FIRST_ROWS = 12  # for each centre; with fewer, the first round learns only noise
+_VISIT_BYTES = 32  # bytes; a visit to a row takes as long as so many more
+_MOST_SPARE_ROUNDS = 16  # more of them find next to nothing
+
+
+class WideBudget(NamedTuple):
+    """A centre that is the mean of n rows costs about 1 / n of the WCSS, so rows matter most."""
+
+    rows: int  # in the sample, times the square root of k
+    most_bytes: int  # in the sample
+    rounds: int  # over which the share of the sample in use grows
+    spare: int  # bytes that further rounds may visit, which only a small sample can afford
+    candidates: int  # for each row
+    worth_a_round: float  # of the WCSS; after a last round that gains so much, another follows
+
+    def sample_rows(self, k: int, width: int) -> int:
+        return max(min(int(self.rows * k**0.5), self.most_bytes // width), 2 * _FIRST_ROWS * k)
+
+    def schedule(self, k: int, n_rows: int, width: int) -> tuple[list[int], float]:
+        """The rows in use in each round before the last, and what the last must gain to go on."""
+        spare = min(self.spare // (n_rows * (width + _VISIT_BYTES)), _MOST_SPARE_ROUNDS, k // 2)
+        growing = np.geomspace(min(_FIRST_ROWS * k, n_rows), n_rows, self.rounds).round()[:-1]
+        return [*map(int, growing), *[n_rows] * spare], self.worth_a_round / (1 + spare) ** 2
+
+
+WIDE_BUDGETS: dict[Effort, WideBudget] = {
+    "quick": WideBudget(1800, 2**26, rounds=3, spare=0, candidates=3, worth_a_round=0.05),
+    "normal": WideBudget(
+        4000, 3 * 2**26, rounds=5, spare=6 * 2**20, candidates=4, worth_a_round=0.005
+    ),
+    "thorough": WideBudget(40_000, 2**29, rounds=10, spare=2**26, candidates=6, worth_a_round=5e-4),
+}

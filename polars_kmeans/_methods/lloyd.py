@@ -1,11 +1,175 @@
 """Lloyd's algorithm over all rows, one pass an iteration."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import add
+from uuid import uuid4
+
+import numpy as np
+
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Passes
-from polars_kmeans._methods.descent import Descent
-from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Solution
+from polars_kmeans._methods.assign import AssignStep, Centers
+from polars_kmeans._methods.solution import Settings, Solution, Tally, too_few_rows
+
+
+class Assignment:
+    """A block's labels and totals under the centres it last saw."""
+
+    def __init__(self, block: Block, k: int) -> None:
+        self.centers: Array | None = None
+        self.labels = np.full(block.weights.shape, kernels.lloyd_steps.UNASSIGNED, np.int32)
+        self.totals = np.zeros((k, block.tiles.shape[1] + 2))
+        self.absent = np.zeros((k, 1 if block.observed is None else block.tiles.shape[1]))
+        self.pruner = AssignStep(block, k)
+
+    def follow(self, block: Block, centers: Centers) -> None:
+        """Move every row to its nearest centre."""
+        if block.observed is None:
+            self.pruner.assign(block, centers, self.labels, self.totals)
+        else:
+            self.move_to(
+                block, block.cheapest(centers.values[None], np.zeros((1, len(self.totals))))
+            )
+        self.centers = centers.values
+
+    def move_to(self, block: Block, labels: Array) -> None:
+        """Give the rows of a block that has missing cells these labels."""
+        assert block.observed is not None
+        cells = block.tiles, block.observed, block.weights
+        kernels.lloyd_steps.relabel_observed(*cells, labels, self.labels, self.totals, self.absent)
+
+
+def add_tallies(tallies: list[Tally]) -> Tally:
+    """Merge the tallies of blocks. Adding lists joins them."""
+    return Tally(*(reduce(add, parts) for parts in zip(*tallies, strict=True)))
+
+
+def outliers_in(block: Block, labels: Array, k: int) -> tuple[Array, Array]:
+    """For each span: the weight that is set aside in each cluster, and the number of such rows."""
+    rows, weights = block.aside
+    clusters, size = block.among_all(labels, k).flat[rows], len(block.spans) * k
+    by_cluster = (np.bincount(clusters, each, size).reshape(-1, k) for each in (weights, None))
+    return next(by_cluster), next(by_cluster).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class BlockSteps:
+    """The steps of one run at its present centres."""
+
+    run: str
+    centers: Centers
+
+    def _assigned(self, block: Block) -> Assignment:
+        if self.run not in block.notes:
+            block.notes[self.run] = Assignment(block, len(self.centers.values))
+        assignment: Assignment = block.notes[self.run]
+        if assignment.centers is None or not np.array_equal(
+            assignment.centers, self.centers.values
+        ):
+            assignment.follow(block, self.centers)
+        return assignment
+
+    def assign(self, block: Block, measured: bool) -> Tally:
+        """The totals and, if asked, each cluster's WCSS."""
+        assignment = self._assigned(block)
+        wcss = block.measure(self.centers.values, assignment.labels)[1] if measured else np.zeros(1)
+        return Tally(assignment.totals, assignment.absent, wcss, [])
+
+    def finish(self, block: Block, keep_labels: bool) -> Tally:
+        """The totals, and each cluster's WCSS. The block then forgets the run."""
+        tally = self.assign(block, measured=True)
+        labels = block.notes.pop(self.run).labels
+        (aside,), (n_outliers,) = outliers_in(block, labels, len(tally.totals))
+        return Tally(*tally[:3], [labels] * keep_labels, block.n_usable()[0], aside, n_outliers)
+
+    def farthest(self, count: int, block: Block) -> Array:
+        """The rows farthest from their centres, each preceded by its squared distance."""
+        distances, _ = block.measure(self.centers.values, self._assigned(block).labels)
+        distances = np.where(block.weights > 0, distances, 0.0).ravel()
+        levels = np.unique(distances)[-count:]
+        rows = np.flatnonzero((distances >= levels.min(initial=np.inf)) & (distances > 0))
+        return keep_farthest(count, [np.column_stack([distances[rows], block.take(rows)])])
+
+
+def keep_farthest(count: int, parts: list[Array]) -> Array:
+    """Merge results of `farthest`. Ties go by the rows' values, not their positions."""
+    return np.unique(np.concatenate(parts), axis=0)[::-1][:count]
+
+
+PLAIN_STEPS = 20  # without momentum if cells are missing, as groups take them all at once
+
+
+class Descent:
+    """Centres on their way down. With a `tol`, they keep track of their WCSS."""
+
+    def __init__(self, start: Array, settings: Settings, wcss: float, tol: float) -> None:
+        self._tol, self._n_updates = tol, 0
+        self.centers, self.wcss, self._settings, self._run = start, wcss, settings, uuid4().hex
+        self._ahead = start  # the centres to assign by
+        self._streak = 0  # of updates that went the same way
+        self._energy: float | None = None  # the WCSS is this constant less what centres explain
+
+    def assign(self) -> Passes[Tally]:
+        """The clusters' totals."""
+        measured = self._tol > 0 and not self.wcss and self._energy is None
+        self._ahead, tally = yield from self._pass(
+            self._ahead, partial(BlockSteps.assign, measured=measured)
+        )
+        if measured:
+            self._energy = float(tally.wcss.sum()) + _explained(self._ahead, tally)
+        if self._energy is not None:
+            self.wcss = max(self._energy - _explained(self._ahead, tally), 0.0)
+        return tally
+
+    def update(self, tally: Tally) -> float:
+        """Move the centres, and return what that takes off the WCSS."""
+        previous, self.centers = self.centers, self._ahead.copy()
+        gain = tally.update(self.centers, self._settings.spherical)
+        self._n_updates += 1
+        early = self._n_updates <= PLAIN_STEPS and tally.absent.any()
+        plain = self._settings.method.textbook or early
+        self._ahead = self.centers if plain else self._look_ahead(previous)
+        return gain
+
+    def finish(self, keep_labels: bool) -> Passes[Tally]:
+        """Label the rows by the final centres."""
+        step = partial(BlockSteps.finish, keep_labels=keep_labels)
+        self.centers, tally = yield from self._pass(self.centers, step)
+        return tally
+
+    def _look_ahead(self, previous: Array) -> Array:
+        """Nesterov's momentum: on a long, flat slope, assign by where the centres are heading."""
+        heading = self.centers - previous
+        overshot = np.einsum("cj,cj->", self.centers - self._ahead, heading) <= 0
+        self._streak = 0 if overshot else self._streak + 1
+        ahead: Array = self.centers + max(self._streak - 1, 0) / (self._streak + 2) * heading
+        return ahead
+
+    def _pass(
+        self, centers: Array, step: Callable[[BlockSteps, Block], Tally]
+    ) -> Passes[tuple[Array, Tally]]:
+        """Make a pass, and repeat it with empty clusters refilled until none is left."""
+        while True:
+            steps = BlockSteps(self._run, Centers(centers))
+            tally: Tally = yield partial(step, steps), add_tallies
+            n_empty = int(np.count_nonzero(tally.totals[:, kernels.lloyd_steps.COUNT] == 0))
+            if not n_empty:
+                return centers, tally
+            found = yield partial(steps.farthest, n_empty), partial(keep_farthest, n_empty)
+            far = Block.of(found[:, 1:].astype(centers.dtype), np.ones(len(found)))
+            centers, labels = centers.copy(), far.label(centers)[0]
+            if not kernels.lloyd_steps.refill_from(
+                far.tiles, far.weights, centers, labels, tally.totals
+            ):
+                raise too_few_rows(len(centers), len(centers) - n_empty)
+
+
+def _explained(centers: Array, tally: Tally) -> float:
+    doubled = 2 * tally.totals[:, :-2]
+    return float(np.einsum("cj,cj->", centers, doubled - tally.cell_weights * centers))
 
 
 def lloyd(
@@ -20,7 +184,7 @@ def lloyd(
     while n_iter < settings.max_iter and not converged:
         tally = yield from descent.assign()  # each row joins its nearest centre
         gain = descent.update(tally)  # each centre moves to the mean of its rows
-        converged = kernels.lloyd.settled(gain, descent.wcss, tol)
+        converged = kernels.lloyd_steps.settled(gain, descent.wcss, tol)
         n_iter += 1
     tally = yield from descent.finish(keep_labels)
     return Solution(descent.centers, tally, n_iter, converged)

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import together
+from polars_kmeans._data.passes import run_passes
 from polars_kmeans._methods import batch, budget
+from polars_kmeans._methods.coreset import Coreset, thin
 from polars_kmeans._methods.lloyd import lloyd
-from polars_kmeans._methods.sample import Sample
-from polars_kmeans._methods.settings import Method, Settings
-from polars_kmeans._methods.solution import Start, best_of, first_best
-from polars_kmeans._methods.thinning import thin
+from polars_kmeans._methods.numbering import by_match
+from polars_kmeans._methods.solution import Method, Settings, Start, best_of, first_best
 
 SAMPLE_TOL = 1e-5  # smaller gains on a sample are its own noise
 _SAME = 1e-4  # contenders this close in WCSS count as having found the same clusters
@@ -19,14 +18,14 @@ _ALIKE = 1e-3  # of the WCSS; centres that differ by less are the same but for a
 _ENOUGH_AGREEING = 3  # contenders; two may share a mistake
 
 
-def on_all_rows(sample: Sample, k: int, given: Array | None, settings: Settings) -> list[Start]:
+def on_all_rows(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """The whole fit in compiled code, on a sample that holds every distinct row."""
     found = batch.fit(Block.of(*sample.points[:2]), np.array([k]), settings, given=given)
     n_iter, limit = int(found.n_iter[0]), settings.max_iter
     return [Start(found.centers[0], min(n_iter, limit), n_iter <= limit)]
 
 
-def seeds(sample: Sample, k: int, given: Array | None, settings: Settings) -> list[Start]:
+def seeds(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """A textbook start for each of `n_init`, drawn from a small sample."""
     size = budget.thinned_rows(k, sample.points.values.shape[1])
     count = budget.textbook_starts(sample.n_distinct, settings)
@@ -37,7 +36,7 @@ def seeds(sample: Sample, k: int, given: Array | None, settings: Settings) -> li
 _STEPS = Method(seeds, lloyd=True, hartigan=False)
 
 
-def glance(sample: Sample, k: int, settings: Settings) -> Start | None:
+def glance(sample: Coreset, k: int, settings: Settings) -> Start | None:
     """Clusters so plain that all contenders find them in few rows. More search would not pay."""
     size, width = budget.glance_rows(k), sample.points.values.shape[1]
     plan = budget.sampled(k, width, settings)
@@ -58,7 +57,7 @@ def _apart(fits: batch.Fits, best: int) -> Array:
     return costs
 
 
-def search(sample: Sample, k: int, given: Array | None, settings: Settings) -> list[Start]:
+def search(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """Search several small samples, and let their results compete on the large one."""
     width, found = sample.points.values.shape[1], []
     size = budget.thinned_rows(k, width)
@@ -68,12 +67,41 @@ def search(sample: Sample, k: int, given: Array | None, settings: Settings) -> l
         reseeded = replace(settings, seed=settings.seed + (round_ << 64))
         block = thin(sample, size, k, len(ks), reseeded)
         contenders = batch.fit(block, ks, reseeded, budget=plan, given=given).centers
-        found += together(sample.rows, [lloyd(each, settings, SAMPLE_TOL) for each in contenders])
+        found += run_passes(sample.rows, [lloyd(each, settings, SAMPLE_TOL) for each in contenders])
         best = best_of(found)
         agreeing = sum(other.wcss <= best.wcss * (1 + _SAME) for other in found)
         if agreeing >= min(_ENOUGH_AGREEING, len(ks)):
             break
     if not sample.complete:
         return [Start(best.centers, sample_size=size, wcss=best.wcss)]
-    (best,) = together(sample.rows, [lloyd(best.centers, settings, settings.tol or 0.0)])
+    (best,) = run_passes(sample.rows, [lloyd(best.centers, settings, settings.tol or 0.0)])
     return [Start(best.centers, int(best.n_iter), bool(best.converged), size)]
+
+
+# A refit, in which clusters keep their meaning unless others are far better.
+#
+# On real tables, quite different clusterings lie within a few percent of each other in WCSS. The
+# best one on next month's rows would often reshuffle the segments for next to nothing.
+
+_FAR_BETTER = 0.2  # of the WCSS: twice the most that reshuffling gained on unchanged real tables
+_SAME_MEANING = 0.98  # of the rows: with so few moved, the segments still mean what they meant
+
+
+def refit(sample: Coreset, given: Array, best: Start, settings: Settings) -> Start:
+    """The search's best, or else the given centres as they settle. Either is in the given order."""
+    tol = (settings.tol or 0.0) if sample.complete else SAMPLE_TOL
+    runs = [lloyd(given, settings, tol), lloyd(best.centers, replace(settings, max_iter=0), tol)]
+    settled, found = run_passes(sample.rows, runs)
+    if found.wcss < (1 - _FAR_BETTER) * settled.wcss:
+        return _in_order_of(given, best)
+    best = _in_order_of(settled.centers, best)
+    block = Block.of(sample.points.values, sample.points.weights)
+    agree = block.label(best.centers)[0] == block.label(settled.centers)[0]
+    if np.average(agree, weights=block.weights) >= _SAME_MEANING:
+        return best
+    converged = bool(settled.converged) if sample.complete else None
+    return Start(settled.centers, int(settled.n_iter), converged, best.sample_size, settled.wcss)
+
+
+def _in_order_of(centers: Array, start: Start) -> Start:
+    return replace(start, centers=start.centers[by_match(start.centers, centers).argsort()])

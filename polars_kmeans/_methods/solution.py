@@ -1,7 +1,10 @@
 """What every method starts from and ends with."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import NamedTuple
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +13,52 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._kernels.ties import TIE
 from polars_kmeans.errors import ClusterError, NoRowsError, TooFewRowsError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from polars_kmeans._methods.coreset import Coreset
+
+
+# MOVED
+
+Init = Literal["k-means++", "random", "random-partition"]
+Effort = Literal["quick", "normal", "thorough"]
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to find centres, and what it can do. `solver.METHODS` lists them."""
+
+    starts: Callable[[Coreset, int, Array | None, Settings], list[Start]]  # on a large table
+    lloyd: bool  # it makes Lloyd's steps, which passes over the rows can make too
+    hartigan: bool  # it moves single rows
+
+    @property
+    def textbook(self) -> bool:
+        """Whether each start descends by one kind of step, and that is all."""
+        return self.lloyd != self.hartigan
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Method
+    init: Init = "k-means++"
+    n_init: int | None = None
+    max_iter: int = 300
+    tol: float | None = None
+    seed: int = 0
+    spherical: bool = False  # rows have length 1, and so must centres
+    refit: bool = False  # the given centres are clusters whose meaning should last
+    effort: Effort = "normal"
+    trim: float = 0.0  # the share of the weight to leave out, farthest first
+    cosine: bool = False  # scores take one minus the cosine for the distance
+
+    def salt(self, purpose: str) -> np.uint64:
+        """A seed for one use of randomness, unrelated to those for other uses and other seeds."""
+        digest = blake2b(f"{self.seed} {purpose}".encode(), digest_size=8).digest()
+        return np.uint64(int.from_bytes(digest))
+
 
 _NOISE = 1e-11  # of a mean, after thousands of rows have joined and left its sum
 
@@ -40,7 +89,7 @@ class Tally(NamedTuple):
     @property
     def cell_weights(self) -> Array:
         """By cluster and column: the weight of the rows that have the cell."""
-        weights = self.totals[..., kernels.lloyd.WEIGHT, None]
+        weights = self.totals[..., kernels.lloyd_steps.WEIGHT, None]
         return np.where(self.absent < weights * (1 - TIE), weights - self.absent, 0.0)
 
     def update(self, centers: Array, spherical: bool) -> float:
@@ -55,7 +104,7 @@ class Tally(NamedTuple):
         """The totals if each missing cell had its cluster's mean, or else its centre's value."""
         totals, seen = self.totals.copy(), self.cell_weights
         means = np.divide(totals[..., :-2], seen, out=centers.astype(float), where=seen > 0)
-        totals[..., :-2] = means * totals[..., kernels.lloyd.WEIGHT, None]
+        totals[..., :-2] = means * totals[..., kernels.lloyd_steps.WEIGHT, None]
         return totals
 
 
@@ -77,7 +126,7 @@ class Solution:
     @property
     def sizes(self) -> Array:
         """Each cluster's weight, with that of its outliers."""
-        return np.asarray(self.tally.totals[..., kernels.lloyd.WEIGHT] + self.tally.aside)
+        return np.asarray(self.tally.totals[..., kernels.lloyd_steps.WEIGHT] + self.tally.aside)
 
     @property
     def wcss(self) -> float:
@@ -99,7 +148,7 @@ class Solution:
 def update(centers: Array, totals: Array, spherical: bool) -> float:
     """Move the centres of one table or of many to their means, and return the gain."""
     listed = (each.reshape(-1, each.shape[-1]) for each in (centers, totals))
-    return kernels.lloyd.update(next(listed), next(listed), spherical)
+    return kernels.lloyd_steps.update(next(listed), next(listed), spherical)
 
 
 def _level(centers: Array) -> None:

@@ -8,16 +8,14 @@ import numpy as np
 
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.passes import Passes, Rows, together
+from polars_kmeans._data.passes import Passes, Rows, run_passes
 from polars_kmeans._methods import budget
+from polars_kmeans._methods.coreset import Coreset, draw
 from polars_kmeans._methods.lloyd import lloyd
-from polars_kmeans._methods.refit import refit
-from polars_kmeans._methods.sample import Sample, draw
-from polars_kmeans._methods.search import SAMPLE_TOL, glance, on_all_rows, search, seeds
-from polars_kmeans._methods.settings import Method, Settings
-from polars_kmeans._methods.solution import Solution, Start, best_of, too_few_rows
+from polars_kmeans._methods.search import SAMPLE_TOL, glance, on_all_rows, refit, search, seeds
+from polars_kmeans._methods.solution import Method, Settings, Solution, Start, best_of, too_few_rows
 from polars_kmeans._methods.trimmed import fit_trimmed
-from polars_kmeans._methods.wide.search import search_wide
+from polars_kmeans._methods.wide import search_wide
 
 Algorithm = Literal["auto", "lloyd", "hartigan"]
 
@@ -43,10 +41,10 @@ class Solver:
     settings: Settings
     streaming: bool = False
     gaps: bool = False  # the search sees stand-ins for missing cells, so its centres are not final
-    _samples: dict[int, Sample] = field(default_factory=dict)
+    _samples: dict[int, Coreset] = field(default_factory=dict)
     _range: list[Solution] = field(default_factory=list)  # what `fit_range` found
 
-    def sample(self, k: int = 1) -> Sample:
+    def sample(self, k: int = 1) -> Coreset:
         """The large sample on which k clusters are found. Neighbouring ks share one."""
         k = max(_SHARED_K, 1 << (min(k, self.n_rows) - 1).bit_length())
         if (shared := self._samples.get(_SHARED_K)) and shared.complete:
@@ -106,7 +104,7 @@ class Solver:
         )
 
     @cached_property
-    def _few(self) -> Sample:
+    def _few(self) -> Coreset:
         """The sample for a glance. If the table has no more distinct rows, it serves for all."""
         few = draw(self.rows, self.n_rows, budget.GLANCE_SAMPLE, _SHARED_K, self.settings)
         return self._samples.setdefault(_SHARED_K, few) if few.complete else few
@@ -123,7 +121,7 @@ class Solver:
 
     def _polish(self, contests: list[list[Start]], keep_labels: bool = False) -> list[Solution]:
         runs = [self._finish(start, keep_labels) for starts in contests for start in starts]
-        solutions = iter(together(self.rows, runs))
+        solutions = iter(run_passes(self.rows, runs))
         return [best_of([next(solutions) for _ in starts]) for starts in contests]
 
     def _finish(self, start: Start, keep_labels: bool) -> Passes[Solution]:

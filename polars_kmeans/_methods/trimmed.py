@@ -8,15 +8,13 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import Rows, Through, together
+from polars_kmeans._data.passes import Mapped, Rows, run_passes
 from polars_kmeans._kernels.ties import TIE
 from polars_kmeans._methods import batch, budget
+from polars_kmeans._methods.coreset import Coreset, thin
 from polars_kmeans._methods.lloyd import lloyd
-from polars_kmeans._methods.sample import Sample
 from polars_kmeans._methods.search import SAMPLE_TOL
-from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Solution, first_best, too_few_rows, update
-from polars_kmeans._methods.thinning import thin
+from polars_kmeans._methods.solution import Settings, Solution, first_best, too_few_rows, update
 
 _STARTS = 10  # from random rows, which are seldom outliers
 _PATIENCE = 3  # searches in a row that find nothing better
@@ -32,7 +30,7 @@ class _Trimmed(NamedTuple):
 
 
 def fit_trimmed(
-    rows: Rows, sample: Sample, k: int, given: Array | None, settings: Settings, gaps: bool
+    rows: Rows, sample: Coreset, k: int, given: Array | None, settings: Settings, gaps: bool
 ) -> Solution:
     """Search on the sample. Where it differs from the rows, finish on those."""
     if len(sample) < k:
@@ -40,13 +38,13 @@ def fit_trimmed(
     start = _search(sample, k, settings) if given is None else given
     centers, _, limit, _, n_iter = _concentrate(Block.of(*sample.points[:2]), start, settings)
     if gaps or not sample.complete:
-        kept = Through(rows, partial(_within, centers, limit))
-        centers = together(kept, [lloyd(centers, settings, SAMPLE_TOL)])[0].centers
+        kept = Mapped(rows, partial(_within, centers, limit))
+        centers = run_passes(kept, [lloyd(centers, settings, SAMPLE_TOL)])[0].centers
         band = (0.0, np.inf) if sample.complete else (limit / _BAND, limit * _BAND)
         distances, weights = rows.fold(partial(_distances, centers, band), _merged)
         limit = trimming_limit(distances, weights, settings.trim)
-    kept = Through(rows, partial(_within, centers, limit))
-    (final,) = together(kept, [lloyd(centers, replace(settings, max_iter=0), 0.0)])
+    kept = Mapped(rows, partial(_within, centers, limit))
+    (final,) = run_passes(kept, [lloyd(centers, replace(settings, max_iter=0), 0.0)])
     converged, size = n_iter <= settings.max_iter, 0 if sample.complete else len(sample)
     return replace(
         final,
@@ -57,7 +55,7 @@ def fit_trimmed(
     )
 
 
-def _search(sample: Sample, k: int, settings: Settings) -> Array:
+def _search(sample: Coreset, k: int, settings: Settings) -> Array:
     """Trim from random starts, and then alternate with plain searches of the rows that are kept."""
     size = int(budget.whole_rows(k))
     block = (
@@ -88,7 +86,7 @@ def _concentrate(block: Block, centers: Array, settings: Settings) -> _Trimmed:
                 centers, float((kept * distances).sum()), limit, kept, n_iter + bool(gain)
             )
         totals = np.zeros((1, len(centers), centers.shape[1] + 2))
-        kernels.lloyd.add_up(block.tiles, kept, block.spans, labels, totals)
+        kernels.lloyd_steps.add_up(block.tiles, kept, block.spans, labels, totals)
         gain, n_iter = update(centers, totals, settings.spherical), n_iter + 1
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._methods.pruning import Centers, nearest
+from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.checks import Training
 from polars_kmeans._model.reference import Reference

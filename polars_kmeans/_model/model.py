@@ -12,9 +12,16 @@ from typing import Any, Self, get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import Compute, Frame, attach, without_nulls
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import key_names, numbered, side_by_side
+from polars_kmeans._data.frames import (
+    Compute,
+    Frame,
+    attach,
+    key_names,
+    numbered,
+    side_by_side,
+    without_nulls,
+)
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._features.select import Inputs, Missing
 from polars_kmeans._model import file

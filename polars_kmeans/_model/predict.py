@@ -10,14 +10,12 @@ import polars as pl
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
-from polars_kmeans._data.attach import check_outputs
-from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.blocks import Array, Block, ColumnAddresses
+from polars_kmeans._data.frames import check_outputs, with_nulls
 from polars_kmeans._data.groups import Layout
-from polars_kmeans._data.nulls import with_nulls
-from polars_kmeans._data.tiles import Columns
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._features.select import Missing
-from polars_kmeans._methods.predict import label_columns
+from polars_kmeans._methods.assign import label_columns
 from polars_kmeans._model.checks import OnFault, looked_at
 from polars_kmeans._model.fitted import Fitted, label_type, named
 from polars_kmeans._sources.memory import cut
@@ -190,7 +188,7 @@ def _directly(columns: LabelColumns, missing: Missing | None, start: int, rows: 
     fitted, recipe = columns.fitted, columns.fitted.recipe
     single = dict(enumerate(column for matrix in rows.matrices for column in matrix.T))
     holes, extremes = label_columns(
-        Columns(single, rows.n_rows, len(single), recipe.encoding.precision),
+        ColumnAddresses(single, rows.n_rows, len(single), recipe.encoding.precision),
         recipe.rescale.shift,
         recipe.rescale.spread,
         fitted.screened,

@@ -8,13 +8,13 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import Passes, Rider, Rows, Through
+from polars_kmeans._data.passes import Mapped, Passes, Rows, SharedPass
+from polars_kmeans._data.sampling import by_hash
+from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.cleaned import Cleaned
-from polars_kmeans._prepare.excerpt import by_hash
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepare.sorted import Sorted
 from polars_kmeans._prepare.steps import MissingCodes
 
 _ELEMENTS = 8  # that stand for a whole Array, so that an embedding costs no more than a table
@@ -156,7 +156,7 @@ class Bins:
 
 def _count(tiles: Array, n_rows: int, columns: Array, cuts: Array) -> Array:
     counts = np.zeros(cuts.shape, np.int64)
-    kernels.census.count_up_to(tiles, n_rows, columns, cuts, counts)
+    kernels.sums.count_up_to(tiles, n_rows, columns, cuts, counts)
     return counts
 
 
@@ -179,7 +179,7 @@ class Reference:
 
     def resembles(self, values: Array) -> bool:
         """A quick look, which clears most sound batches."""
-        return kernels.census.shares_within(values.T.copy(), self.census.cuts, *self._usual)
+        return kernels.sums.shares_within(values.T.copy(), self.census.cuts, *self._usual)
 
     def gaps(self, counts: Histogram, columns: Array | slice = slice(None)) -> Array:
         """How far these columns' values other than 0 have moved, as in Kolmogorov and Smirnov."""
@@ -230,10 +230,12 @@ def range_of(encoding: Encoding, extremes: Array) -> tuple[Array, Array]:
     return np.where(n_levels, 0, low), np.where(n_levels, n_levels, high)
 
 
-def learn_reference(cleaned: Cleaned, streaming: bool = False) -> tuple[Rows, Rider[Reference]]:
+def learn_reference(
+    cleaned: Cleaned, streaming: bool = False
+) -> tuple[Rows, SharedPass[Reference]]:
     """The rows to go on with. If each pass makes them anew, they are counted on the way."""
-    anew = streaming or isinstance(cleaned.rows, Through)
-    rider = Rider(cleaned.rows, _learn(cleaned, anew))
+    anew = streaming or isinstance(cleaned.rows, Mapped)
+    rider = SharedPass(cleaned.rows, _learn(cleaned, anew))
     if anew:
         return rider, rider
     rider.result()

@@ -10,8 +10,8 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import check_outputs
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._model.fitted import Fitted

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans._prepare.sorted import Sorted
 from polars_kmeans._prepare.steps import logged
 
 DEVIATION = 2.0  # of a scaled column: enough to outweigh an unrelated 0/1 indicator

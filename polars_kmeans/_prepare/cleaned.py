@@ -8,10 +8,10 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import Rows
+from polars_kmeans._data.sampling import raw_sample
 from polars_kmeans._features.select import Missing
 from polars_kmeans._prepare import outliers
 from polars_kmeans._prepare.cleaning import Cleaning
-from polars_kmeans._prepare.excerpt import excerpt
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.scale import learn_steps
@@ -55,7 +55,7 @@ class Cleaned:
 
     @cached_property
     def excerpt(self) -> Block:
-        return excerpt(self.rows, self.summary)
+        return raw_sample(self.rows, self.summary)
 
     @property
     def findings(self) -> dict[str, Any]:

@@ -7,8 +7,8 @@ column's mean would lie between them. Labels, centres and the WCSS use the real 
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.distinct import distinct_by_group, points_of
-from polars_kmeans._prepare.sorted import Sorted
+from polars_kmeans._data.sampling import distinct_by_group, points_of
+from polars_kmeans._data.statistics import Sorted
 
 _DONORS = 64  # several for each of the clusters that people look for
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows
+from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans._prepare.sorted import Sorted
 
 GAP = 3  # a gap of 1 would swallow small real clusters, and the tails of money
 

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import Column, describe
 from polars_kmeans._data.entries import Document, Entries, require
+from polars_kmeans._data.frames import Column, describe
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._features.encode import Encoding, Numbers, Precision
 from polars_kmeans._features.feature import Feature, Kind, TimeUnit

@@ -6,14 +6,12 @@ from functools import partial
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import Rows, Through
+from polars_kmeans._data.passes import Mapped, Rows
+from polars_kmeans._data.statistics import Moments, Sorted, quartiles, steady
 from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._prepare import auto, wraps
 from polars_kmeans._prepare.metrics import DIRECTIONAL
-from polars_kmeans._prepare.moments import Moments
 from polars_kmeans._prepare.plan import Plan
-from polars_kmeans._prepare.quartiles import quartiles
-from polars_kmeans._prepare.sorted import Sorted, steady
 from polars_kmeans._prepare.steps import Log, Normalize, Rescale, Step
 from polars_kmeans._prepare.summary import Summary
 from polars_kmeans.errors import ClusterError
@@ -66,7 +64,7 @@ def _by_formula(rows: Rows, summary: Summary, methods: Array, found: auto.Treatm
             above = moments.mean_and_std()[0] - low
             found.knee[:] = np.where(low > 0, low * _PLAIN_KNEE, above * _SAFE_KNEE) * own
             found.knee[extent == 0] = 0
-            tamed = Through(rows, partial(_on_a_copy, Log(found.origin, found.knee)))
+            tamed = Mapped(rows, partial(_on_a_copy, Log(found.origin, found.knee)))
             shift, spread = _exact(tamed).mean_and_std()
         elif method == "robust":
             lower, shift, upper = quartiles(rows, summary)

@@ -7,10 +7,17 @@ from typing import get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._data.attach import Frame, attach, over_groups, without_nulls
-from polars_kmeans._data.columns import By, describe, key_names
+from polars_kmeans._data.frames import (
+    By,
+    Frame,
+    attach,
+    describe,
+    key_names,
+    over_groups,
+    with_nulls,
+    without_nulls,
+)
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._data.nulls import with_nulls
 from polars_kmeans._features.encode import has_missing
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Inputs, Missing

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Block, most_rows
+from polars_kmeans._data.blocks import Array, Block, columns_of, empty_tiles, most_rows
+from polars_kmeans._data.frames import with_nulls_of
 from polars_kmeans._data.groups import Groups, Layout
-from polars_kmeans._data.nulls import with_nulls_of
 from polars_kmeans._data.passes import InMemory
-from polars_kmeans._data.tiles import columns_of, empty_tiles
 from polars_kmeans._features.encode import Encoding, Numbers, precision_of
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.cleaned import Cleaned

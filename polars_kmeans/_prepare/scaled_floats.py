@@ -12,7 +12,7 @@ import polars as pl
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.nulls import with_nulls_of
+from polars_kmeans._data.frames import with_nulls_of
 from polars_kmeans._features.encode import LARGEST
 from polars_kmeans._prepare.plan import Scaling
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.tiles import empty_tiles
+from polars_kmeans._data.blocks import Array, Block, empty_tiles
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.statistics import Moments
 from polars_kmeans._prepare import outliers
-from polars_kmeans._prepare.moments import Moments
 
 _GLIMPSE_ROWS = 512
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.statistics import Sorted, steady
 from polars_kmeans._prepare.metrics import EARTH_RADIUS
 from polars_kmeans._prepare.plan import Plan
-from polars_kmeans._prepare.sorted import Sorted, steady
 from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepare.summary import Summary
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 import polars.selectors as cs
 
-from polars_kmeans._data.columns import Column, literal, unclaimed
+from polars_kmeans._data.frames import Column, literal, unclaimed
 from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._evaluate.choose_k import Criteria, choose
 from polars_kmeans._evaluate.recommendation import Evidence, recommend

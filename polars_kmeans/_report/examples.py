@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from polars_kmeans._data.columns import literal
+from polars_kmeans._data.frames import literal
 from polars_kmeans._describe.examples import examples, least_of_each
 from polars_kmeans._evaluate.sentences import listed
 from polars_kmeans._report.clustering import Clustering

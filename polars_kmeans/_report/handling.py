@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from polars_kmeans._data.columns import unclaimed
+from polars_kmeans._data.frames import unclaimed
 from polars_kmeans._model.model import with_predictions
 from polars_kmeans._report.clustering import Clustering
 from polars_kmeans._report.findings import counted

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 import polars as pl
 
-from polars_kmeans._data.columns import existing
+from polars_kmeans._data.frames import existing
 from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria
 from polars_kmeans._features.select import Columns
 from polars_kmeans._model.model import KMeansModel

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from polars_kmeans._data.attach import check_outputs
+from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._rules.rules import COMPARISONS, Condition, Operator
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import Sql, call, case

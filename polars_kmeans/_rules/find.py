@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import Column, literal, unclaimed
-from polars_kmeans._data.sample import members
+from polars_kmeans._data.frames import Column, literal, unclaimed
+from polars_kmeans._data.sampling import members
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Selection, select
 from polars_kmeans._model.model import KMeansModel, check_model

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import polars as pl
 
-from polars_kmeans._data.columns import Column, literal
+from polars_kmeans._data.frames import Column, literal
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart

@@ -10,11 +10,10 @@ from numpy.typing import ArrayLike
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool, progress
-from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import numbered, read
-from polars_kmeans._data.tiles import lay_out
+from polars_kmeans._data.blocks import Array, Block, lay_out
+from polars_kmeans._data.frames import numbered, read
 from polars_kmeans._features.select import Columns
-from polars_kmeans._methods.pruning import middle
+from polars_kmeans._methods.assign import middle
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric, check_metric, distance_under
 from polars_kmeans._prepared import embed

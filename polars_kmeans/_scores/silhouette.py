@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import progress
-from polars_kmeans._data.attach import Frame, attach, check_outputs
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import By, existing, key_names
+from polars_kmeans._data.frames import By, Frame, attach, check_outputs, existing, key_names
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._data.sample import by_label
+from polars_kmeans._data.sampling import by_label
 from polars_kmeans._features.select import Columns, Inputs
 from polars_kmeans._options import Options
 from polars_kmeans._prepared import embed

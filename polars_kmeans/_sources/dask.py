@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.columns import read
+from polars_kmeans._data.frames import read
 from polars_kmeans._sources.memory import cut
 from polars_kmeans._sources.streaming import Levels, Readings, levels_in, origin_of, sums_of
 from polars_kmeans.errors import ClusterError

@@ -10,7 +10,7 @@ import polars as pl
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import MOST_VALUES, block_rows
-from polars_kmeans._data.passes import InMemory, Rows, Through
+from polars_kmeans._data.passes import InMemory, Mapped, Rows
 
 if TYPE_CHECKING:
     from polars_kmeans._data.groups import Layout
@@ -77,4 +77,4 @@ class MemoryTable:
             return InMemory([*pool.feed(encode, numbers)], 32 if encoding.width < _WIDE else 16)
         # Kept, these blocks would be hundreds of times the frame's size.
         parts = InMemory([*numbers], window=2)
-        return Through(parts, encode)
+        return Mapped(parts, encode)

@@ -14,9 +14,9 @@ import polars as pl
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block, most_rows
-from polars_kmeans._data.columns import literal, numbered, read
-from polars_kmeans._data.distinct import ROUNDING
-from polars_kmeans._data.passes import Through, merge_in_turn
+from polars_kmeans._data.frames import literal, numbered, read
+from polars_kmeans._data.passes import Mapped, merge_in_turn
+from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def origin_of(blocks: list[Block]) -> Array:
 def sums_of(block: Block, origin: Array) -> Array:
     """Sums that a changed value or a shuffled column alters."""
     sums = np.zeros((4, len(origin)))
-    kernels.checksum.add_up(block.tiles, block.weights, origin, sums)
+    kernels.sums.checksums(block.tiles, block.weights, origin, sums)
     sums[3] = block.weights.sum()
     return sums
 
@@ -125,8 +125,8 @@ class _Batches:
     ) -> Result:
         return _merged(merge, map(step, self.counted("Reading")))
 
-    def map(self, change: Callable[[pl.DataFrame], Result]) -> Through[pl.DataFrame, Result]:
-        return Through(self, change)
+    def map(self, change: Callable[[pl.DataFrame], Result]) -> Mapped[pl.DataFrame, Result]:
+        return Mapped(self, change)
 
     def counted(self, title: str) -> Iterator[pl.DataFrame]:
         """The frames, of which there is at least one, with a progress bar."""
@@ -187,8 +187,8 @@ class _Blocks:
         table.readings.check_sums(0, self.encoding, self.origins[0], sums)
         return result
 
-    def map(self, change: Callable[[Block], Result]) -> Through[Block, Result]:
-        return Through(self, change)
+    def map(self, change: Callable[[Block], Result]) -> Mapped[Block, Result]:
+        return Mapped(self, change)
 
     def _step(self, step: Callable[[Block], Result], numbers: Numbers) -> tuple[Array, Result]:
         block = self.encoding.block(numbers, self.table.inputs.missing)

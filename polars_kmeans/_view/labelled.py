@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.columns import By, Column, check_name, describe, key_names, read, unclaimed
+from polars_kmeans._data.frames import By, Column, check_name, describe, key_names, read, unclaimed
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._data.sample import members
+from polars_kmeans._data.sampling import members
 from polars_kmeans._features.encode import check_weight_range
 from polars_kmeans._features.select import Columns, check_weights, places, select
 from polars_kmeans._prepare.recipe import Recipe

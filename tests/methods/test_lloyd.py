@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 
 import polars_kmeans as pk
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._methods import assignment, pruning
+from polars_kmeans._methods import assign, lloyd
 
 SHAPES = [(1, 1, 1), (33, 1, 2), (257, 3, 5), (1001, 7, 12), (500, 53, 19), (300, 131, 70)]
 STEPS = ["plain", "screened", "sifted"]
@@ -16,8 +16,8 @@ STEPS = ["plain", "screened", "sifted"]
 
 def force(monkeypatch, step):
     """Make every pass use one assign step, whether or not it pays."""
-    monkeypatch.setattr(pruning, "SCREEN_FROM", np.inf if step == "plain" else 0)
-    monkeypatch.setattr(pruning, "sieve_pays", lambda k, width: step == "sifted")
+    monkeypatch.setattr(assign, "FLOAT32_FROM", np.inf if step == "plain" else 0)
+    monkeypatch.setattr(assign, "int8_pays", lambda k, width: step == "sifted")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -28,10 +28,10 @@ def test_the_pass_equals_numpy(monkeypatch, step, n, d, k, dtype):
     rng = np.random.default_rng(n)
     values, weights = blobs(n, d, k).astype(dtype), rng.integers(0, 4, n).astype(float)
     block = Block.of(values, weights)
-    state = assignment.Assignment(block, k)
+    state = lloyd.Assignment(block, k)
     for _ in range(3):
         centers = values[rng.choice(n, k, replace=False)]
-        state.follow(block, pruning.Centers(centers))
+        state.follow(block, assign.Centers(centers))
         labels = squared_distances(values, centers).argmin(axis=1)
         np.testing.assert_array_equal(state.labels.ravel()[:n], labels)
         terms = np.column_stack([values * weights[:, None], weights, weights > 0])
@@ -69,7 +69,7 @@ def test_the_sieve_parts_centres_that_differ_in_their_last_digits(monkeypatch, d
     centers = np.vstack([values[:20] * (1 + n * np.finfo(dtype).eps) for n in (0, 0, 1, 9, 999)])
     block = Block.of(values, np.ones(2000))
     force(monkeypatch, "sifted")
-    sifted, plain = pruning.nearest(block, pruning.Centers(centers)), block.label(centers)[0]
+    sifted, plain = assign.nearest(block, assign.Centers(centers)), block.label(centers)[0]
     np.testing.assert_array_equal(sifted.ravel()[:2000], plain.ravel()[:2000])
     assert plain.max() >= 80
 

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from polars_kmeans._methods.matching import best_matching
-from polars_kmeans._methods.numbering import by_match
+from polars_kmeans._methods.numbering import best_matching, by_match
 
 
 def test_the_greedy_choice_is_not_taken():

@@ -9,9 +9,9 @@ from samples import blobs, centers_of, column, labels_of, squared_distances, tab
 
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._data.passes import in_blocks
-from polars_kmeans._methods import sample
-from polars_kmeans._methods.pruning import Centers
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods import coreset
+from polars_kmeans._methods.assign import Centers
+from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS
 
 
@@ -89,11 +89,11 @@ def test_a_small_far_group_survives_the_sample(apart):
 
 @pytest.mark.parametrize("sifted", [False, True])
 def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives(monkeypatch, sifted):
-    monkeypatch.setattr(sample, "sieve_pays", lambda k, width: sifted)
+    monkeypatch.setattr(coreset, "sieve_pays", lambda k, width: sifted)
     values = blobs(100_000, 3, 5)
     centers, appeal, typical = values[:7].copy(), 0.01, 2.0
-    odds = sample.Chances(np.full(8, appeal), typical, Centers(centers))
-    (drawn,) = sample._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
+    odds = coreset.Chances(np.full(8, appeal), typical, Centers(centers))
+    (drawn,) = coreset._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
 
     def chances(rows):
         return np.minimum(appeal * (typical + squared_distances(rows, centers).min(axis=1)), 1)
@@ -106,7 +106,7 @@ def test_the_sample_survives_heavy_duplicates():
     values = np.random.default_rng(0).normal(size=(200_000, 2))
     values[:120_000] = np.arange(120_000)[:, None] % 4 / 10
     for seed in range(5):
-        drawn = sample.draw(
+        drawn = coreset.draw(
             in_blocks(values, np.ones(200_000)),
             200_000,
             2000,

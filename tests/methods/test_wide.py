@@ -10,11 +10,10 @@ from sklearn.metrics import adjusted_rand_score
 import polars_kmeans as pk
 from polars_kmeans._data.passes import in_blocks
 from polars_kmeans._methods import solver
-from polars_kmeans._methods.pruning import Centers
-from polars_kmeans._methods.sample import Chances
-from polars_kmeans._methods.wide.clustering import Clustering
-from polars_kmeans._methods.wide.coded_sample import draw_codes
-from polars_kmeans._methods.wide.regrouping import regroup
+from polars_kmeans._methods.assign import Centers
+from polars_kmeans._methods.coded import CodedClustering, draw_codes
+from polars_kmeans._methods.coreset import Chances
+from polars_kmeans._methods.wide import regroup
 
 AS_GIVEN = {"scale": "none", "outliers": "keep", "missing": "keep"}
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -148,7 +147,9 @@ def test_a_sweep_gains_what_it_says(metric):
     chances = Chances(np.ones(1), 1.0, Centers(values[:0]))
     sample = draw_codes(in_blocks(values, weights), np.uint64(0), chances, values.mean(axis=0))
     rows = sample.decode(np.arange(600)) + sample.origin
-    clustering = Clustering.around(sample.decode(np.arange(12)), sample, metric == "cosine", 600)
+    clustering = CodedClustering.around(
+        sample.decode(np.arange(12)), sample, metric == "cosine", 600
+    )
 
     def wcss():
         members = np.eye(12)[clustering.labels].T * sample.weights

@@ -13,9 +13,7 @@ from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows, concatenate
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans._methods.assignment import add_tallies
-from polars_kmeans._methods.groups import fit_at_most, tally_of
-from polars_kmeans._methods.settings import Effort, Settings
+from polars_kmeans._methods.lloyd import add_tallies
 from polars_kmeans._methods.size_limits.flow import (
     Copies,
     Priced,
@@ -27,8 +25,9 @@ from polars_kmeans._methods.size_limits.flow import (
     whole_rows,
 )
 from polars_kmeans._methods.size_limits.limits import Bounds, SizeLimits
-from polars_kmeans._methods.solution import Solution, Tally
+from polars_kmeans._methods.solution import Effort, Settings, Solution, Tally
 from polars_kmeans._methods.solver import Solver
+from polars_kmeans._methods.spans import fit_at_most, tally_of
 from polars_kmeans._methods.trimmed import trimming_limit
 
 LARGE = 2**15  # points; up to this many, centres settle completely
@@ -230,7 +229,7 @@ def _round(problem: Problem, transport: Transport, copies: Copies, found: Priced
     missed = bounds.overshoot(np.array([sizes.min(), sizes.max()])) * (least < most)
     reach = _EASING * wcss / problem.points.weight
     prices = transport.eased_prices(reach) if found.prices.any() else found.prices
-    settled = kernels.lloyd.settled(gain, wcss, problem.tol)
+    settled = kernels.lloyd_steps.settled(gain, wcss, problem.tol)
     return _Round(Partition(found.centers, prices, labels), missed, settled, wcss, means)
 
 

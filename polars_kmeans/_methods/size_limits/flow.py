@@ -11,9 +11,8 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
-from polars_kmeans._data.blocks import Array, Block, most_rows
-from polars_kmeans._data.distinct import positions_of
-from polars_kmeans._data.tiles import empty_tiles, place
+from polars_kmeans._data.blocks import Array, Block, empty_tiles, most_rows, place
+from polars_kmeans._data.sampling import positions_of
 from polars_kmeans._methods.size_limits.limits import ROUNDING, Bounds
 
 _LEAST_SHARE = 1 / 4  # of an even share of a sample, which even the smallest cluster gets

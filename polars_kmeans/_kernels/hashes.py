@@ -1,12 +1,11 @@
-"""Keys that follow a row's values and not its position."""
+"""Hashes that follow a row's values and not its position."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .compiler import Array, inline, kernel
+from .compiler import Array, inline, kernel, step
 from .nearest import distance_to_one
-from .random import scramble
 from .tiles import ahead
 from .vector import (
     LANES,
@@ -20,6 +19,24 @@ from .vector import (
     store,
     wide_zeros,
 )
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def scramble(value: np.uint64) -> np.uint64:
+    """A hash in which every bit depends on all of `value`."""
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+@step
+def uniform(stream: Array) -> float:
+    """The next number in [0, 1) from a stream, whose state is one `uint64`."""
+    stream[0] += _GOLDEN
+    return (scramble(stream[0]) >> np.uint64(11)) * 2.0**-53
+
 
 # Dropping half the mantissa hides upstream rounding. The odd offset puts the steps between
 # keys away from round numbers, around which such noise gathers.
@@ -126,3 +143,21 @@ def draw(
             found[0, count], found[1, count] = lane_of(chance, lane), room[0, lane]
             lucky, count = lucky & lucky - 1, count + 1
     return count
+
+
+_STEPS = 2.0**28  # across a column's range: finer than the data, and coarser than its rounding
+
+
+@kernel
+def hash_rows(tiles: Array, weights: Array, along: Array, low: Array, keys: Array) -> None:
+    """A number in [0, 1) from each row's position along a direction, or 1 if it has no weight."""
+    for t in range(len(tiles)):
+        position = wide_zeros() + 0.318  # keeps round numbers off the steps
+        for j in range(tiles.shape[1]):
+            ahead(tiles, t + 3, j)
+            x = load(tiles, (t, j), position) - low[j]
+            position = multiply_add(x, along[j] * _STEPS, position)
+        store(keys, t, position)
+        for lane in range(LANES):
+            key = scramble(np.uint64(np.int64(keys[t, lane])) + np.uint64(1)) >> np.uint64(11)
+            keys[t, lane] = np.int64(key) * 2.0**-53 if weights[t, lane] > 0 else 1.0

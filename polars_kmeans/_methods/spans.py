@@ -7,14 +7,12 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.distinct import ROUNDING, distinct_by_group, points_of
 from polars_kmeans._data.passes import span_as_rows
+from polars_kmeans._data.sampling import ROUNDING, distinct_by_group, points_of
 from polars_kmeans._methods import batch
-from polars_kmeans._methods.assignment import Assignment, outliers_in
 from polars_kmeans._methods.budget import is_wide, whole_rows
-from polars_kmeans._methods.descent import PLAIN_STEPS
-from polars_kmeans._methods.settings import Settings
-from polars_kmeans._methods.solution import Solution, Tally
+from polars_kmeans._methods.lloyd import PLAIN_STEPS, Assignment, outliers_in
+from polars_kmeans._methods.solution import Settings, Solution, Tally
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans.errors import TooFewRowsError
 
@@ -81,7 +79,9 @@ def _settle_gaps(
     while moving.any() and n_iter[moving][0] < min(PLAIN_STEPS, settings.max_iter):
         tally, moved = _tally(block, centers, ks), centers.copy()
         tally.update(moved, settings.spherical)
-        emptied |= moving & (np.count_nonzero(tally.totals[..., kernels.lloyd.COUNT], axis=1) < ks)
+        emptied |= moving & (
+            np.count_nonzero(tally.totals[..., kernels.lloyd_steps.COUNT], axis=1) < ks
+        )
         n_iter += moving
         moving &= (moved != centers).any(axis=(1, 2))
         centers[moving] = moved[moving]
@@ -97,7 +97,7 @@ def tally_of(block: Block, centers: Array, labels: Array, found: Array) -> Tally
     n_spans, k, width = centers.shape
     totals, absent = np.zeros((n_spans, k, width + 2)), np.zeros((n_spans, k, 1))
     if block.observed is None:
-        kernels.lloyd.add_up(block.tiles, block.weights, block.spans, labels, totals)
+        kernels.lloyd_steps.add_up(block.tiles, block.weights, block.spans, labels, totals)
     else:
         assignment = Assignment(block, n_spans * k)
         assignment.move_to(block, block.among_all(labels, k))

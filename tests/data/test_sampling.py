@@ -1,6 +1,6 @@
 import numpy as np
 
-from polars_kmeans._data.sample import by_label
+from polars_kmeans._data.sampling import by_label
 
 
 def test_a_small_table_is_kept_whole_with_its_copies():

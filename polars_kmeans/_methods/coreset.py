@@ -1,9 +1,4 @@
-"""A weighted sample that depends on the rows' values alone.
-
-A row is drawn when the hash of its values falls below its chance, so all its copies are drawn
-together. A first pass learns two things that raise the chance: roughly how much weight each row
-has with its copies, and a rough clustering, from which small far groups stand out.
-"""
+"""Weighted samples that stand for the table in a search."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -13,18 +8,17 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import MOST_VALUES, Array, Block
-from polars_kmeans._data.distinct import (
-    ROUNDING,
-    Points,
-    directions,
-    distinct,
-    joined,
-    points_of,
-)
 from polars_kmeans._data.passes import Rows, concatenate, in_blocks
+from polars_kmeans._data.sampling import ROUNDING, Points, directions, distinct, joined, points_of
 from polars_kmeans._methods import batch
-from polars_kmeans._methods.pruning import NOTHING, Centers, nearest, sieve_pays
-from polars_kmeans._methods.settings import Settings
+from polars_kmeans._methods.assign import NOTHING, Centers, int8_pays, nearest
+from polars_kmeans._methods.solution import Settings
+
+# A weighted sample that depends on the rows' values alone.
+#
+# A row is drawn when the hash of its values falls below its chance, so all its copies are drawn
+# together. A first pass learns two things that raise the chance: roughly how much weight each row
+# has with its copies, and a rough clustering, from which small far groups stand out.
 
 _SKETCH_SIZE = 2**15
 _SKETCH_STRIDE = 8  # so few of its places give its medians well enough
@@ -33,7 +27,7 @@ _NO_KEY = np.iinfo(np.uint64).max
 
 
 @dataclass(frozen=True)
-class Sample:
+class Coreset:
     points: Points
     complete: bool  # it holds every distinct row, with its true weight
     n_distinct: float  # in the table, within a few percent
@@ -46,23 +40,23 @@ class Sample:
         return in_blocks(self.points.values, self.points.weights)
 
 
-def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Sample:
+def draw(rows: Rows, n_rows: int, size: int, k: int, settings: Settings) -> Coreset:
     """About `size` distinct rows, or all if there are not many more, fit to find k clusters."""
     repetitive = False
     if n_rows > size:
         salt = settings.salt(f"sample {size}")
-        survey = survey_of(rows, salt, max(_PILOT, 4 * k))
+        survey = sketch_of(rows, salt, max(_PILOT, 4 * k))
         if survey.n_distinct > 1.25 * size + 64:
             chances = survey.chances(size, rough_centers(survey.pilot, k, settings))
             drawn = joined(rows.fold(partial(_draw, salt, chances), _merge_points))
-            return Sample(distinct(drawn, ROUNDING), False, survey.n_distinct)
+            return Coreset(distinct(drawn, ROUNDING), False, survey.n_distinct)
         repetitive = n_rows > 1.5 * survey.n_distinct
     if repetitive:  # all rows at once might not fit in memory
         every = joined(rows.fold(lambda block: [distinct(points_of(block))], _merge_points))
     else:
         every = rows.fold(points_of, joined)
     points = distinct(every, ROUNDING)
-    return Sample(points, True, len(points.weights))
+    return Coreset(points, True, len(points.weights))
 
 
 def _merge_points(lists: list[list[Points]]) -> list[Points]:
@@ -73,7 +67,7 @@ def _merge_points(lists: list[list[Points]]) -> list[Points]:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Sketch:
     """What a first pass learns."""
 
     sketch: Array  # weight by hash
@@ -109,32 +103,36 @@ class Survey:
         return Chances(self.appeal * rate, typical, Centers(centers))
 
 
-def survey_of(rows: Rows, salt: np.uint64, pilot_size: int) -> Survey:
+def sketch_of(rows: Rows, salt: np.uint64, pilot_size: int) -> Sketch:
     """Make the first pass."""
-    return rows.fold(partial(_survey, salt, pilot_size), _merge_surveys)
+    return rows.fold(partial(_sketch, salt, pilot_size), _merge_sketches)
 
 
 def _hashed(block: Block, salt: np.uint64) -> tuple[Array, Array, "kernels.keys.Hashing"]:
     room, along = np.empty((2, block.lanes)), directions(block.tiles.shape[1])
-    return block.tiles, block.weights, kernels.keys.Hashing(along, salt, room, room.view(np.uint64))
+    return (
+        block.tiles,
+        block.weights,
+        kernels.hashes.Hashing(along, salt, room, room.view(np.uint64)),
+    )
 
 
-def _survey(salt: np.uint64, n_slots: int, block: Block) -> Survey:
+def _sketch(salt: np.uint64, n_slots: int, block: Block) -> Sketch:
     keys = np.full(1 << (n_slots - 1).bit_length(), _NO_KEY, np.uint64)
     sketch, rows = np.zeros(_SKETCH_SIZE), np.zeros(len(keys), np.intp)
-    kernels.keys.survey(*_hashed(block, salt), sketch, keys, rows)
+    kernels.hashes.survey(*_hashed(block, salt), sketch, keys, rows)
     pilot = np.zeros((len(keys), block.tiles.shape[1]), block.tiles.dtype)
     pilot[keys != _NO_KEY] = block.take(rows[keys != _NO_KEY])
-    return Survey(sketch, keys, pilot)
+    return Sketch(sketch, keys, pilot)
 
 
-def _merge_surveys(surveys: list[Survey]) -> Survey:
+def _merge_sketches(surveys: list[Sketch]) -> Sketch:
     sketch, keys, pilot = map(np.copy, (surveys[0].sketch, surveys[0].keys, surveys[0].rows))
     for other in surveys[1:]:
         sketch += other.sketch
         lower = other.keys < keys
         keys[lower], pilot[lower] = other.keys[lower], other.rows[lower]
-    return Survey(sketch, keys, pilot)
+    return Sketch(sketch, keys, pilot)
 
 
 class Chances(NamedTuple):
@@ -174,18 +172,51 @@ def rate_for(masses: Array, share: float) -> float:
     return float(rate)
 
 
-def lucky_rows(salt: np.uint64, chances: Chances, block: Block) -> tuple[Array, Array, Array]:
+def drawn_rows(salt: np.uint64, chances: Chances, block: Block) -> tuple[Array, Array, Array]:
     """The rows drawn, their new weights, and for each a uniform number that follows its values."""
     rows, found = np.empty(block.weights.size, np.intp), np.empty((2, block.weights.size))
     centers, distances = chances.centers, NOTHING
-    if len(centers.values) > 1 and sieve_pays(*centers.values.shape):
+    if len(centers.values) > 1 and int8_pays(*centers.values.shape):
         distances = block.measure(centers.values, nearest(block, centers))[0]
     terms = chances.appeal, chances.typical, centers.values
-    count = kernels.keys.draw(*_hashed(block, salt), terms, distances, rows, found)
+    count = kernels.hashes.draw(*_hashed(block, salt), terms, distances, rows, found)
     odds, luck = found[:, :count]
     return rows[:count], block.weights.ravel()[rows[:count]] / odds, luck / odds
 
 
 def _draw(salt: np.uint64, chances: Chances, block: Block) -> list[Points]:
-    rows, weights, _ = lucky_rows(salt, chances, block)
+    rows, weights, _ = drawn_rows(salt, chances, block)
     return [points_of(Block.of(block.take(rows), weights))]
+
+
+# Small samples of the large one, for the search to run on.
+#
+# The large sample is in an order fixed by its values and its weights are known, so rows can be taken
+# at even steps. That is far more even than chance, and the search mistakes less noise for structure.
+
+_STRATA = 32
+
+
+def thin(sample: Coreset, size: int, k: int, count: int, settings: Settings) -> Block:
+    """`count` different samples of about `size` points, as spans."""
+    points = sample.points
+    pilot = points.take(
+        np.arange(0, len(points.weights), -(-len(points.weights) // max(1024, 4 * k)))
+    )
+    centers = Centers(rough_centers(Block.of(*pilot[:2]), max(k, _STRATA), settings))
+
+    def locate(block: Block) -> Array:
+        labels = nearest(block, centers)
+        distances, _ = block.measure(centers.values, labels)
+        return np.array([labels.ravel(), distances.ravel()])[:, : block.n_rows]
+
+    strata, distances = sample.rows.fold(locate, np.hstack)
+    masses = points.weights * (typical_distance(distances, points.weights) + distances)
+    order = strata.astype(np.min_scalar_type(len(centers.values))).argsort(kind="stable")
+    chances = np.minimum(rate_for(masses, size / len(masses)) * masses, 1)[order]
+    running = np.cumsum(chances)
+    phases = np.random.default_rng(settings.salt("thinning")).random(count)
+    picks = [running.searchsorted(np.arange(phase, running[-1], 1.0)) for phase in phases]
+    picked = np.concatenate(picks)
+    values, weights, _ = points.take(order[picked])
+    return Block.of(values, weights / chances[picked], np.array([*map(len, picks)]))

@@ -1,23 +1,33 @@
-"""Column sums carried in two floats, so that the order of the rows does not reach the result.
+"""Sums and counts of columns."""
 
-A pair is a value and its rounding error. The arithmetic serves vectors and NumPy arrays alike.
-"""
+from typing import Any
 
 import numpy as np
+from numba import types
 
-from .compiler import Array, inline, kernel, shared, step
+from .compiler import Array, inline, kernel, shared, step, unsigned
 from .tiles import RUN, ahead
 from .vector import (
     LANES,
     Vector,
+    bits,
+    declare,
+    first_lane,
     load,
     maximum,
     minimum,
+    multiply_add,
     product_error,
     store,
+    total,
     where,
     wide_zeros,
+    zeros,
 )
+
+# Column sums carried in two floats, so that the order of the rows does not reach the result.
+#
+# A pair is a value and its rounding error. The arithmetic serves vectors and NumPy arrays alike.
 
 Pair = tuple[Vector, Vector]
 Sums = tuple[Pair, Pair, Pair]  # Σw, Σw(x - pivot) and Σw(x - pivot)²
@@ -146,3 +156,85 @@ def power_sums(
                     store(lanes, (i, 0, j), value)
                     store(lanes, (i, 1, j), error)
         _fold_lanes(lanes, sums, s)
+
+
+@kernel
+def sift(
+    tiles: Array, weights: Array, j: int, low: float, high: float, ends: Array, inside: Array
+) -> int:
+    """List column `j`'s values between two ends with their weights, and return their count.
+
+    The other values are only weighed: those below `low`, at it, at `high` and above it.
+    """
+    zero = below = above = wide_zeros()
+    count = 0
+    for t in range(len(tiles)):
+        ahead(tiles, t + RUN, j)
+        x, weight = load(tiles, (t, j), zero), load(weights, t, zero)
+        below, above = below + where(x < low, weight, 0.0), above + where(x > high, weight, 0.0)
+        lanes = bits(low <= x) & bits(x <= high)
+        while lanes:
+            lane = first_lane(lanes)
+            lanes &= lanes - 1
+            if low < tiles[t, j, lane] < high:
+                inside[0, count], inside[1, count] = tiles[t, j, lane], weights[t, lane]
+                count += 1
+            else:
+                ends[1 + (tiles[t, j, lane] > low)] += weights[t, lane]
+    ends[0], ends[3] = total(below), total(above)
+    return count
+
+
+@declare
+def _n_set(_: Any, lane_bits: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(lane_bits), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@kernel
+def count_up_to(tiles: Array, n_rows: int, columns: Array, cuts: Array, counts: Array) -> None:
+    """Add to `counts[i, q]` the values of `columns[i]` that are at most `cuts[i, q]`."""
+    for t in range(len(tiles)):
+        filled = (1 << min(LANES, n_rows - t * LANES)) - 1
+        for i in range(len(columns)):
+            ahead(tiles, t + 3, columns[i])
+            x = load(tiles, (t, unsigned(columns[i])), zeros(tiles))
+            for q in range(cuts.shape[1]):
+                counts[i, q] += _n_set(bits(x <= cuts[i, q]) & filled)
+
+
+@kernel
+def shares_within(values: Array, cuts: Array, least: Array, most: Array) -> bool:
+    """Whether the share of each `values[i]` up to each of its cuts is within limits."""
+    for i in range(len(cuts)):
+        for q in range(cuts.shape[1]):
+            count = 0
+            for row in range(values.shape[1]):
+                count += values[i, row] <= cuts[i, q]
+            if not least[i, q] <= count / values.shape[1] <= most[i, q]:
+                return False
+    return True
+
+
+@inline
+def _from_origin(tiles: Array, t: int, j: int, origin: Array) -> Vector:
+    x = load(tiles, (t, j), wide_zeros()) - origin[j]
+    return where(x == x, x, 0.0)
+
+
+@kernel
+def checksums(tiles: Array, weights: Array, origin: Array, sums: Array) -> None:
+    """Σwx, Σwx², and Σwxy with the column before, or for the first column with the last."""
+    zero, width = wide_zeros(), tiles.shape[1]
+    for first in range(0, len(tiles), RUN):
+        for j in range(width):
+            linear = square = mixed = zero
+            for t in range(first, min(first + RUN, len(tiles))):
+                x = _from_origin(tiles, t, j, origin)
+                y = _from_origin(tiles, t, (j or width) - 1, origin)
+                weighted = x * load(weights, t, zero)
+                linear, square = linear + weighted, multiply_add(weighted, x, square)
+                mixed = multiply_add(weighted, y, mixed)
+            sums[0, j] += total(linear)
+            sums[1, j] += total(square)
+            sums[2, j] += total(mixed)

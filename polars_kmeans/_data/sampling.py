@@ -1,0 +1,217 @@
+"""Distinct rows and samples of them, chosen by their values and never by their order."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data import pool
+from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.passes import InMemory, Passes, Rows, SharedPass
+
+if TYPE_CHECKING:
+    from polars_kmeans._prepare.summary import Summary
+
+# Rows this close, relative to their size, differ by upstream rounding alone.
+ROUNDING = 2.0**-44
+
+
+class Points(NamedTuple):
+    """Weighted rows, with their positions along the direction that orders them."""
+
+    values: Array
+    weights: Array
+    positions: Array
+
+    def take(self, rows: Array) -> "Points":
+        return Points(*(array.take(rows, axis=0) for array in self))
+
+
+def directions(width: int) -> Array:
+    """Two directions, along which no two rows of whole numbers coincide."""
+    angles = np.arange(1.0, width + 1)
+    return np.array([2 + np.sin(angles), np.cos(angles)])
+
+
+def positions_of(block: Block) -> Array:
+    """Numbers that order the rows by their values."""
+    positions = block.per_row(float)
+    kernels.hashes.project(block.tiles, directions(block.tiles.shape[1]), positions)
+    return positions.ravel()
+
+
+def points_of(block: Block) -> Points:
+    """The rows that have a weight."""
+    rows = np.flatnonzero(block.weights.ravel() > 0)
+    return Points(block.take(rows), block.weights.ravel()[rows], positions_of(block)[rows])
+
+
+def joined(parts: list[Points]) -> Points:
+    """One table of points after another."""
+    return Points(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def distinct(points: Points, tolerance: float = 0.0) -> Points:
+    """Sort the points, and merge equal ones by adding their weights."""
+    return distinct_by_group(points, np.array([len(points.weights)]), tolerance)[0]
+
+
+def distinct_by_group(points: Points, counts: Array, tolerance: float) -> tuple[Points, Array]:
+    """As `distinct` for each of consecutive groups. Also returns their new counts."""
+    groups = np.repeat(np.arange(len(counts)), counts)
+    points = points.take(order_within(points.positions, counts))
+    repeats, tangled = _repeats(points, groups, tolerance)
+    if tangled:
+        points = points.take(np.lexsort((*points.values.T, points.positions, groups)))
+        repeats, _ = _repeats(points, groups, tolerance)
+    if not len(repeats):
+        return points, counts
+    firsts = np.delete(np.arange(len(groups)), repeats)
+    merged = points.take(firsts)._replace(weights=np.add.reduceat(points.weights, firsts))
+    return merged, np.bincount(groups[firsts], minlength=len(counts))
+
+
+def order_within(values: Array, counts: Array) -> Array:
+    """The order that sorts each of consecutive groups. One sort of all takes four times as long."""
+    order, starts = np.empty(len(values), np.intp), np.cumsum(counts) - counts
+    for start, end in zip(starts.tolist(), (starts + counts).tolist(), strict=True):
+        order[start:end] = values[start:end].argsort()
+    order += np.repeat(starts, counts)
+    return order
+
+
+def _repeats(points: Points, groups: Array, tolerance: float) -> tuple[Array, bool]:
+    """The rows that repeat the one before, and whether different rows share a position."""
+    steps = np.diff(points.positions)
+    close = steps <= 64 * tolerance * np.abs(points.positions[1:])
+    rows = np.flatnonzero(close & (groups[1:] == groups[:-1])) + 1
+    values = points.values.take(rows, axis=0)
+    ones = np.ones(values.shape[1], values.dtype)  # a product is the fastest sum of short rows
+    gaps = np.abs(values - points.values.take(rows - 1, axis=0)) @ ones
+    same = gaps <= tolerance * (np.abs(values) @ ones)
+    return rows[same], bool(((gaps > 0) & (steps[rows - 1] == 0)).any())
+
+
+_ENOUGH = 20  # rows that show a small cluster's place and spread
+_SPARED = 0.25  # the most of a sample that is given to small clusters beyond their share
+
+
+def by_label(positions: Array, labels: Array, size: int) -> tuple[Array, Array]:
+    """About `size` rows in rising order, and how many rows each stands for.
+
+    Each label gets its share, evenly spaced by position, and a small one gets enough to be seen.
+    """
+    if size >= len(labels):
+        return np.arange(len(labels)), np.ones(len(labels))
+    counts = np.bincount(labels)
+    least = np.clip(int(_SPARED * size / np.count_nonzero(counts)), 1, _ENOUGH)
+    quotas = np.rint(counts * (size / len(labels))).astype(int).clip(least, counts)
+    rows = members(labels, counts)
+
+    def choose(label: int) -> Array:
+        ranks = ((np.arange(quotas[label]) + 0.5) * (counts[label] / quotas[label])).astype(int)
+        chosen: Array = rows[label][positions[rows[label]].argsort()[ranks]]
+        return chosen
+
+    chosen = np.sort(np.concatenate(pool.run(choose, np.flatnonzero(counts).tolist())))
+    return chosen, counts[labels[chosen]] / quotas[labels[chosen]]
+
+
+def members(labels: Array, counts: Array) -> list[Array]:
+    """The rows of each label, given how many they are."""
+    order = labels.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")  # a radix sort
+    return np.split(order, np.cumsum(counts)[:-1])
+
+
+RAW_SAMPLE_ROWS = 4096  # enough to know a spread within about 1%
+
+_SPARE = 1.25  # times the rows wanted, so that chance seldom leaves too few
+_GAP = -0.618  # stands for a missing cell while rows are compared, in units of the range
+
+
+def raw_sample(rows: Rows, summary: "Summary") -> Block:
+    """A span for each table: all of a short one, or its distinct rows with the least hashes."""
+    if summary.n_blocks > 1 or (len(summary.n_usable) == 1 and summary.n_rows > RAW_SAMPLE_ROWS):
+        return SharedPass(rows, by_hash(summary, at_hand=isinstance(rows, InMemory))).result()
+    block: Block = rows.fold(lambda block: block, lambda blocks: blocks[0])
+    if (short := block.counts(block.spans) <= RAW_SAMPLE_ROWS).all():
+        return block
+    parts = []
+    for table, (first, last) in enumerate(block.spans.tolist()):
+        own = block.cut(first, last)
+        kept = own.weights.ravel() > 0
+        whole = own.values()[kept], own.weights.ravel()[kept]
+        parts.append(
+            whole if short[table] else SharedPass(InMemory([own]), _least(summary, table)).result()
+        )
+    values, weights = map(np.concatenate, zip(*parts, strict=True))
+    return _with_holes(values, weights, np.array([len(part[1]) for part in parts]))
+
+
+def by_hash(
+    summary: "Summary", size: int = RAW_SAMPLE_ROWS, at_hand: bool = False
+) -> Passes[Block]:
+    """The pass for the excerpt of one table, however long.
+
+    Rows `at_hand` first get a cheaper pass, which is enough unless many of them are copies.
+    """
+    values, weights = np.zeros((2, 0))
+    if at_hand and summary.n_rows > 2 * size:
+        values, weights = yield from _least(summary, 0, size, _SPARE * size / summary.n_rows)
+    if len(values) <= size:
+        values, weights = yield from _least(summary, 0, size)
+    return _with_holes(values, weights)
+
+
+def _with_holes(values: Array, weights: Array, counts: Array | None = None) -> Block:
+    block = Block.of(values, weights, counts)
+    block.holes = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
+    return block
+
+
+def _least(
+    summary: "Summary", table: int, size: int = RAW_SAMPLE_ROWS, share: float | None = None
+) -> Passes[tuple[Array, Array]]:
+    low, high = summary.moments.low[table], summary.moments.high[table]
+    extent = np.where(high > low, high - low, 1.0)
+    low = np.where(high >= low, low, 0.0)
+    values, weights, _ = yield partial(_candidates, low, extent, size, share), partial(_merge, size)
+    values = np.where(values == _stand_ins(low, extent, values.dtype), np.nan, values)
+    # In a sample, one much repeated row would count for everything, or be missed.
+    return (values, weights) if len(values) <= size else (values, np.ones(len(values)))
+
+
+def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array:
+    return np.nextafter((low + _GAP * extent).astype(dtype), dtype.type(-np.inf))
+
+
+def _candidates(low: Array, extent: Array, size: int, share: float | None, block: Block) -> Points:
+    """The hash is that of a row's place within the ranges, and so the same in any unit."""
+    tiles, along = block.tiles, directions(len(low)) / extent
+    if len(block.holes):
+        tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
+    keys = block.per_row(float)
+    kernels.hashes.hash_rows(tiles, block.weights, along[0], low, keys)
+    rows = np.flatnonzero(keys < (share or _enough(keys, size)))
+    keys = keys.ravel()
+    points = Points(replace(block, tiles=tiles).take(rows), block.weights.ravel()[rows], keys[rows])
+    return points if len(rows) < 2 * size else _merge(size, [points])
+
+
+def _enough(keys: Array, size: int) -> float:
+    """A key below which lie more than `size` distinct ones, or all there are."""
+    share = _SPARE * size / max(keys.size, 1)
+    while share < 1 and len(np.unique(keys[keys < share])) <= size:  # many rows are copies
+        share *= 4
+    return min(share, 1)
+
+
+def _merge(size: int, parts: list[Points]) -> Points:
+    """One more than `size` shows that some were left out."""
+    points = joined(parts)
+    if len(keys := np.unique(points.positions)) > size:  # which spares sorting the others
+        points = points.take(np.flatnonzero(points.positions <= keys[size]))
+    points = distinct(points)
+    return Points(*(array[: size + 1] for array in points))

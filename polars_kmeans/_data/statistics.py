@@ -1,0 +1,265 @@
+"""Moments and quantiles of columns, to the same bits in any row order."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from polars_kmeans import _kernels as kernels
+from polars_kmeans._data.blocks import Array, Block, empty_tiles
+from polars_kmeans._data.passes import Rows, concatenate
+from polars_kmeans._data.sampling import order_within
+from polars_kmeans._kernels.ties import TIE
+
+if TYPE_CHECKING:
+    from polars_kmeans._prepare.summary import Summary
+
+
+class Moments(NamedTuple):
+    """Arrays are indexed by span and column, after any axes for powers and pairs."""
+
+    low: Array
+    high: Array
+    lightest: Array  # the least weight
+    sums: Array  # if asked for: the pairs Σw, Σw(x - low) and Σw(x - low)²
+
+    @classmethod
+    def of(cls, block: Block, *, exact: bool = False) -> Self:
+        table = block.tiles, block.weights, block.spans
+        n_spans, width = len(block.spans), block.tiles.shape[1]
+        found, sums = np.ones((3, n_spans, width)), np.empty(0)
+        if block.even:  # its extremes were found as it was filled
+            found[:2, 0] = block.extremes * [[1], [-1]]
+        else:
+            kernels.sums.outline(*table, empty_tiles(width * block.lanes, 3, float), found)
+        low, negated_high, lightest = found
+        if exact:
+            lanes, sums = np.zeros((3, 2, width, block.lanes)), np.empty((3, 2, n_spans, width))
+            kernels.sums.power_sums(*table, _finite(low), lanes, sums)
+        return cls(low, -negated_high, lightest, sums)
+
+    @classmethod
+    def merge(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        lows, highs, lightests, all_sums = map(np.array, zip(*parts, strict=True))
+        low, sums = lows.min(axis=0), all_sums[0]
+        if sums.size:
+            by_power = tuple(np.moveaxis(all_sums, 0, 2))
+            moved = kernels.sums.about(by_power, _finite(lows), _finite(low))
+            sums = _sum(np.moveaxis(np.array(moved), 2, 0))
+        return cls(low, highs.max(axis=0), lightests.min(axis=0), sums)
+
+    def low_and_extent(self) -> tuple[Array, Array]:
+        """Both are 0 for a column without a value."""
+        low = _finite(self.low)
+        return low, np.where(self.high > self.low, self.high - low, 0.0)
+
+    def mean_and_std(self) -> tuple[Array, Array]:
+        low, weight = _finite(self.low), self.sums[0].sum(axis=0)
+        mean, squares = kernels.sums.mean_of(tuple(self.sums), low)
+        return kernels.sums.denoised(mean, low), self._std(squares, weight)
+
+    def _std(self, squares: Array, weight: Array) -> Array:
+        # The lightest row counts as one, so that only the weights' ratios matter.
+        return np.sqrt(_ratio(np.maximum(squares, 0), weight - _finite(self.lightest)))
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, 0.0)
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    ratio: Array = np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
+    return ratio
+
+
+def _sum(parts: Array) -> Array:
+    """Add power sums along the first axis, by halves."""
+    while (half := len(parts) // 2) > 0:
+        a, b = parts[:half], parts[half : 2 * half]
+        added = kernels.sums.add((a[:, :, 0], a[:, :, 1]), (b[:, :, 0], b[:, :, 1]))
+        parts = np.concatenate([np.stack(added, axis=2), parts[2 * half :]])
+    summed: Array = parts[0]
+    return summed
+
+
+_KEPT_BITS = 40  # of 53; the rest of a sum depends on its order
+
+
+class Sorted(NamedTuple):
+    """Arrays are indexed by table, column and rank. Cells that do not count come last."""
+
+    values: Array  # where a cell does not count, the greatest that does
+    shares: Array  # of the column's weight
+
+    @classmethod
+    def of(cls, block: Block, columns: Array) -> Iterator[tuple[Array, "Sorted"]]:
+        """These columns of a block's spans. Spans of one length come together, as listed."""
+        lengths = block.spans[:, 1] - block.spans[:, 0]
+        for length in sorted({*lengths.tolist()} - {0}):
+            tables = np.flatnonzero(lengths == length)
+            tiles = block.spans[tables, :1] + np.arange(length)
+            values = block.tiles[tiles[:, None], columns[:, None]]
+            values = values.reshape(len(tables), len(columns), -1).astype(float, copy=False)
+            yield tables, cls._in_order(values, block.weights[tiles].reshape(len(tables), 1, -1))
+
+    @classmethod
+    def _in_order(cls, values: Array, weights: Array) -> "Sorted":
+        values[np.broadcast_to(weights <= 0, values.shape)] = np.nan
+        if ((weights == 0) | (weights == 1)).all():
+            values.sort()
+            weights = np.ones(1)
+        else:
+            order = values.argsort()
+            values, weights = (np.take_along_axis(a, order, -1) for a in (values, weights))
+        counted = values == values
+        weights = counted * weights
+        greatest = np.fmax.reduce(values, axis=-1, keepdims=True)
+        np.copyto(values, np.nan_to_num(greatest), where=~counted)
+        return cls(values, weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
+
+    def quantiles(self, *levels: float) -> list[Array]:
+        """The least value with so much of the weight at or below it. Copies change nothing."""
+        reached = self.shares.cumsum(axis=-1)
+        ranks = np.stack([(reached >= level - TIE).argmax(axis=-1) for level in levels], axis=-1)
+        return [*np.moveaxis(np.take_along_axis(self.values, ranks, -1), -1, 0)]
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean of something that each cell has."""
+        return np.asarray(np.einsum("tjr,tjr->tj", values, self.shares))
+
+    def moments(self) -> tuple[Array, Array, Array]:
+        """The mean, standard deviation and kurtosis."""
+        low, extent = self.values[..., 0], self.values[..., -1] - self.values[..., 0]
+        unit = np.where(extent > 0, extent, 1)
+        gaps = (self.values - low[..., None]) / unit[..., None]
+        mean = self.mean(gaps)
+        gaps -= mean[..., None]
+        gaps *= gaps
+        variance = self.mean(gaps)
+        kurtosis = self.mean(gaps * gaps) / np.where(extent > 0, variance**2, 1)
+        return low + extent * steady(mean), extent * np.sqrt(steady(variance)), steady(kurtosis)
+
+
+def steady(values: Array) -> Array:
+    """Without the last bits, so that a sum comes out the same in any order."""
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(np.rint(fractions * 2.0**_KEPT_BITS), exponents - _KEPT_BITS))
+
+
+# Exact weighted quartiles, equal to NumPy's on a table with each row repeated by its weight.
+#
+# A long table is never held or sorted whole. One pass brackets each quartile from a few rows, and a
+# second keeps the values inside the brackets and only the weight of the others.
+
+_LEVELS = np.array([0.25, 0.5, 0.75])
+_MARKED_VALUES, _FEWEST_MARKS = 2**12, 512  # from each block
+_WORTH_BRACKETS = 2**15  # rows
+
+Weighted = tuple[Array, Array]
+
+
+def quartiles(rows: Rows, summary: "Summary") -> Array:
+    """The three quartiles, for each span and column."""
+    units = summary.moments.lightest
+    if summary.n_blocks == 1 and (len(units) > 1 or summary.n_rows < _WORTH_BRACKETS):
+        return rows.fold(partial(_of_spans, units), lambda parts: parts[0])
+    marked: list[Weighted] = rows.fold(_marks, concatenate)
+    values, weights = _joined(marked)
+    marks = [_sorted(column, weights) for column in values.T]
+    margin = 2 / len(weights) ** 0.5 if len(weights) else 1.0  # four standard errors
+    while True:
+        brackets = np.array([_brackets(*column, margin) for column in marks])
+        kept = zip(*rows.fold(partial(_condense, brackets), concatenate), strict=True)
+        found = [
+            _interpolate(*_sorted(*_joined(parts)), units[0, i // 3])[i % 3]
+            for i, parts in enumerate(kept)
+        ]
+        if np.isfinite(found).all():
+            return np.reshape(found, (-1, 3)).T[:, None]
+        margin *= 4
+
+
+def _joined(parts: Iterable[Weighted]) -> Weighted:
+    values, weights = zip(*parts, strict=True)
+    return np.concatenate(values), np.concatenate(weights)
+
+
+def _sorted(values: Array, weights: Array) -> Weighted:
+    """The distinct values that count, in order, each with its total weight."""
+    counted = (weights > 0) & ~np.isnan(values)
+    values, weights = values[counted].astype(float, copy=False), weights[counted]
+    if not len(values):
+        return values, weights
+    order = values.argsort()
+    values = values[order]
+    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return values[firsts], np.add.reduceat(weights[order], firsts)
+
+
+def _interpolate(values: Array, weights: Array, unit: float) -> Array:
+    if not len(values):
+        return np.zeros(3)
+    return _between_ranks(values, weights / unit, np.array([0]), np.array([len(values)]))[:, 0]
+
+
+def _between_ranks(values: Array, copies: Array, starts: Array, ends: Array) -> Array:
+    """Quartiles of sorted stretches, none of them empty."""
+    ranks = np.concatenate([[0], np.cumsum(copies)])
+    # Rounded, so that the order in which weights were added does not reach the result.
+    place = _LEVELS[:, None] * (np.round(ranks[ends] - ranks[starts], 4) - 1)
+    below, share = np.divmod(place, 1)
+    lower, upper = (
+        values[np.clip(ranks.searchsorted(ranks[starts] + rank + 0.4999) - 1, starts, ends - 1)]
+        for rank in (below, below + 1)
+    )
+    with np.errstate(invalid="ignore"):  # an infinity marks a bracket that missed
+        found: Array = lower + share * (upper - lower)
+    return found
+
+
+def _of_spans(units: Array, block: Block) -> Array:
+    found, weights = np.zeros((3, *units.shape)), block.weights.ravel()
+    spans = np.repeat(np.arange(len(block.spans)), np.diff(block.spans).ravel() * block.lanes)
+    for j in range(block.tiles.shape[1]):
+        values = block.tiles[:, j].ravel()
+        rows = np.flatnonzero((weights > 0) & ~np.isnan(values))
+        counts = np.bincount(spans[rows], minlength=len(units))
+        rows, ends, some = rows[order_within(values[rows], counts)], np.cumsum(counts), counts > 0
+        copies = weights[rows] / units[spans[rows], j]
+        found[:, some, j] = _between_ranks(
+            values[rows].astype(float), copies, (ends - counts)[some], ends[some]
+        )
+    return found
+
+
+def _marks(block: Block) -> list[Weighted]:
+    """Rows at even steps of weight, which each stand for an equal part of the block."""
+    count = max(_MARKED_VALUES // block.tiles.shape[1], _FEWEST_MARKS)
+    stride = block.n_rows // (16 * count) + 1
+    ranks = np.cumsum(block.weights.ravel()[::stride])
+    part = ranks.max(initial=0) / count
+    rows = stride * ranks.searchsorted((np.arange(count if part else 0) + 0.5) * part)
+    return [(block.take(rows), np.full(len(rows), part * stride))]
+
+
+def _brackets(values: Array, weights: Array, margin: float) -> Array:
+    """For each quartile, a value below it and one above."""
+    shares = np.concatenate([[0], np.cumsum(weights) / weights.sum()])
+    edges = np.concatenate([[-np.inf], values, [np.inf]])
+    brackets: Array = edges[shares.searchsorted(_LEVELS[:, None] + np.array([-margin, margin]))]
+    return brackets
+
+
+def _condense(brackets: Array, block: Block) -> list[list[Weighted]]:
+    """For each column and quartile, the values in its bracket. The others become infinities."""
+    kept, room = [], np.empty((2, block.weights.size))
+    for j, own in enumerate(brackets):
+        for low, high in own:
+            ends = np.zeros(4)
+            count = kernels.sums.sift(block.tiles, block.weights, j, low, high, ends, room)
+            values, weights = room[:, :count]
+            kept.append((np.append(values, [-np.inf, low, high, np.inf]), np.append(weights, ends)))
+    return [kept]
