@@ -8,9 +8,9 @@ import polars as pl
 from polars_kmeans._api.distributed import fit_distributed
 from polars_kmeans._api.expr import ClusterExpr
 from polars_kmeans._api.frame import Cluster
+from polars_kmeans._choose_k.choice import KChoice
 from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._drift import Drift
-from polars_kmeans._evaluate.choice import KChoice
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._report.report import Report
 from polars_kmeans._rules.rules import Rules

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._capabilities import OUT_OF_MEMORY
-from polars_kmeans._evaluate.choose_k import chooser
+from polars_kmeans._choose_k.choice import chooser
 from polars_kmeans._features.select import IntoColumns, Missing, check_row_by_row
 from polars_kmeans._fit import fit
 from polars_kmeans._methods.solution import Effort

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_kmeans._api.verbs import clusters_of, verb
 from polars_kmeans._capabilities import EXPRESSION
-from polars_kmeans._evaluate.choose_k import chooser
+from polars_kmeans._choose_k.choice import chooser
 from polars_kmeans._features.select import Missing
 from polars_kmeans._methods.solution import Effort
 from polars_kmeans._methods.solver import Algorithm

@@ -11,17 +11,15 @@ import polars as pl
 from polars_kmeans._api.plot import Plot
 from polars_kmeans._api.verbs import Verbs, model_of, verb, with_clusters
 from polars_kmeans._capabilities import PLAIN_REFITS
+from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KChoice, choose, chooser
+from polars_kmeans._choose_k.gap import Box, Rule
+from polars_kmeans._choose_k.stability import sensitivity_of, stability_of
 from polars_kmeans._compare.confusion import Confusion, confusion
 from polars_kmeans._data.frames import By, Frame
 from polars_kmeans._data.progress import shown
 from polars_kmeans._describe.examples import examples
 from polars_kmeans._describe.profile import profile
 from polars_kmeans._drift import Drift, find_drift
-from polars_kmeans._evaluate.choice import KChoice
-from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria, Criterion, choose, chooser
-from polars_kmeans._evaluate.gap import Rule
-from polars_kmeans._evaluate.references import Box
-from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
 from polars_kmeans._methods.solution import Effort

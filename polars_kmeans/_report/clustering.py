@@ -7,11 +7,10 @@ from functools import cached_property
 import polars as pl
 import polars.selectors as cs
 
+from polars_kmeans._choose_k.choice import Criteria, KChoice, choose
+from polars_kmeans._choose_k.recommendation import Evidence, recommend
+from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._data.frames import Column, literal, unclaimed
-from polars_kmeans._evaluate.choice import KChoice
-from polars_kmeans._evaluate.choose_k import Criteria, choose
-from polars_kmeans._evaluate.recommendation import Evidence, recommend
-from polars_kmeans._evaluate.sensitivity import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._fit import allowed_k, fit
 from polars_kmeans._model.model import KMeansModel, with_predictions
 from polars_kmeans._options import Options

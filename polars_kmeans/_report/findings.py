@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, cast
 
 import polars as pl
 
-from polars_kmeans._evaluate.recommendation import GOOD_SILHOUETTE, Evidence
+from polars_kmeans._choose_k.recommendation import GOOD_SILHOUETTE, Evidence
 from polars_kmeans._evaluate.sentences import listed
 from polars_kmeans._report.clustering import Clustering
 

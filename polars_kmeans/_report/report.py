@@ -21,7 +21,7 @@ from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
-    from polars_kmeans._evaluate.choice import KChoice
+    from polars_kmeans._choose_k.choice import KChoice
     from polars_kmeans._model.model import KMeansModel
 
 

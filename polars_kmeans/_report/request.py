@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 import polars as pl
 
+from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria
 from polars_kmeans._data.frames import existing
-from polars_kmeans._evaluate.choose_k import MOST_DRAWS, Criteria
 from polars_kmeans._features.select import Columns
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options

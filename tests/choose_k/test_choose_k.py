@@ -6,9 +6,10 @@ from samples import BILL, blobs, column, labels_of, shuffled, table
 from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
 
 import polars_kmeans as pk
+from polars_kmeans._choose_k import stability
+from polars_kmeans._choose_k import stability as sensitivity
+from polars_kmeans._choose_k.gap import Gap, dispersions
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._evaluate import sensitivity, stability
-from polars_kmeans._evaluate.gap import Gap, dispersions
 
 
 @pytest.mark.parametrize("power", [1, 2])

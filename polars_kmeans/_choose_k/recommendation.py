@@ -1,23 +1,119 @@
-"""How well the rows split into each number of clusters, as the recommendation needs to know it.
+"""One k, and how far to trust it. docs/choosing-k.md explains the rule."""
 
-All of it is measured on at most a few thousand rows, with randomness of its own. So it is the
-same for any seed, `k_max` and choice of criteria, and costs little on a table of any size.
-"""
-
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from polars_kmeans._choose_k.samples import Tables, evenly_spaced
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._evaluate.lump import Lump, correlations, smeared
-from polars_kmeans._evaluate.subset import evenly_spaced
-from polars_kmeans._evaluate.tables import Tables
 from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS
 from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepared import PreparedData
 from polars_kmeans._scores.silhouette import silhouettes
+
+# Tables that look like the data, but are a single lump.
+#
+# Each column keeps its spread and skew, with its valleys filled in, and the columns keep their
+# correlations, as a Gaussian copula. What clusters the data has beyond these is its own.
+
+_WIDEST_SMEAR = 1.5  # deviations; wider, and a rare far value would drown the other columns
+_STEPS = 64  # of equal weight, in a column's outline
+_CORRECTIONS = 2  # of the correlations, which skew and few levels weaken
+
+
+def smeared(values: Array, rng: np.random.Generator) -> Array:
+    """Each value spread over the room beside it, so that the levels of a rating are no clusters."""
+    room = np.zeros_like(values)
+    for column, own in zip(values.T, room.T, strict=True):
+        levels, level_of = np.unique(column, return_inverse=True)
+        steps = np.diff(levels, prepend=-np.inf, append=np.inf)
+        own[:] = np.minimum(steps[:-1], steps[1:])[level_of]
+    room = np.minimum(room, _WIDEST_SMEAR * values.std(axis=0))
+    return np.asarray(values + room * (rng.random(values.shape) - 0.5))
+
+
+@dataclass
+class Lump:
+    """Draws tables of as many rows as `values`, which has more rows than columns."""
+
+    values: Array
+    rng: np.random.Generator
+
+    def draw(self, count: int) -> Array:
+        """So many tables, indexed by table, row and column."""
+        if not self.values.size:
+            return np.empty((count, *self.values.shape))
+        wanted = latent = correlations(self.values[None])
+        for _ in range(_CORRECTIONS * (len(wanted) > 1)):
+            latent = latent + wanted - correlations(self._draw(latent, count // 4))
+        return self._draw(latent, count)
+
+    @cached_property
+    def _outlines(self) -> list[Array]:
+        return [_single_peaked(np.sort(column)) for column in self.values.T]
+
+    def _draw(self, latent: Array, count: int) -> Array:
+        n_rows, width = self.values.shape
+        normal = self.rng.standard_normal((count, n_rows, width))
+        normal -= normal.mean(axis=1, keepdims=True)
+        # Chance correlations, on top of the data's own, would make every draw easier to split.
+        unrelated = _power(normal.mT @ normal, -0.5) @ _power(latent, 0.5)
+        order = (unrelated.mT @ normal.mT).argsort()
+        places = np.sort(self.rng.random(order.shape)) * (n_rows - 1)
+        for j, outline in enumerate(self._outlines):
+            places[:, j] = np.interp(places[:, j], np.arange(n_rows), outline)
+        columns = np.empty_like(places)
+        np.put_along_axis(columns, order, places, axis=-1)
+        drawn: Array = _standard(columns.mT) * self.values.std(axis=0) + self.values.mean(axis=0)
+        return drawn
+
+
+def _single_peaked(column: Array) -> Array:
+    """Sorted values, moved so that they thin out steadily on both sides of their densest part."""
+    knots = np.linspace(0, len(column) - 1, min(len(column), _STEPS + 1)).round().astype(int)
+    slopes = np.diff(column[knots]) / np.diff(knots)
+    peak = knots[np.convolve(np.pad(slopes, 2, "edge"), np.ones(5), "valid").argmin()]
+    corners = np.concatenate([_hull(-column[peak::-1], peak, -1), _hull(column[peak:], peak, 1)])
+    corners.sort()
+    return np.asarray(np.interp(np.arange(len(column)), corners, column[corners]))
+
+
+def _hull(rising: Array, start: int, direction: int) -> Array:
+    """The corners of the greatest convex curve under these values: Grenander's estimate."""
+    corners = [0]
+    while (last := corners[-1]) < len(rising) - 1:
+        slopes = (rising[last + 1 :] - rising[last]) / np.arange(1, len(rising) - last)
+        corners.append(last + 1 + int(slopes.argmin()))
+    return np.array([start + direction * corner for corner in corners])
+
+
+def _standard(tables: Array) -> Array:
+    centered = tables - tables.mean(axis=1, keepdims=True)
+    spreads = centered.std(axis=1, keepdims=True)
+    standard: Array = centered / np.where(spreads > 0, spreads, 1)
+    return standard
+
+
+def correlations(tables: Array) -> Array:
+    """Among the columns, averaged over the tables."""
+    standard = _standard(tables)
+    mean: Array = (standard.mT @ standard).mean(axis=0) / tables.shape[1]
+    return mean
+
+
+def _power(symmetric: Array, exponent: float) -> Array:
+    strengths, axes = np.linalg.eigh(symmetric)
+    power: Array = axes * np.maximum(strengths, 1e-12)[..., None, :] ** exponent @ axes.mT
+    return power
+
+
+# How well the rows split into each number of clusters, as the recommendation needs to know it.
+#
+# All of it is measured on at most a few thousand rows, with randomness of its own. So it is the
+# same for any seed, `k_max` and choice of criteria, and costs little on a table of any size.
 
 _FEWEST_ROWS, _MOST_ROWS = 100, 2000
 _FEW_POINTS = 10  # so few distinct rows repeat by nature, and not because a table was copied
@@ -185,3 +281,56 @@ def _apart(numbers: Array, labels: Array) -> float:
     pairs = np.triu_indices(len(sizes), 1)
     spreads = np.maximum((spreads + spreads.T) / 2, _NO_SPREAD * squared.max() or 1.0)
     return float((squared / spreads)[pairs].min())
+
+
+Evidence = Literal["strong", "weak", "none"]
+
+_GAIN_WEIGHT = 0.75  # the silhouette alone prefers to cut any long cloud in two
+# Each cluster must earn its place, or the answer on a flat curve would follow k_max. Past so many,
+# the rest are free: a hundred true clusters gain no more than twenty do.
+_COST, _MOST_CHARGED = 0.02, 15
+_TINY = 3  # rows in a cluster, at which a split costs as much as any silhouette can earn
+_LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
+_CLEARLY_APART = 4.5  # deviations; the halves of an even cloud are 3.5 apart
+_FINE_K = 10  # many overlapping clusters show here, even where no k stands out
+_LEAST_GAIN = 0.02  # about this share of the WCSS, as a lump is never a perfect likeness
+_GUESSED_GAIN = 0.5  # stand-ins come from a few rows, and gain up to this much for their share
+# Deviations that a gain must reach. Clusters relate the columns, so without that it takes more.
+_IF_RELATED, _IF_UNRELATED = 1.5, 3.0
+GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
+
+
+class Recommendation(NamedTuple):
+    k: int
+    best_split: int
+    evidence: Evidence
+
+
+def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
+    """The k in this range, whose end is from 2 to the number of distinct rows."""
+    fine = min(_FINE_K, len(data.solver.sample()))
+    splits = measure(data, np.union1d(np.arange(max(k_min, 2), k_max + 1), fine))
+    best = _best(splits, (k_min <= splits.ks) & (splits.ks <= k_max))
+    split, evidence = int(splits.ks[best]), _evidence(splits, best, fine)
+    k = 1 if evidence == "none" and k_min == 1 else split
+    return Recommendation(k, split, evidence)
+
+
+def _best(splits: Splits, allowed: Array) -> int:
+    """The split with the greatest merit, or a finer one whose clusters all stand apart."""
+    apart = splits.apart > _CLEARLY_APART
+    silhouette = np.where(apart | (splits.largest <= _LOPSIDED), splits.silhouette, 0)
+    cost = _COST * splits.ks.clip(max=_MOST_CHARGED) + (_TINY * splits.ks / splits.n_rows) ** 2
+    merits = silhouette + _GAIN_WEIGHT * (splits.gain - splits.chance) - cost
+    greatest = np.where(allowed, np.nan_to_num(merits, nan=-1e9), -np.inf).argmax()
+    return int(np.flatnonzero(allowed & apart).max(initial=greatest))
+
+
+def _evidence(splits: Splits, best: int, fine: int) -> Evidence:
+    needed = (_IF_RELATED if splits.related else _IF_UNRELATED) * splits.chance
+    real = splits.gain > np.maximum(needed, _LEAST_GAIN + _GUESSED_GAIN * splits.guessed)
+    if splits.apart[best] > _CLEARLY_APART:
+        return "strong"
+    if real[best]:
+        return "strong" if splits.silhouette[best] >= GOOD_SILHOUETTE else "weak"
+    return "weak" if real[splits.ks == fine].any() else "none"

@@ -1,25 +1,101 @@
-"""Fit every k in a range, score the fits, and recommend one."""
+"""Fit the ks of a range, score the fits by the textbook criteria, and recommend one."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Literal, cast, get_args
+from html import escape
+from typing import TYPE_CHECKING, Literal, cast, get_args
 
 import numpy as np
 import polars as pl
 
+from polars_kmeans._choose_k.gap import Box, Gap, GapStudy, Rule
+from polars_kmeans._choose_k.recommendation import Evidence, Recommendation, recommend
+from polars_kmeans._choose_k.samples import Subset, subset
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._evaluate import indices
-from polars_kmeans._evaluate.choice import KChoice
-from polars_kmeans._evaluate.gap import Gap, GapStudy, Rule
-from polars_kmeans._evaluate.recommendation import Evidence, Recommendation, recommend
-from polars_kmeans._evaluate.references import Box
-from polars_kmeans._evaluate.subset import Subset, subset
+from polars_kmeans._data.passes import Rows
 from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
 from polars_kmeans._methods.solution import Solution
+from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepared import PreparedData
 from polars_kmeans._scores.silhouette import silhouettes
 from polars_kmeans.errors import ClusterError, check_choice, check_count
+
+if TYPE_CHECKING:
+    from polars_kmeans._charts.layout import Chart
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class KChoice:
+    """A recommended number of clusters, and the scores behind it.
+
+    Attributes
+    ----------
+    k
+        The recommendation. 1 means that no clusters were found.
+    evidence
+        "strong" for well separated clusters, "weak" for overlapping ones, and "none" for rows that
+        look like one lump.
+    best_split
+        The most useful k of at least 2. It is `k`, unless that is 1.
+    reason
+        Why, in one sentence, and whether the range may be too short.
+    table
+        A row for each k in the range. A score is null if it is undefined or was not asked for.
+    sample_sizes
+        For each method that used a sample, its number of rows.
+    gap_rule, gap_power
+        How the gap was read and computed.
+    """
+
+    k: int
+    best_split: int
+    evidence: Evidence
+    reason: str
+    table: pl.DataFrame
+    sample_sizes: Mapping[str, int]
+    gap_rule: Rule
+    gap_power: int
+    _picks: Mapping[str, int]
+    _models: tuple[KMeansModel, ...]
+
+    @property
+    def picks(self) -> dict[str, int]:
+        """The k that each method chooses by itself."""
+        return dict(self._picks)
+
+    def model(self, k: int | None = None) -> KMeansModel:
+        """The very fit that was scored, for the recommended k or another in the table."""
+        check_count("k", k := self.k if k is None else k)
+        if k > len(self._models):
+            raise ClusterError(f"`k` is {k}, but only 1 to {len(self._models)} were fitted.")
+        return self._models[k - 1]
+
+    def plot(self, method: str | None = None) -> Chart:
+        """The elbow, silhouette and gap curves with their picks, or one method's curve."""
+        from polars_kmeans._charts.scores import choice_chart
+
+        return choice_chart(self.table, self.picks, self.k, method, self._sampling() or None)
+
+    def _sampling(self) -> str:
+        sampled = [f"{method} on {size:,}" for method, size in self.sample_sizes.items()]
+        return f"Scored on samples: {' and '.join(sampled)} rows." if sampled else ""
+
+    def _summary(self) -> str:
+        picks = ", ".join(f"{method} {k}" for method, k in self._picks.items())
+        gap = f"The gap has power {self.gap_power} and the rule {self.gap_rule}."
+        notes = filter(None, [f"Picks: {picks}.", gap * ("gap" in self._picks), self._sampling()])
+        return f"KChoice: k={self.k}. {self.reason}\n{' '.join(notes)}"
+
+    def __repr__(self) -> str:
+        return f"{self._summary()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        lines = "".join(f"<p>{escape(line)}</p>" for line in self._summary().splitlines())
+        return lines + self.table._repr_html_()
+
 
 Criterion = Literal["elbow", "silhouette", "gap", "calinski_harabasz", "davies_bouldin"]
 
@@ -148,9 +224,9 @@ def _scores(
         )
     if "calinski_harabasz" in criteria.wanted:
         n_rows = _row_count(data, solutions[0])
-        scores["calinski_harabasz"] = indices.calinski_harabasz(scores["wcss"], n_rows)
+        scores["calinski_harabasz"] = calinski_harabasz(scores["wcss"], n_rows)
     if "davies_bouldin" in criteria.wanted:
-        scores["davies_bouldin"] = indices.davies_bouldin(data.rows, solutions)
+        scores["davies_bouldin"] = davies_bouldin(data.rows, solutions)
     return scores
 
 
@@ -170,8 +246,47 @@ def _mean_silhouettes(subset: Subset, each_centers: list[Array], spherical: bool
 
 def _pick(method: Criterion, scores: dict[str, Array], rule: Rule) -> int:
     if method == "elbow":
-        return indices.elbow(scores["wcss"])
+        return elbow(scores["wcss"])
     if method == "gap":
         return Gap(scores["gap"], scores["gap_se"]).pick(rule)
     merits = -scores[method] if method == "davies_bouldin" else scores[method]
     return int(np.nanargmax(merits)) + 1 if not np.isnan(merits).all() else len(merits)
+
+
+def calinski_harabasz(wcss: Array, n_rows: float) -> Array:
+    """Between over within variance, for k = 1, 2, ... It is NaN at k=1 and where WCSS is 0."""
+    ks = np.arange(1, len(wcss) + 1)
+    top, bottom = (wcss[0] - wcss) * (n_rows - ks), wcss * (ks - 1)
+    return np.divide(top, bottom, out=np.full(len(wcss), np.nan), where=bottom > 0)  # type: ignore[no-any-return]
+
+
+def davies_bouldin(rows: Rows, solutions: list[Solution]) -> Array:
+    """The mean likeness of each cluster to its most alike, for each solution, in one pass."""
+    step = partial(_sum_distances, [solution.centers for solution in solutions])
+    sums = rows.fold(
+        step, lambda parts: [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
+    )
+    return np.array([*map(_davies_bouldin, solutions, sums)])
+
+
+def _sum_distances(each_centers: list[Array], block: Block) -> list[Array]:
+    sums = []
+    for centers in each_centers:
+        labels, squared = block.label(centers)
+        weighted = block.weights * np.sqrt(squared)
+        sums.append(np.bincount(labels.ravel(), weighted.ravel(), len(centers)))
+    return sums
+
+
+def _davies_bouldin(solution: Solution, summed: Array) -> float:
+    if len(summed) == 1:
+        return np.nan
+    scatter, centers = summed / solution.sizes, solution.centers.astype(float)
+    apart = np.array([np.linalg.norm(centers - center, axis=1) for center in centers])
+    np.fill_diagonal(apart, np.inf)
+    return float(((scatter[:, None] + scatter) / apart).max(axis=1).mean())
+
+
+def elbow(wcss: Array) -> int:
+    """The k at which the WCSS lies farthest below the line between the curve's ends."""
+    return int((np.linspace(wcss[0], wcss[-1], len(wcss)) - wcss).argmax()) + 1

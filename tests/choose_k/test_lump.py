@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from polars_kmeans._evaluate.lump import Lump, smeared
+from polars_kmeans._choose_k.recommendation import Lump, smeared
 
 
 def test_a_lump_keeps_means_spreads_skews_and_correlations():
