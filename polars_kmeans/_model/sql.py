@@ -42,9 +42,7 @@ from polars_kmeans._sql.formulas import (
     total,
     unless_zero,
 )
-from polars_kmeans._sql.parameters import Parameters
-from polars_kmeans._sql.statement import Statement
-from polars_kmeans._sql.writer import Writer, inexpressible, without_tiny
+from polars_kmeans._sql.statement import Parameters, Statement, Writer, inexpressible, without_tiny
 from polars_kmeans.errors import ClusterError
 
 # The models of all groups in one space, so that one formula serves them all.

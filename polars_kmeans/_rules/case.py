@@ -9,9 +9,7 @@ from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._rules.rules import COMPARISONS, Condition, Operator
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import Sql, call, case
-from polars_kmeans._sql.parameters import Parameters
-from polars_kmeans._sql.statement import Statement
-from polars_kmeans._sql.writer import Writer, inexpressible
+from polars_kmeans._sql.statement import Parameters, Statement, Writer, inexpressible
 
 
 def rules_sql(
