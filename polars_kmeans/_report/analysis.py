@@ -13,9 +13,11 @@ from polars_kmeans._compare.confusion import confusion
 from polars_kmeans._data import progress
 from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._features.select import Columns
-from polars_kmeans._report import clusters, columns, examples
 from polars_kmeans._report.clustering import Clustering, clustering
+from polars_kmeans._report.clusters import cluster_table, descriptions
 from polars_kmeans._report.code import reproduction, written
+from polars_kmeans._report.columns import column_roles, described_columns, readable_columns
+from polars_kmeans._report.examples import example_rows, quoted_examples, shown_examples
 from polars_kmeans._report.findings import findings
 from polars_kmeans._report.handling import handling
 from polars_kmeans._report.report import Report
@@ -39,15 +41,15 @@ def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
 def _report(found: Clustering) -> Report:
     from polars_kmeans._report.charts import report_charts
 
-    fitted, described = found.group(found.features), columns.described_columns(found)
-    readable = columns.readable(described)
+    fitted, described = found.group(found.features), described_columns(found)
+    readable = readable_columns(described)
     typical = group_profile(readable, robust=True) if readable.columns else None
-    rows = examples.example_rows(found)
-    shown = examples.shown(found, rows)
-    quotes = {} if shown is None else examples.quotes(found, shown)
-    told = clusters.descriptions(found, described.labels, typical, quotes)
-    table = clusters.cluster_table(found, described.labels, told)
-    request, roles = found.request, columns.roles(found, fitted, described)
+    rows = example_rows(found)
+    shown = shown_examples(found, rows)
+    quotes = {} if shown is None else quoted_examples(found, shown)
+    told = descriptions(found, described.labels, typical, quotes)
+    table = cluster_table(found, described.labels, told)
+    request, roles = found.request, column_roles(found, fitted, described)
     compared = None if request.truth is None else confusion(found.labelled, request.truth)
     return Report(
         model=found.model,

@@ -32,7 +32,7 @@ def _can_describe(values: pl.Series) -> bool:
     return (dtype.is_numeric() or dtype.is_temporal()) and bool(values.min() != values.max())
 
 
-def readable(group: Group) -> Group:
+def readable_columns(group: Group) -> Group:
     """Without embeddings, whose positions mean nothing alone. Two-valued codes become levels."""
     single = [values for values in group.columns if not values.dtype.is_nested()]
     return replace(group, columns=[*map(_as_levels, single)])
@@ -44,7 +44,7 @@ def _as_levels(values: pl.Series) -> pl.Series:
     return own.cast(pl.String).alias(values.name) if is_flag else values
 
 
-def roles(found: Clustering, fitted: Group, described: Group) -> pl.DataFrame:
+def column_roles(found: Clustering, fitted: Group, described: Group) -> pl.DataFrame:
     """What became of each column, the features first."""
     request, done = found.request, dict(treatments(found.recipe)["column", "treatment"].rows())
     rows: dict[str, tuple[pl.DataType, str, int | None, str]] = {}

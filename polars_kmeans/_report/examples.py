@@ -19,7 +19,7 @@ def example_rows(found: Clustering) -> pl.DataFrame:
     return least_of_each(scored, [found.label], -literal(found.silhouettes.name), _EXAMPLES)
 
 
-def shown(found: Clustering, rows: pl.DataFrame) -> pl.DataFrame | None:
+def shown_examples(found: Clustering, rows: pl.DataFrame) -> pl.DataFrame | None:
     """Their cluster, then their other columns in brief, from the one with most text.
 
     Other reports name no row, as a page that is passed around should not unless it must.
@@ -33,7 +33,7 @@ def shown(found: Clustering, rows: pl.DataFrame) -> pl.DataFrame | None:
     return pl.DataFrame([rows.get_column(found.label), *texts])
 
 
-def quotes(found: Clustering, table: pl.DataFrame) -> dict[object, str]:
+def quoted_examples(found: Clustering, table: pl.DataFrame) -> dict[object, str]:
     """A sentence for each cluster, from the first column that is `shown`."""
     name, said = table.columns[1], dict[object, dict[str, None]]()
     is_text = not found.frame.schema[name].is_numeric()
