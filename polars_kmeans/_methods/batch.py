@@ -65,7 +65,7 @@ def seeds(block: Block, k: int, settings: Settings, count: int = 1, n_iter: int 
     return fit(block, ks, brief, spans=spans, budget=separate(count, 1, 0)).centers
 
 
-def _plan(settings: Settings, given: bool) -> "kernels.search.Plan":
+def _plan(settings: Settings, given: bool) -> "kernels.small_fits.JobSettings":
     return kernels.small_fits.JobSettings(
         lloyd=settings.method.lloyd,
         hartigan=settings.method.hartigan,
@@ -77,7 +77,7 @@ def _plan(settings: Settings, given: bool) -> "kernels.search.Plan":
 
 def _jobs(
     block: Block, spans: Array, ks: Array, budget: SearchBudget, given: Array | None
-) -> "kernels.search.Jobs":
+) -> "kernels.small_fits.Jobs":
     n_chains = int(np.max(budget.chains))
     n_jobs = n_chains * len(ks)
     used = np.reshape(budget.chains, (-1, 1))
@@ -100,9 +100,9 @@ def _jobs(
 
 def _run(
     block: Block,
-    jobs: "kernels.search.Jobs",
+    jobs: "kernels.small_fits.Jobs",
     settings: Settings,
-    plan: "kernels.search.Plan",
+    plan: "kernels.small_fits.JobSettings",
     stop: Array,
     share: tuple[int, int],
 ) -> None:
@@ -110,9 +110,9 @@ def _run(
     n_tiles, k = int((spans[:, 1] - spans[:, 0]).max()), jobs.centers.shape[1]
     (_, width, lanes), dtype = block.tiles.shape, block.tiles.dtype
 
-    def room_for(tiles: Array, weights: Array) -> "kernels.search.Fit":
+    def room_for(tiles: Array, weights: Array) -> "kernels.small_fits.SmallFit":
         labels = np.empty((n_tiles, lanes), np.int32)
-        return search.Fit(
+        return search.SmallFit(
             tiles, weights, np.empty((k, width), dtype), np.empty((k, width + 2)), labels
         )
 
