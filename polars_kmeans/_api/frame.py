@@ -31,8 +31,7 @@ from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale, Scaling
 from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepared import prepare
-from polars_kmeans._report.analysis import report
-from polars_kmeans._report.report import Report
+from polars_kmeans._report.report import Report, report
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distances_of

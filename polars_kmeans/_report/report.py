@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
-from polars_kmeans._compare.confusion import Confusion
+from polars_kmeans._compare.confusion import Confusion, confusion
+from polars_kmeans._data import progress
 from polars_kmeans._data.files import write_whole
-from polars_kmeans._report.clusters import Description
-from polars_kmeans._report.findings import Findings, counted
-from polars_kmeans._report.handling import Handling
+from polars_kmeans._describe.profile import group_profile
+from polars_kmeans._features.select import Columns
+from polars_kmeans._report.analysis import (
+    LARGEST_COMPARED_K,
+    Analysis,
+    Request,
+    analyse,
+    column_roles,
+    described_columns,
+    readable_columns,
+)
+from polars_kmeans._report.findings import Findings, Handling, counted, findings, handling
+from polars_kmeans._report.sentences import (
+    Description,
+    cluster_table,
+    descriptions,
+    example_rows,
+    quoted_examples,
+    shown_examples,
+)
+from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, ClusterWarning, warn
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
@@ -133,3 +155,108 @@ def _chart_scripts() -> str:
 def _bundle(build: Callable[..., str]) -> str:
     """Building it takes a second."""
     return build(None).replace("</script", r"<\/script")
+
+
+_CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
+
+
+def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
+    """The verb `report`, with the arguments that differ from their defaults."""
+    request = Request.of(frame.collect_schema(), selected, given)
+    with _noting_warnings() as noted, progress.shown(request.options.progress):
+        found = analyse(frame.collect(), request)
+        told = _report(found)
+    return replace(told, warnings=tuple(noted))
+
+
+def _report(found: Analysis) -> Report:
+    from polars_kmeans._report.figures import report_charts
+
+    fitted, described = found.group(found.features), described_columns(found)
+    readable = readable_columns(described)
+    typical = group_profile(readable, robust=True) if readable.columns else None
+    rows = example_rows(found)
+    shown = shown_examples(found, rows)
+    quotes = {} if shown is None else quoted_examples(found, shown)
+    told = descriptions(found, described.labels, typical, quotes)
+    table = cluster_table(found, described.labels, told)
+    request, roles = found.request, column_roles(found, fitted, described)
+    compared = None if request.truth is None else confusion(found.labelled, request.truth)
+    return Report(
+        model=found.model,
+        choice=found.choice,
+        clusters=table,
+        profile=group_profile(described).drop("statistic"),
+        examples=rows,
+        rules=_rules(found, len(table)),
+        stability=found.stability,
+        sensitivity=found.sensitivity,
+        confusion=compared,
+        columns=roles,
+        settings={name: written(name, value) for name, value in request.given.items()},
+        warnings=(),
+        charts=report_charts(found, fitted, readable, typical, compared),
+        code=reproduction(found),
+        _findings=findings(found, table),
+        _handling=handling(found, table, roles),
+        _shown_examples=shown,
+        _descriptions=told,
+    )
+
+
+def _rules(found: Analysis, k: int) -> Rules | None:
+    """One rule a cluster, unless more do clearly better. None for many clusters, or for vectors."""
+    if found.is_embedded or not 1 < k <= LARGEST_COMPARED_K:
+        return None
+    named, weights = (*found.familiar_features.values(),), found.labelled.weights
+    rules = partial(find_rules, found.frame.lazy(), named, found.label, weights=weights)
+    with warnings.catch_warnings(action="ignore", category=ClusterWarning):  # the page shows it
+        few = rules(max_leaves=k)
+        more = rules() if few.agreement < 1 - _CLEARLY_BETTER else few
+    return more if more.agreement > few.agreement + _CLEARLY_BETTER else few
+
+
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """List the warnings for the page, and issue each once though several fits give it."""
+    noted: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ClusterWarning)
+        yield noted
+    for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
+        noted += [message] * (category is ClusterWarning)
+        warn(message, category)
+
+
+def reproduction(found: Analysis) -> str:
+    """A script that expects the data in `df`."""
+    request, names = found.request, [*found.features]
+    lines = ["import polars as pl", "import polars_kmeans", ""]
+    lines += [f"# df is the table that was analysed. Polars was version {pl.__version__}."]
+    if request.model is not None:
+        lines += ["labelled = df.cluster.predict(model)"]
+        return "\n".join([*lines, f"report = df.cluster.report({_arguments(request.given)[2:]})"])
+    if found.recipe.computed:
+        lines += ["# columns holds the names and expressions that the report was given."]
+    else:
+        lines += [f"columns = {names!r}"]
+    if found.model is not None:
+        fitting = _arguments({"k": found.model.k, **request.fitting})
+        lines += [
+            f"model = df.cluster.fit(columns{fitting})",
+            "labelled = df.cluster.predict(model)",
+        ]
+    return "\n".join([*lines, f"report = df.cluster.report(columns{_arguments(request.given)})"])
+
+
+def written(name: str, value: object) -> str:
+    """An option as Python source. One that has none, such as a model, is left to a variable."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return (
+        repr(value) if isinstance(value, str | int | float | list | tuple | dict | None) else name
+    )
+
+
+def _arguments(options: Mapping[str, object]) -> str:
+    return "".join(f", {name}={written(name, value)}" for name, value in options.items())

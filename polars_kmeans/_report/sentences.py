@@ -1,4 +1,4 @@
-"""A plain sentence for each cluster, on the traits that tell it from the others."""
+"""What sets each cluster apart, in plain sentences."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +7,10 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.frames import literal
+from polars_kmeans._describe.examples import examples, least_of_each
+from polars_kmeans._report.analysis import Analysis
+from polars_kmeans._view.labelled import Coded
 
 _MOST_TRAITS = 3
 _NOTABLE = 0.3  # standard deviations between two means
@@ -160,3 +164,114 @@ def _joined(phrases: list[Phrase], opening: str) -> list[Phrase]:
     for position, phrase in enumerate(phrases[1:], 2):
         sentence += [Phrase(" and " if position == len(phrases) else ", "), phrase]
     return [*sentence, Phrase(".")]
+
+
+_EXAMPLES, _MOST_COLUMNS = 3, 6
+_LONGEST = 90  # letters of a value
+
+
+def example_rows(found: Analysis) -> pl.DataFrame:
+    """The rows nearest each centre. Without centres, those that lie best inside their cluster."""
+    if found.model:
+        return examples(found.frame, found.model, _EXAMPLES, found.label)
+    scored = found.frame.with_columns(found.silhouettes)
+    return least_of_each(scored, [found.label], -literal(found.silhouettes.name), _EXAMPLES)
+
+
+def shown_examples(found: Analysis, rows: pl.DataFrame) -> pl.DataFrame | None:
+    """Their cluster, then their other columns in brief, from the one with most text.
+
+    Other reports name no row, as a page that is passed around should not unless it must.
+    """
+    own = [v for v in rows if v.name in found.frame.columns and v.name != found.label]
+    plain = [values for values in own if not values.dtype.is_nested() and values.count()]
+    if not (found.is_embedded and plain):
+        return None
+    plain.sort(key=lambda values: (values.name in found.features, -_letters(values)))
+    texts = (pl.Series(v.name, map(_brief, v), pl.String) for v in plain[:_MOST_COLUMNS])
+    return pl.DataFrame([rows.get_column(found.label), *texts])
+
+
+def quoted_examples(found: Analysis, table: pl.DataFrame) -> dict[object, str]:
+    """A sentence for each cluster, from the first column that is `shown`."""
+    name, said = table.columns[1], dict[object, dict[str, None]]()
+    is_text = not found.frame.schema[name].is_numeric()
+    for cluster, text, *_ in table.iter_rows():
+        if text:
+            said.setdefault(cluster, {})[f"“{text}”" if is_text else f"{name} {text}"] = None
+    return {cluster: f"Such as {listed([*texts])}." for cluster, texts in said.items()}
+
+
+def _letters(values: pl.Series) -> int:
+    return sum(len(each) for each in values if isinstance(each, str))
+
+
+def _brief(value: object) -> str:
+    text = f"{value:.10g}" if isinstance(value, float) else "" if value is None else str(value)
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
+
+
+_FEWEST_ROWS = 20  # a handful of far rows comes back in every resample, and proves nothing by it
+_STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap
+
+
+class Description(NamedTuple):
+    """What the features say of a cluster, and what the other columns add."""
+
+    sentence: list[Phrase]
+    also: list[Phrase]
+
+
+def descriptions(
+    found: Analysis, labels: Coded, typical: pl.DataFrame | None, quotes: dict[object, str]
+) -> list[Description]:
+    """`typical` is the robust profile, if any column has one."""
+    own = also = [list[Phrase]()] * len(labels.levels)
+    if typical is not None:
+        is_feature = pl.col("column").is_in([*found.features])
+        features, others = typical.filter(is_feature), typical.filter(~is_feature)
+        own = sentences(features) if len(features) else own
+        also = sentences(others, labels.counts[:-1]) if len(others) else also
+    quoted = [[Phrase(quotes[c])] if c in quotes else [] for c in labels.levels]
+    told = [[*a, *[Phrase(" ")] * bool(a and b), *b] for a, b in zip(own, quoted, strict=True)]
+    nothing = [Phrase(_nothing_to_say(found, len(labels.levels)))]
+    return [Description(a or nothing, b) for a, b in zip(told, also, strict=True)]
+
+
+def _nothing_to_say(found: Analysis, k: int) -> str:
+    if k == 1:
+        return "All rows."
+    if found.is_embedded:
+        return "Rows with similar vectors. A column of text in the table would give examples."
+    return "No single column sets it apart from the others."
+
+
+def cluster_table(found: Analysis, labels: Coded, told: list[Description]) -> pl.DataFrame:
+    """`Report.clusters`."""
+    scored = pl.DataFrame({"of": found.frame.get_column(found.label), "width": found.silhouettes})
+    widths = dict(scored.group_by("of").mean().rows())
+    jaccards = {} if found.stability is None else dict(found.stability["cluster", "jaccard"].rows())
+    table = {
+        "cluster": labels.levels,
+        "rows": labels.counts[:-1],
+        "share": labels.sizes / labels.sizes.sum(),
+        "sentence": ["".join(map(str, each.sentence)) for each in told],
+        "also": ["".join(map(str, each.also)) for each in told],
+        "silhouette": pl.Series(map(widths.get, labels.levels), dtype=pl.Float64),
+        "jaccard": pl.Series(map(jaccards.get, labels.levels), dtype=pl.Float64),
+    }
+    return pl.DataFrame(table).with_columns(verdict=_verdict(found.stability))
+
+
+def _verdict(stability: pl.DataFrame | None) -> pl.Expr:
+    """A cluster must be large enough in the sample that was resampled, and have a rival."""
+    rows, jaccard = pl.col("rows"), pl.col("jaccard")
+    if stability is not None and "sample_size" in stability.columns:
+        rows = pl.min_horizontal(rows, pl.col("share") * stability["sample_size"][0])
+    return (
+        pl.when(pl.len() == 1).then(None)
+        .when(rows < _FEWEST_ROWS).then(pl.lit("too small to judge"))
+        .when(jaccard > _STABLE).then(pl.lit("stable"))
+        .when(jaccard >= _DOUBTFUL).then(pl.lit("fairly stable"))
+        .when(jaccard < _DOUBTFUL).then(pl.lit("doubtful"))
+    )  # fmt: skip

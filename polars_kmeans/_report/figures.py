@@ -1,7 +1,4 @@
-"""The charts of a report. Panels are separate charts, so that the page can lay them in a grid.
-
-Importing this module loads Altair.
-"""
+"""The charts of a report. Importing this module loads Altair."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -15,8 +12,8 @@ from polars_kmeans._charts.layout import MARKS, Chart
 from polars_kmeans._charts.scatter import scatter_chart
 from polars_kmeans._charts.scores import usual_methods
 from polars_kmeans._compare.confusion import Confusion
-from polars_kmeans._evaluate.sentences import telling_columns
-from polars_kmeans._report.clustering import Clustering
+from polars_kmeans._report.analysis import Analysis
+from polars_kmeans._report.sentences import telling_columns
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import NoRowsError
@@ -28,7 +25,7 @@ _FEW_VALUES = 6  # whole numbers that span fewer make bars, as their boxes would
 
 
 def report_charts(
-    found: Clustering,
+    found: Analysis,
     fitted: Group,
     readable: Group,
     typical: pl.DataFrame | None,
@@ -69,7 +66,7 @@ def _pair(group: Group, features: list[pl.Series], typical: pl.DataFrame | None)
     return replace(group, columns=[amounts[name] for name in names])
 
 
-def _overview(found: Clustering, fitted: Group, pair: Group | None) -> list[Chart]:
+def _overview(found: Analysis, fitted: Group, pair: Group | None) -> list[Chart]:
     """All features at once, and then the pair in its own units."""
     amounts = [values for values in fitted.columns if not is_categorical(values.dtype)]
     whole = fitted if found.model else replace(fitted, columns=amounts)

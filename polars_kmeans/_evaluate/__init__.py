@@ -1,1 +1,0 @@
-"""Measures and descriptions of a clustering."""
