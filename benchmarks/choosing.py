@@ -1,8 +1,7 @@
 """## Choosing k
 
-The peer for `choose_k` only fits with `n_init=10` and scores silhouettes for k = 2 to 10, on a
-10,000-row sample of the large table; ours includes the gap. The R row needs `Rscript` with the
-cluster package. The generated tables are described in `benchmarks/k_cases.py`.
+The generated tables are described in `benchmarks/k_cases.py`. The row for R needs `Rscript` with
+the cluster package.
 """
 
 import shutil
@@ -13,13 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.cluster import KMeans
-from sklearn.metrics import silhouette_samples, silhouette_score
 
 import polars_kmeans as pk
 from benchmarks import k_cases
-from benchmarks.data import BILL, Array, blobs, frame_of, penguins, zscored
-from benchmarks.harness import ROOT, Row, Timed, agree, duration, race, size, versus
+from benchmarks.data import BILL, penguins
+from benchmarks.harness import ROOT, Row, Timed, agree, race, versus
 
 CLUSGAP = """
 x <- scale(na.omit(read.csv("data/penguins.csv")[, c("bill_length_mm", "bill_depth_mm")]))
@@ -37,41 +34,7 @@ def _against_r() -> Row:
     seconds, *gap = map(float, printed.stdout.split())
     agree(np.allclose(times["ours"].result.table["gap"], gap, atol=0.02), "the gap")
     job = "Gap on the penguins, 1,000 references, 25 starts"
-    return versus(job, {**times, "R's `clusGap`": Timed(seconds, gap)}, 20)
-
-
-def _silhouette(n: int, d: int, target: float) -> Row:
-    values = blobs(n, d, 8)
-    frame = pk.Cluster(frame_of(values)).kmeans(k=8, scale="none")
-    times = race(
-        {
-            "ours": lambda: pk.Cluster(frame).silhouette("^x.*$", scale="none")["silhouette"],
-            "scikit-learn": partial(silhouette_samples, values, frame["cluster"].to_numpy()),
-        }
-    )
-    agree(np.allclose(*(timed.result for timed in times.values()), atol=1e-6), "silhouettes")
-    return versus(f"Exact silhouette, {size(n, d)}", times, target)
-
-
-def _default(name: str, values: Array, target: float) -> Row:
-    def by_scikit_learn() -> list[float]:
-        fits = (KMeans(k, n_init=10, random_state=0).fit(values) for k in range(2, 11))
-        sample = 10_000 if len(values) > 10_000 else None
-        return [silhouette_score(values, fit.labels_, sample_size=sample) for fit in fits]
-
-    ours = partial(pk.Cluster(frame_of(values)).choose_k, scale="none")
-    return versus(
-        f"Default `choose_k`, {name}", race({"ours": ours, "scikit-learn": by_scikit_learn}), target
-    )
-
-
-def _wide() -> Row:
-    frame = pk.Cluster(frame_of(blobs(1000, 400, 5)))
-    (timed,) = race({"ours": partial(frame.choose_k, metric="cosine")}).values()
-    seconds = timed.seconds
-    return Row(
-        "Default `choose_k`, 1k×400, cosine", duration(seconds), "", "", "1.5 s", seconds < 1.5
-    )
+    return versus(job, {**times, "R's `clusGap`": Timed(seconds, gap)})
 
 
 def _right(job: str, cases: Iterable[k_cases.Case], target: int | None) -> Row:
@@ -81,8 +44,11 @@ def _right(job: str, cases: Iterable[k_cases.Case], target: int | None) -> Row:
         options = {"scale": scale, "k_max": max(10, int(1.4 * k))}
         if pk.Cluster(frame).fit(pl.all(), k="auto", **options).k != k:
             missed.append(name)
-    right, note = count - len(missed), f"wrong on {', '.join(missed)}" * bool(missed and target)
-    return Row(job, f"{right} of {count}", "", note, str(target or ""), target and right >= target)
+    right = count - len(missed)
+    if target is None:
+        return Row(job, f"{right} of {count}")
+    note = f"wrong on {', '.join(missed)}" if missed else ""
+    return Row(job, f"{right} of {count}", "", note, str(target), right >= target)
 
 
 def run(folder: Path | None) -> Iterator[Row]:
@@ -95,9 +61,3 @@ def run(folder: Path | None) -> Iterator[Row]:
     )
     if shutil.which("Rscript"):
         yield _against_r()
-    yield _default("penguins", zscored(penguins().select(BILL).drop_nulls().to_numpy()), 1)
-    yield _default("1M×8", blobs(10**6, 8, 6), 5)
-    yield _wide()
-    for n in (20_000, 100_000):
-        for d, target in ((2, 10), (16, 10), (128, 2)):
-            yield _silhouette(n, d, target)

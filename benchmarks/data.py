@@ -38,6 +38,16 @@ def uniform(n: int, d: int, k: int = 0, seed: int = 0) -> Array:
     return np.random.default_rng(seed).random((n, d))
 
 
+def dirty(n: int, d: int, k: int) -> Array:
+    """Skewed blobs with 2% of gaps, a missing code and a typo."""
+    values = blobs(n, d, k)
+    values = np.exp(values / values.std(axis=0))
+    values[np.random.default_rng(0).random(values.shape) < 0.02] = np.nan
+    values[::50, 0] = -999
+    values[7, 1] = 1e9
+    return values
+
+
 def frame_of(values: Array) -> pl.DataFrame:
     """Ordinary columns, each in memory of its own."""
     return pl.DataFrame({f"x{j}": values[:, j].copy() for j in range(values.shape[1])})

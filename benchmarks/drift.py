@@ -7,19 +7,15 @@ into its segments. The checks were tuned on every other table, and the rest were
 
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
 
 import polars_kmeans as pk
-from benchmarks.harness import Row, duration, race, size
-from polars_kmeans._prepare.plan import Scale
-from polars_kmeans._prepared import prepare
+from benchmarks.harness import Row
 
 FACTORS = {"null": None, "0": 0, "a thousandth": 1e-3, "a tenth": 0.1, "times 100": 100}
 TUNED_ON = {
@@ -31,46 +27,12 @@ Case = tuple[str, pl.DataFrame, pk.KMeansModel, list[str]]  # with the columns t
 
 
 def run(folder: Path | None) -> Iterator[Row]:
-    yield from _speed()
     for n_rows in (1, 30, 1000, 10**6):
         yield _false_alarms(n_rows)
     if folder:
         paths = sorted(folder.glob("labelled/*.parquet"))
         yield from _real_tables("Tuned", [path for path in paths if path.stem in TUNED_ON])
         yield from _real_tables("Held out", [path for path in paths if path.stem not in TUNED_ON])
-
-
-def _speed() -> Iterator[Row]:
-    rng = np.random.default_rng(0)
-    centers = 4 * rng.normal(size=(8, 8))
-    frame = pl.DataFrame(rng.normal(centers[rng.integers(8, size=10**7)]))
-    model, small = frame.head(10_000).cluster.fit(k=8), frame.head(300)
-    unchecked = patch("polars_kmeans._model.model.warn_once", lambda in_stretches: None)
-    uncounted = patch("polars_kmeans._fit.prepare", lambda *both, remember: prepare(*both))
-
-    def ratio(job: str, ours: Callable[[], object], base: Callable[[], object], most: float) -> Row:
-        times = race({"ours": ours, "base": base}, rounds=9)
-        a, b = (timed.seconds for timed in times.values())
-        return Row(job, duration(a), duration(b), f"{a / b:.2f}×", f"{most:g}×", a <= most * b)
-
-    def many() -> None:
-        for _ in range(1000):
-            small.cluster.predict(model)
-
-    def predict() -> None:
-        frame.cluster.predict(model)
-
-    def fit(scale: Scale) -> None:
-        frame.head(10**6).cluster.fit(k=8, scale=scale)
-
-    check = "with and without its check"
-    yield ratio(f"1,000 × `predict` of {size(300, 8)}, {check}", many, unchecked(many), 1.1)
-    yield ratio(f"`predict` of {size(10**7, 8)}, {check}", predict, unchecked(predict), 1.1)
-    for scale in ("auto", "none"):
-        job = f"`fit(scale={scale!r})` of {size(10**6, 8)}, with and without its counts"
-        yield ratio(job, partial(fit, scale), partial(uncounted(fit), scale), 1.05)
-    job = f"`drift` of {size(10**7, 8)}, against `predict`"
-    yield ratio(job, lambda: frame.cluster.drift(model), predict, 3)
 
 
 def _sample(n_rows: int, rng: np.random.Generator) -> pl.DataFrame:

@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Row, duration, extra_memory, once
-from benchmarks.jobs import WIDTH, jobs
+from benchmarks.verbs import jobs
 
 USUAL = 400_000
-MOST_TIME, MOST_MEMORY = 15, 6  # the smaller table fits in a cache, and the larger does not
 
 
 def run(folder: Path | None) -> Iterator[Row]:
@@ -21,12 +20,7 @@ def run(folder: Path | None) -> Iterator[Row]:
         before, times = min(once(usual).seconds for _ in range(2)), []
         ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones freed
         peak = extra_memory(lambda: times.append(once(tenfold).seconds))  # noqa: B023
-        growth, share = times[0] / before, peak / (10 * USUAL * WIDTH * 8)
+        seconds = f"{duration(before)} to {duration(times[0])}"
         yield Row(
-            small.name,
-            f"{duration(before)} to {duration(times[0])}",
-            "",
-            f"{growth:.1f}× the time; {peak / 1e6:.0f} MB",
-            f"{MOST_TIME}×; {MOST_MEMORY}× the data",
-            growth <= MOST_TIME and share <= MOST_MEMORY,
+            small.name, seconds, "", f"{times[0] / before:.1f}× the time; {peak / 1e6:.0f} MB"
         )

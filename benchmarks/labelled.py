@@ -46,7 +46,7 @@ def ours(table: Labelled, **options: Any) -> Array:
 
 
 def peer(table: Labelled, zscore: bool = True, choose: bool = False) -> Array:
-    """To `choose` is to take the k from 2 to 10 that has the greatest silhouette."""
+    """If `choose`, take the k from 2 to 10 that has the greatest silhouette."""
     values = SimpleImputer(strategy="median").fit_transform(table.frame.to_numpy())
     values = scale(values) if zscore else values
     ks = range(2, 11) if choose else [table.k]
@@ -69,7 +69,8 @@ def _mean(job: str, own: Scores, peers: Scores | None = None, target: float | No
 
 def _count(job: str, holds: dict[str, bool], share: float) -> Row:
     missed = [name for name, held in holds.items() if not held]
-    count, note = len(holds) - len(missed), f"not {', '.join(missed)}" * bool(missed)
+    count = len(holds) - len(missed)
+    note = f"not {', '.join(missed)}" if missed else ""
     met = count >= share * len(holds)
     return Row(job, f"{count} of {len(holds)}", "", note, f"{share:.0%}", met)
 

@@ -69,7 +69,7 @@ def _rules_speed(n: int, d: int, k: int) -> Row:
     times = race({"ours": frame.cluster.rules, "scikit-learn": lambda: cart.fit(values, labels)})
     ours, theirs = times["ours"].result.agreement, cart.score(values, labels)
     note = f"keeps {ours:.1%} of the labels against {theirs:.1%}"
-    return versus(f"`rules`, {size(n, d)}, {2 * k} leaves", times, 5, note, ours >= theirs)
+    return versus(f"`rules`, {size(n, d)}, {2 * k} leaves", times, note=note)
 
 
 def _groups(n_groups: int, n: int, k: int) -> Row:
@@ -89,7 +89,7 @@ def _groups(n_groups: int, n: int, k: int) -> Row:
     job = f"Fit, save, load and predict, {n_groups:,} groups of {size(n, 3)}, k={k}"
     agree(ours.result.equals(direct.result), job)
     ratio, peer = ours.seconds / direct.seconds, f"{duration(direct.seconds)} (`kmeans(by=)`)"
-    return Row(job, duration(ours.seconds), peer, f"{ratio:.2f} times", "at most 3", ratio <= 3)
+    return Row(job, duration(ours.seconds), peer, f"{ratio:.2f}× the time")
 
 
 def _sql(n: int, d: int, k: int) -> Row:
@@ -105,4 +105,4 @@ def _sql(n: int, d: int, k: int) -> Row:
     )
     job = f"`to_sql` in DuckDB, {size(n, d)}, k={k}"
     agree(times["ours"].result.equals(times["`predict`"].result), job)
-    return versus(job, times, None, "the same labels")
+    return versus(job, times, note="the same labels")

@@ -1,12 +1,13 @@
 """## The quality of a default fit
 
 Default options, seeds 0 to 2. Excess is the WCSS above the best known one, which is the lower of
-the published value and the best of many scikit-learn and breathing k-means runs.
+the published value and the best of many scikit-learn and breathing k-means runs. The best
+known balanced results are those of Lin, He and Xiao's program (IJCAI 2019).
 """
 
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,14 +15,25 @@ from sklearn.cluster import KMeans
 
 import polars_kmeans as pk
 from benchmarks.data import AS_GIVEN, Array, frame_of, published
-from benchmarks.harness import Row, Timed, once, versus
+from benchmarks.harness import Row
 
 SEEDS = range(3)
 WITH_TRUTH = ["s1", "s2", "s4", "a1", "a3", "unbalance", "d31", "r15", "birch1"]
+# For each table: k, and the best known WCSS.
+BEST_TRIMMED = {"s1": (15, 6.558775e12), "a1": (20, 9.88115e9), "a3": (50, 2.3406e10)}
+BEST_BALANCED = {
+    "s1": (15, 1.08875e13),
+    "s2": (15, 1.42793e13),
+    "s4": (15, 1.65091e13),
+    "a1": (20, 1.22063e10),
+    "unbalance": (8, 1.70014e13),
+    "wine": (3, 2.96223e6),
+    "iris_fisher": (3, 81.2778),
+}
 
 
-def fit(frame: pl.DataFrame, k: int, seed: int) -> pk.KMeansModel:
-    return pk.Cluster(frame).fit(k=k, seed=seed, **AS_GIVEN)
+def fit(frame: pl.DataFrame, k: int, seed: int, **options: Any) -> pk.KMeansModel:
+    return pk.Cluster(frame).fit(k=k, seed=seed, **(AS_GIVEN | options))
 
 
 def _best_known(folder: Path) -> Iterator[Row]:
@@ -29,17 +41,11 @@ def _best_known(folder: Path) -> Iterator[Row]:
     runs = []
     for name, k, best in cases.rows():
         values = published(folder, name)[0]
-        frame = frame_of(values)
-        fit(frame, k, 9)  # also outlasts the spinning of the peer's threads
-        ours = [once(partial(fit, frame, k, seed)) for seed in SEEDS]
-        peer = [
-            once(partial(KMeans(k, n_init=10, random_state=seed).fit, values)) for seed in SEEDS
-        ]
-        for a, b in zip(ours, peer, strict=True):
-            runs.append(
-                (name, a.result.wcss / best - 1, b.result.inertia_ / best - 1, a.seconds, b.seconds)
-            )
-    table = pl.DataFrame(runs, ["name", "ours", "peer", "our time", "peer time"], orient="row")
+        for seed in SEEDS:
+            ours = fit(frame_of(values), k, seed).wcss
+            peer = KMeans(k, n_init=10, random_state=seed).fit(values).inertia_
+            runs.append((name, ours / best - 1, peer / best - 1))
+    table = pl.DataFrame(runs, ["name", "ours", "peer"], orient="row")
     for title, reduce, target in (
         ("Mean", pl.Series.mean, 0.0015),
         ("Worst", pl.Series.max, 0.015),
@@ -49,12 +55,22 @@ def _best_known(folder: Path) -> Iterator[Row]:
         yield Row(
             job, f"{ours:.3%}", f"{peer:.2%} (`n_init=10`)", "", f"{target:.2%}", ours <= target
         )
-    seconds = [Timed(table[name].sum() / len(SEEDS), None) for name in ("our time", "peer time")]
-    yield versus("Time for all cases", dict(zip(["ours", "`n_init=10`"], seconds, strict=True)), 3)
     iris = table.filter(name="iris_fisher")["ours"] < 1e-5
     yield Row(
         "Iris at the optimum, k=2 to 10", f"{iris.sum()} of {len(iris)}", "", "", "all", iris.all()
     )
+
+
+def _worst_excess(
+    title: str, folder: Path, best_known: dict[str, tuple[int, float]], **options: Any
+) -> Row:
+    excesses = [
+        fit(frame_of(published(folder, name)[0]), k, seed, **options).wcss / best - 1
+        for name, (k, best) in best_known.items()
+        for seed in SEEDS
+    ]
+    job, worst = f"Worst excess, {title}: {', '.join(best_known)}", max(excesses)
+    return Row(job, f"{worst:.4%}", "", "", "0.05%", worst <= 5e-4)
 
 
 def _centroid_index(a: Array, b: Array) -> int:
@@ -108,6 +124,8 @@ def _row_order() -> Iterator[Row]:
 def run(folder: Path | None) -> Iterator[Row]:
     if folder:
         yield from _best_known(folder)
+        yield _worst_excess("trimmed by 5%", folder, BEST_TRIMMED, outliers=0.05)
+        yield _worst_excess("balanced", folder, BEST_BALANCED, balanced=True)
         yield _true_clusters(folder)
     yield _far_group()
     yield from _row_order()

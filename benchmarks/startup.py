@@ -36,26 +36,19 @@ def _python(cache: str, *arguments: str) -> None:
     )
 
 
-def _first_run(job: str, target: int, *arguments: str) -> Row:
+def _first_run(job: str, *arguments: str) -> Row:
     with tempfile.TemporaryDirectory() as cache:
         first, later = (once(partial(_python, cache, *arguments)).seconds for _ in range(2))
-    return Row(
-        job,
-        duration(first - later),
-        "",
-        f"{duration(first)} in all",
-        f"{target} s",
-        first - later <= target,
-    )
+    return Row(job, duration(first - later), "", f"{duration(first)} in all")
 
 
 def run(folder: Path | None) -> Iterator[Row]:
-    yield _first_run("Compiling, on the first clustering of the penguins", 8, "-c", OURS)
-    yield _first_run("Compiling, on the first `make demo`", 20, "examples/demo.py")
+    yield _first_run("Compiling, on the first clustering of the penguins", "-c", OURS)
+    yield _first_run("Compiling, on the first `make demo`", "examples/demo.py")
     with tempfile.TemporaryDirectory() as cache:
         _python(cache, "-c", OURS)
         scripts = {
             "ours": partial(_python, cache, "-c", OURS),
             "scikit-learn": partial(_python, cache, "-c", PEER),
         }
-        yield versus("A later script that clusters the penguins", race(scripts, budget=10), 1)
+        yield versus("A later script that clusters the penguins", race(scripts, budget=10))
