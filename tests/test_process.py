@@ -16,7 +16,6 @@ from samples import blobs, column, labels_of, table
 
 import polars_kmeans as pk
 from polars_kmeans._data import pool, progress
-from polars_kmeans._prepare import scaled_columns
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 ONE_KERNEL = """
@@ -178,7 +177,6 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
         kind=pl.col("n").cast(str) + "a",
         gaps=pl.col("n").replace(3, None),
     )
-    monkeypatch.setattr(scaled_columns, "_VALUES_AT_ONCE", 1)
     pool._pool.cache_clear()
     threading.setprofile(watch)
     try:

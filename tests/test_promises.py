@@ -219,7 +219,7 @@ def test_scores_are_in_range_or_refused(problem):
 
 @quickly
 @given(problems(), st.sampled_from(["zscore", "minmax", "robust"]), st.sampled_from([None, "g"]))
-def test_scaling_ignores_order_to_the_last_bit(problem, method, by):
+def test_scaling_ignores_order_but_for_rounding(problem, method, by):
     frame, names, _ = problem
     other, restore = shuffled(frame)
     numbers = [name for name in names if name not in ("flag", "word")]
@@ -228,5 +228,5 @@ def test_scaling_ignores_order_to_the_last_bit(problem, method, by):
     result = outcome(message, frame.cluster.scale, names, method=method, by=by)
     if message is None:
         again = other.lazy().cluster.scale(names, method=method, by=by).collect()[restore]
-        assert_frame_equal(again, result, check_exact=True)
+        assert_frame_equal(again, result, rel_tol=1e-12, abs_tol=1e-12)
         assert result.null_count().equals(frame.null_count())

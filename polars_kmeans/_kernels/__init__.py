@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import (
-        column,
         hashes,
         int8,
         lloyd_steps,
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
-    "column",
     "hashes",
     "int8",
     "lloyd_steps",

@@ -1,12 +1,16 @@
-"""The verb `scale`, for frames and for expressions."""
+"""The verb `scale`, for frames and for expressions.
+
+The columns become numbers as they do for a fit, and a Polars expression then scales them.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import get_args
+from functools import partial
+from typing import cast, get_args
 
 import numpy as np
 import polars as pl
 
+from polars_kmeans._data.blocks import Array, columns_of
 from polars_kmeans._data.frames import (
     By,
     Frame,
@@ -14,22 +18,27 @@ from polars_kmeans._data.frames import (
     describe,
     key_names,
     over_groups,
-    with_nulls,
+    with_nulls_of,
     without_nulls,
 )
-from polars_kmeans._data.groups import Groups
-from polars_kmeans._features.encode import has_missing
+from polars_kmeans._data.groups import Groups, Layout
+from polars_kmeans._data.passes import InMemory
+from polars_kmeans._features.encode import LARGEST, Encoding, Numbers, all_missing, has_missing
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Inputs, Missing
 from polars_kmeans._features.text import check_text
-from polars_kmeans._prepare.plan import Scaling
-from polars_kmeans._prepare.scaled_columns import scale_columns, scaled_dtype
-from polars_kmeans._prepare.scaled_floats import scale_floats
-from polars_kmeans._prepare.survey import check_usable, counts_rows
-from polars_kmeans.errors import ClusterError, check_choice
+from polars_kmeans._prepare.cleaned import Cleaned
+from polars_kmeans._prepare.plan import Plan, Scaling
+from polars_kmeans._prepare.scale import learn_steps
+from polars_kmeans._prepare.survey import summarized
+from polars_kmeans.errors import ClusterError, NoRowsError, check_choice
 
 _COMPLETE = "\0complete"
-_GLANCE = 16  # rows
+_NUMBERS = pl.col(r"^number \d+$")
+_PLAIN_KNEE = 0.01  # of the least value, so that positive values get a plain logarithm
+_SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive
+_FEWEST_COUNTED = 20  # rows; fewer whole numbers may all differ by chance
+_SKIPPED = 0.2  # of the row numbers, by a filter
 
 
 def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing: Missing) -> Frame:
@@ -39,26 +48,22 @@ def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing
     keys: list[str] = key_names(frame.collect_schema(), by)
     inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
     schema = inputs.selection.schema
-    outputs = {f.name: scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
+    outputs = {f.name: _scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
     if not outputs:
         raise ClusterError(
             f"There is nothing to scale, as Booleans and text stay as they are. {describe(schema)} "
             "If numbers were read as text, read the file with `null_values` or "
             "`decimal_comma`, or cast them."
         )
-    for key in outputs.keys() & keys:
+    if replaced := [key for key in keys if key in outputs]:
         raise ClusterError(
-            f"Scaling would replace {key!r}, which `by` names. Leave that column out."
+            f"Scaling would replace {replaced[0]!r}, which `by` names. Leave that column out."
         )
-    if missing == "drop":
-        outputs[_COMPLETE] = pl.Boolean()
-
-    def compute(values: pl.DataFrame) -> list[pl.Series]:
-        values, groups = Groups.split(values, len(keys)) if keys else (values, None)
-        return _scale(inputs.checked(values), inputs, method, groups if values.height else None)
-
-    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs)
-    return without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
+    compute = partial(_scale_table, inputs, method)
+    if missing != "drop":
+        return attach(frame, [*inputs.columns, *keys], compute, outputs)
+    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs | {_COMPLETE: pl.Boolean()})
+    return without_nulls(scaled, _COMPLETE).drop(_COMPLETE)
 
 
 def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
@@ -66,80 +71,196 @@ def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
     check_choice("method", method, get_args(Scaling))
 
     def scale(column: pl.Series, groups: Groups | None) -> pl.Series:
-        (quick,) = scale_floats([column], method, groups.counts if groups else None)
-        if quick is not None:
-            return quick
         feature = Feature.of(column.name, column.dtype)
         if feature.kind not in ("number", "array"):
             raise ClusterError(f"Column {column.name!r} is {column.dtype}. Use `df.cluster.scale`.")
         if column.is_empty():
             return column
-        return next(scale_columns([feature], [column.alias("0")], method, groups)).columns[0]
+        keys = []
+        if groups:
+            numbers = np.arange(len(groups.counts), dtype=np.uint32).repeat(groups.counts)
+            keys = [pl.Series("group", numbers).set_sorted()]
+        return _scale_columns([_sized(feature, column)], [column], keys, method)[0]
 
     # These make any number a float, and leave Float32 as it is.
     return over_groups(values / 1 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
 
 
-def _scale(
-    values: pl.DataFrame, inputs: Inputs, method: Scaling, groups: Groups | None
-) -> list[pl.Series]:
-    """The scaled columns. With `missing="drop"`, then a column that is null in rows to drop."""
-    lists = [
-        f if f.is_indicator else _sized(f, s) for f, s in zip(inputs.features, values, strict=True)
-    ]
-    inputs = replace(inputs, features=tuple(lists))
-    _check(values, inputs)
-    pairs = zip(inputs.features, values.get_columns(), strict=True)
-    features, columns = zip(*(pair for pair in pairs if not pair[0].is_indicator), strict=True)
-    flags = [_complete(values, inputs)] if inputs.missing == "drop" else []
-    if not flags and (quick := _as_floats(columns, method, groups)):
-        return quick
-    # As a weight, the flag keeps rows that will be dropped out of the statistics.
-    weights = [flag.fill_null(False) for flag in flags]
-    scaled = [*scale_columns(features, columns, method, groups, weights)]
-    for some in scaled:
-        check_usable(some.summary, some.encoding)
-    # A row number keeps its values, by which a later fit knows to leave it out.
-    counting = {
-        some.encoding.owners[j].name
-        for some in scaled
-        for j in np.flatnonzero(counts_rows(some.summary))
+def _scale_table(inputs: Inputs, method: Scaling, table: pl.DataFrame) -> list[pl.Series]:
+    """Scale a table of the inputs and then the keys.
+
+    With `missing="drop"`, one more column follows, which is null in the rows to drop.
+    """
+    keys = table.get_columns()[len(inputs.columns) :]
+    values = inputs.checked(pl.DataFrame(table.get_columns()[: len(inputs.columns)]))
+    selected = {
+        _sized(f, column): column for f, column in zip(inputs.features, values, strict=True)
     }
-    kept = counting & inputs.selection.optional if len(counting) < len(features) else set()
-    results = zip(
-        features, columns, (column for some in scaled for column in some.columns), strict=True
-    )
-    return [*(old.cast(new.dtype) if f.name in kept else new for f, old, new in results), *flags]
+    _check_usable(selected, inputs.missing)
+    features = [feature for feature in selected if not feature.is_indicator]
+    columns = [selected[feature] for feature in features]
+    flags = []
+    if inputs.missing == "drop":
+        complete = _complete_rows(selected)
+        kept, kept_keys = ([each.filter(complete) for each in part] for part in (columns, keys))
+        places = pl.select(pl.when(complete).then(complete.cum_sum() - 1)).to_series()
+        scaled = [each.gather(places) for each in _scale_columns(features, kept, kept_keys, method)]
+        flags = [places.cast(pl.Boolean)]
+    else:
+        scaled = _scale_columns(features, columns, keys, method)
+    # A row number keeps its values, by which a later fit knows to leave it out.
+    row_numbers = [
+        j
+        for j, feature in enumerate(features)
+        if feature.name in inputs.selection.optional and _is_row_number(columns[j])
+    ]
+    if len(row_numbers) < len(features):
+        for j in row_numbers:
+            scaled[j] = columns[j].cast(scaled[j].dtype)
+    return scaled + flags
 
 
-def _as_floats(
-    columns: Sequence[pl.Series], method: Scaling, groups: Groups | None
+def _scale_columns(
+    features: Sequence[Feature],
+    columns: Sequence[pl.Series],
+    keys: list[pl.Series],
+    method: Scaling,
 ) -> list[pl.Series]:
-    """All columns scaled the quick way, or none. Whole numbers might be row numbers."""
-    if not all(map(_has_fractions, columns)):
-        return []
-    ordered = pl.DataFrame(columns)[groups.rows].get_columns() if groups else columns
-    found = scale_floats(ordered, method, groups.counts if groups else None)
-    scaled = [groups.in_place([each]) if groups else each for each in found if each is not None]
-    return scaled if len(scaled) == len(columns) else []
+    """Each column over its own values, within the groups of the keys."""
+    encoding = Encoding(tuple(features), "float64")
+    matrices = [*map(partial(Feature.encode, precision=pl.Float64), features, columns)]
+    lines = (line for matrix in matrices for line in matrix.T)
+    numbers = [pl.Series(f"number {j}", line, nan_to_null=True) for j, line in enumerate(lines)]
+    table, names = pl.DataFrame([*numbers, *keys]), [key.name for key in keys]
+    rebased = encoding.rebased((each.dtype for each in columns), _extremes(table, names, encoding))
+    if rebased != encoding:
+        return _scale_columns(rebased.features, columns, keys, method)
+    if method == "auto":
+        groups = Groups.split(pl.DataFrame(keys), len(keys))[1] if keys else None
+        scaled = [*map(pl.Series, _scaled_automatically(encoding, Numbers(matrices, None), groups))]
+    else:
+        scaled = _by_formula(table, names, method).get_columns()
+    return [
+        _like(column, scaled[own]) for column, own in zip(columns, encoding.slices, strict=True)
+    ]
 
 
-def _has_fractions(column: pl.Series) -> bool:
-    return column.dtype.is_float() and any((x or 0) % 1 > 0 for x in column.head(_GLANCE).to_list())
+def _extremes(table: pl.DataFrame, keys: list[str], encoding: Encoding) -> Array:
+    """Each number's least and greatest value, if all are such that their squares can be summed."""
+    ends = pl.struct(_NUMBERS.min()).alias("low"), pl.struct(_NUMBERS.max()).alias("high")
+    by_group = table.group_by(keys).agg(ends) if keys else table.select(ends)
+    low, high = (by_group[end].struct.unnest().to_numpy() for end in ("low", "high"))
+    extremes = np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
+    encoding.check_finite(*extremes)
+    extents = high - low
+    if len(tiny := np.argwhere((extents > 0) & (extents < 1 / LARGEST))):
+        group, j = tiny[0]
+        raise ClusterError(
+            f"Column {encoding.owners[j].name!r} varies by only {extents[group, j]:g}, too little "
+            "to square in float64. Multiply it by a constant first."
+        )
+    return extremes
+
+
+def _by_formula(table: pl.DataFrame, keys: list[str], method: Scaling) -> pl.DataFrame:
+    """The numbers, scaled. A constant becomes 0, and a missing value NaN."""
+
+    def replaced(table: pl.DataFrame, numbers: pl.Expr) -> pl.DataFrame:
+        return table.with_columns(numbers.over(keys) if keys else numbers)
+
+    x = _NUMBERS
+    if method == "log":
+        low = x.min()
+        knee = pl.when(low > 0).then(low * _PLAIN_KNEE).otherwise((x.mean() - low) * _SAFE_KNEE)
+        table = replaced(table, (x / _or_one(knee)).arcsinh())
+    if method == "robust":
+        iqr = x.quantile(0.75, "linear") - x.quantile(0.25, "linear")
+        table = replaced(table, x - x.median())
+        scaled = x / pl.when(iqr > 0).then(iqr).otherwise(_or_one(x.std()))
+    else:
+        # Without its offset, a column's mean keeps its digits, and a constant is exactly 0.
+        table = replaced(table, x - x.min())
+        scaled = x / _or_one(x.max()) if method == "minmax" else (x - x.mean()) / _or_one(x.std())
+    return replaced(table, scaled).select(x.fill_null(np.nan))
+
+
+def _or_one(divisor: pl.Expr) -> pl.Expr:
+    return pl.when(divisor > 0).then(divisor).otherwise(1.0)
+
+
+def _scaled_automatically(encoding: Encoding, numbers: Numbers, groups: Groups | None) -> Array:
+    """The numbers as a fit would scale them, a line for each column."""
+    plan = Plan(encoding, "auto", wild=True, wraps=False)
+    groups = groups or Groups.consecutive(np.array([numbers.n_rows]))
+    lines = np.empty((encoding.width, numbers.n_rows))
+    for some, positions in groups.batches(encoding.width):
+        layout = Layout(groups.counts[some])
+        block = layout.block(numbers.take(positions), partial(encoding.block, missing=None))
+        rows = InMemory([block])
+        cleaned = Cleaned.of(rows, summarized(rows, plan, plan.blanks), plan, missing=None)
+        for step in learn_steps(rows, cleaned.summary, plan, partial(getattr, cleaned, "excerpt")):
+            rows.map(step.apply)
+        lines[:, positions] = columns_of(block.tiles, block.n_rows)[:, layout.slots]
+    return lines
+
+
+def _like(original: pl.Series, numbers: list[pl.Series]) -> pl.Series:
+    """A column's scaled numbers in its own shape and precision, with its nulls."""
+    scaled = pl.Series(np.column_stack(numbers)) if original.dtype.is_nested() else numbers[0]
+    return with_nulls_of(original, scaled.cast(_scaled_dtype(original.dtype)))
+
+
+def _scaled_dtype(dtype: pl.DataType) -> pl.DataType:
+    """Float32 stays, and all else becomes Float64."""
+    if isinstance(dtype, pl.Array):
+        return pl.Array(_scaled_dtype(cast(pl.DataType, dtype.inner)), dtype.size)
+    if isinstance(dtype, pl.List):
+        return pl.List(_scaled_dtype(cast(pl.DataType, dtype.inner)))
+    return pl.Float32() if dtype == pl.Float32 else pl.Float64()
 
 
 def _sized(feature: Feature, values: pl.Series) -> Feature:
-    return feature if feature.width else feature.settled(feature.kinds_in(values) or frozenset([1]))
+    """The feature, with the length of its lists if it is a List."""
+    if feature.width or feature.is_indicator:
+        return feature
+    return feature.settled(feature.kinds_in(values) or frozenset([1]))
 
 
-def _check(values: pl.DataFrame, inputs: Inputs) -> None:
-    for feature, series in zip(inputs.features, values, strict=True):
-        if inputs.missing == "raise" and feature.is_missing(series).any():
+def _check_usable(selected: dict[Feature, pl.Series], missing: Missing) -> None:
+    for feature, column in selected.items():
+        if column.is_empty():
+            raise NoRowsError("The frame has no rows. Check the filters and joins that made it.")
+        if missing == "raise" and feature.is_missing(column).any():
             raise has_missing(feature.name)
-        if series.dtype == pl.String:
-            check_text(series, feature.name, named=True)
+        if column.dtype == pl.String:
+            check_text(column, feature.name, named=True)
+        if not feature.is_indicator and not _has_a_value(feature, column):
+            raise all_missing(feature.name)
 
 
-def _complete(values: pl.DataFrame, inputs: Inputs) -> pl.Series:
-    complete = ~np.any([*map(Feature.is_missing, inputs.features, values)], axis=0)
-    return with_nulls(complete, np.flatnonzero(~complete)).alias("complete")
+def _has_a_value(feature: Feature, column: pl.Series) -> bool:
+    """The first row nearly always settles it, which spares reading the others."""
+    parts = column.head(1), column
+    return any(not np.isnan(feature.encode(part, pl.Float64)).all() for part in parts)
+
+
+def _complete_rows(selected: dict[Feature, pl.Series]) -> pl.Series:
+    complete = ~np.any([feature.is_missing(column) for feature, column in selected.items()], axis=0)
+    if not complete.any():
+        raise NoRowsError(
+            "No row is complete: each has nulls or NaN. Fill the gaps, or leave out the columns "
+            "that have most of them."
+        )
+    return pl.Series(complete)
+
+
+def _is_row_number(column: pl.Series) -> bool:
+    """Whether each row has a whole number of its own, with few left out."""
+    numbers = column.cast(pl.Float64).to_numpy()
+    if (numbers[:_FEWEST_COUNTED] % 1 > 0).any():
+        return False
+    known = numbers[~np.isnan(numbers)]
+    count, span = len(known), np.ptp(known) + 1
+    if not _FEWEST_COUNTED <= count <= span <= len(numbers) / (1 - _SKIPPED):
+        return False
+    return bool((known % 1 == 0).all()) and len(np.unique(known)) == count

@@ -45,7 +45,9 @@ def test_equals_numpy_and_ignores_row_order(run, method):
     scaled = run(table(values), "scale", method=method)
     np.testing.assert_allclose(scaled.to_numpy(), by_numpy(values, method), rtol=1e-13, atol=1e-14)
     other, restore = shuffled(table(values))
-    assert_frame_equal(other.cluster.scale(method=method)[restore], scaled, check_exact=True)
+    assert_frame_equal(
+        other.cluster.scale(method=method)[restore], scaled, rel_tol=1e-13, abs_tol=1e-14
+    )
 
 
 @pytest.mark.parametrize("ties", [False, True])
@@ -104,7 +106,7 @@ def test_over_equals_by_for_groups_of_any_size_and_with_no_values(method, engine
     for part in (frame, frame.filter(g == 5), frame.filter(g == 6), frame.clear()):
         scaled = part.lazy().with_columns(x.cluster.scale(method).over("g")).collect(engine=engine)
         expected = frame.cluster.scale(method=method, by="g").filter(g.is_in(part["g"].to_list()))
-        assert_frame_equal(scaled, expected, check_exact=True)
+        assert_frame_equal(scaled, expected, rel_tol=1e-13, abs_tol=1e-14)
 
 
 @pytest.mark.parametrize(("n", "width"), [(700, 900), (2**20 + 9, 2)])
@@ -180,19 +182,32 @@ def test_bad_input(run, frame, message, method):
         run(frame, "scale", method=method)
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_a_column_scaled_directly_has_the_bits_that_a_fit_gives_it(seed):
-    rng = np.random.default_rng(seed)
-    values = rng.standard_t(2, rng.choice([2, 33, 5000])) * 10.0 ** rng.integers(-9, 9)
-    values = np.append(values, -values) if seed % 5 == 0 else values + [0, 1e3, 1.7e12][seed % 3]
-    values = np.insert(values, [0, 0, 2], np.nan).astype(float if seed % 4 else np.float32)
-    frame, method = pl.DataFrame({"x": values}), METHODS[seed // 10]
-    rescale = frame.cluster.fit(k=1, scale=method, outliers="keep")._recipe.rescale
-    expected = ((values - rescale.shift[0]) / rescale.spread[0]).astype(values.dtype)
-    for order in (np.arange(len(values)), rng.permutation(len(values))):
-        scaled = frame[order].select(pl.col("x").cluster.scale(method))["x"].to_numpy()
-        np.testing.assert_array_equal(scaled, expected[order], strict=True)
-        np.testing.assert_array_equal(frame[order].cluster.scale("x", method=method)["x"], scaled)
+@pytest.mark.parametrize("method", [*METHODS, "log", "auto"])
+@pytest.mark.parametrize("offset", [0, 1e3])
+def test_the_verb_scales_as_a_fit_does(method, offset):
+    frame = table(np.random.default_rng(0).standard_t(5, (500, 2)) * [1, 40] + offset)
+    frame = frame.with_columns(x1=pl.when(pl.col("x0") < offset + 1).then("x1"))
+    options = {"k": 1, "outliers": "keep", "distance": True}
+    scaled = frame.cluster.scale(method=method).cluster.kmeans(scale="none", **options)
+    fitted = frame.cluster.kmeans(scale=method, **options)
+    np.testing.assert_allclose(scaled["cluster_distance"], fitted["cluster_distance"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Datetime("ns")])
+def test_whole_numbers_beyond_a_floats_digits_keep_their_differences(dtype):
+    frame = column(2**60, 2**60 + 1, None, 2**60 + 2).cast(dtype)
+    assert frame.cluster.scale("x")["x"].to_list() == pytest.approx([-1, 0, None, 1])
+
+
+def test_a_group_that_hardly_varies_is_refused():
+    frame = column(0.0, 1e-200, 1.0, 2.0).with_columns(g=pl.Series([0, 0, 1, 1]))
+    with pytest.raises(pk.ClusterError, match="'x' varies by only 1e-200"):
+        frame.cluster.scale(by="g")
+
+
+def test_dropping_every_row_is_refused(run):
+    with pytest.raises(pk.ClusterError, match="No row is complete"):
+        run(pl.DataFrame({"x": [1.0, None], "y": [None, 2.0]}), "scale", missing="drop")
 
 
 @pytest.mark.parametrize(("value", "message"), [(np.inf, "holds inf"), (1e-200, "varies by only")])
