@@ -1,11 +1,17 @@
-"""The options of a fit, checked at the call."""
+"""The options of a fit, checked at the call.
+
+An option is a key of `FitOptions` or `SpaceOptions`, which editors and type checkers read, and a
+field of `Options`, which has its default. Every verb that fits then takes it, and `help` shows it.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import isfinite
 from numbers import Real
-from typing import Any, Literal, Self, cast, get_args
+from typing import Any, Literal, Self, TypedDict, cast, get_args
 
 import polars as pl
 
@@ -34,20 +40,94 @@ MOST_STARTS = 10**6  # hours of work, even on a small table
 _MOST_TRIMMED = 0.5  # with more, the outliers would be the data
 
 
-class _Unset(str):
-    """Shown as the default of `outliers`, which for the textbook methods is "keep" instead."""
+class SpaceOptions(TypedDict, total=False):
+    """The options that turn rows into points.
+
+    Other Parameters
+    ----------------
+    scale
+        "auto" leaves columns that share a scale, and otherwise tames long tails and evens out
+        the spreads. Or "none", "zscore", "minmax", "robust", "log", or a mapping by column.
+    metric
+        "euclidean", "cosine", "correlation", "haversine" (latitude, then longitude) or
+        "mahalanobis" (correlated columns do not count twice).
+    outliers
+        "auto" keeps a handful of wild rows from shaping the scaling and the centres. "keep",
+        the default of the textbook methods, uses all rows. A share is trimmed k-means.
+    importance
+        A factor for some columns, applied after scaling.
+    cyclic
+        The period of each column that wraps, such as `{"hour": 24}`.
+    """
+
+    scale: Scale
+    metric: Metric
+    outliers: Outliers
+    importance: ByColumn
+    cyclic: ByColumn
 
 
-AUTO = cast(Outliers, _Unset("auto"))
+class FitOptions(SpaceOptions, total=False):
+    """The options of every verb that fits.
+
+    Other Parameters
+    ----------------
+    k_min, k_max
+        The range of ks to choose from.
+    weights
+        A column. A weight of 3 counts as three copies of the row.
+    missing
+        "partial" clusters a row on the features it has, if that is at least half of them.
+        "keep" gives a row with any null or NaN a null label, with "drop" `kmeans` removes it,
+        and "raise" refuses it.
+    min_size, max_size, balanced
+        Limits on each cluster's rows or, with `weights`, on its total weight. `balanced` makes
+        them equal. `predict` then gives new rows about those shares.
+    algorithm
+        "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
+    effort
+        How hard "auto" searches: "quick", "normal" or "thorough".
+    init
+        "k-means++", "random", "random-partition", a frame of centres in the data's units, or
+        an earlier model, whose preparation is reused. Given centres keep their numbers.
+    n_init
+        The number of starts.
+    max_iter, tol
+        Stop after so many iterations, or once one lowers the WCSS by no more than this share.
+    seed
+        The same data and seed give the same clusters, in any row order.
+    progress
+        Whether to show a bar. Unset, it appears for long work in terminals and notebooks.
+    """
+
+    k_min: int
+    k_max: int
+    weights: str | None
+    missing: Missing
+    min_size: float | None
+    max_size: float | None
+    balanced: bool
+    algorithm: Algorithm
+    effort: Effort
+    init: Start
+    n_init: int | Literal["auto"]
+    max_iter: int
+    tol: float | None
+    seed: int
+    progress: bool | None
 
 
 @dataclass(frozen=True)
 class Options:
+    """The options of one call, with defaults for those that it left out."""
+
+    k_min: int = 1
+    k_max: int = 10
     scale: Scale = "auto"
     metric: Metric = "euclidean"
     weights: str | None = None
     missing: Missing = "partial"
-    outliers: Outliers = AUTO
+    outliers: Outliers = "auto"
     importance: ByColumn = None
     cyclic: ByColumn = None
     min_size: float | None = None
@@ -63,13 +143,20 @@ class Options:
     progress: bool | None = None
 
     @classmethod
+    def defaults(cls, algorithm: object = "auto") -> dict[str, Any]:
+        """Each option's value if it is left out. The textbook methods use every row."""
+        usual = {each.name: each.default for each in fields(cls)}
+        return usual | {"outliers": "keep"} if algorithm in ("lloyd", "hartigan") else usual
+
+    @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
         """The options among a verb's arguments. A model to refit brings its own preparation."""
-        given = {each.name: arguments.get(each.name, each.default) for each in fields(cls)}
+        defaults = cls.defaults(arguments.get("algorithm"))
+        given = {name: arguments.get(name, default) for name, default in defaults.items()}
         if isinstance(model := given["init"], KMeansModel):
             for name in ("scale", "metric", "importance", "cyclic"):
                 own = getattr(model._recipe, name) or None
-                if given[name] not in (getattr(cls, name), None, {}, own):
+                if given[name] not in (defaults[name], None, {}, own):
                     raise ClusterError(
                         f"`{name}` is {given[name]!r}, but the model brings its own, {own!r}. "
                         f"Leave `{name}` out."
@@ -152,8 +239,7 @@ class Options:
 
     def plan(self, encoding: Encoding) -> Plan:
         """What these options ask for each column."""
-        textbook = isinstance(self.outliers, _Unset) and self.settings.method.textbook
-        wild = self.outliers not in ("keep", 0) and not textbook
+        wild = self.outliers not in ("keep", 0)
         scale = dict(self.scale) if isinstance(self.scale, Mapping) else self.scale or "none"
         importance, cyclic = (
             {n: float(v) for n, v in (each or {}).items()}

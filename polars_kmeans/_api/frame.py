@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from inspect import unwrap
-from typing import Any, Literal, Protocol, cast, overload
+from typing import Any, Generic, Literal, Protocol, Unpack, cast, overload
 
 import polars as pl
 
 from polars_kmeans._api.plot import Plot
-from polars_kmeans._api.verbs import Verbs, model_of, verb, with_clusters
+from polars_kmeans._api.verbs import changed_arguments, model_of, verb, wanted_k, with_clusters
 from polars_kmeans._capabilities import PLAIN_REFITS
-from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KChoice, choose, chooser
+from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KChoice, choose
 from polars_kmeans._choose_k.gap import Box, Rule
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of
 from polars_kmeans._compare.confusion import Confusion, confusion
@@ -22,13 +21,10 @@ from polars_kmeans._describe.profile import profile
 from polars_kmeans._drift import Drift, find_drift
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
-from polars_kmeans._methods.solution import Effort
-from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
 from polars_kmeans._model.predict import Distance, Outputs
-from polars_kmeans._options import AUTO, ByColumn, K, Options, Outliers, Start
-from polars_kmeans._prepare.metrics import Metric
-from polars_kmeans._prepare.plan import Scale, Scaling
+from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
+from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepared import prepare
 from polars_kmeans._report.report import Report, report
@@ -40,30 +36,30 @@ from polars_kmeans._view.labelled import Labelled
 from polars_kmeans.errors import ClusterError, check_count
 
 
-def as_polars(data: Any) -> pl.DataFrame | pl.LazyFrame:
-    """A Polars frame: lazy for a PyArrow dataset, and eager for a table or a pandas frame."""
-    if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data
-    library = type(data).__module__.partition(".")[0]
-    if hasattr(data, "iloc") and hasattr(data, "columns"):
-        try:
-            return pl.from_pandas(data, include_index=any(data.index.names))
-        except (TypeError, ValueError) as error:
-            raise ClusterError(
-                f"Polars cannot take this pandas frame: {error}. "
-                "Pass only the columns you need, under distinct names."
-            ) from error
-    if library == "pyarrow" and hasattr(data, "scanner"):
-        return pl.scan_pyarrow_dataset(data)
-    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        return pl.DataFrame(data)
-    raise ClusterError(
-        f"Cannot cluster a {type(data).__name__}. Pass a Polars or pandas frame, or a PyArrow "
-        "table or dataset; `pl.DataFrame(data)` converts most other things."
-    )
+class _ArrowDataset(Protocol):
+    def scanner(self) -> Any: ...
 
 
-class FittingVerbs(Verbs[Frame]):
+class _ForeignTable(Protocol):
+    def __arrow_c_stream__(self) -> Any: ...
+
+
+class Cluster(Generic[Frame]):
+    """What `df.cluster` gives, and its typed spelling.
+
+    It also takes a pandas frame, or a PyArrow table or dataset, and answers in Polars.
+    In every verb, `*columns` takes names, lists, selectors and expressions, as `select` does.
+    With none, a verb takes the numeric columns, except identifiers, calendar columns and our
+    own outputs. If there are none, it takes the embeddings.
+    """
+
+    @overload
+    def __init__(self: Cluster[pl.LazyFrame], frame: pl.LazyFrame | _ArrowDataset) -> None: ...
+    @overload
+    def __init__(self: Cluster[pl.DataFrame], frame: pl.DataFrame | _ForeignTable) -> None: ...
+    def __init__(self, frame: Any) -> None:
+        self._frame: Frame = cast(Any, _as_polars(frame))
+
     @verb
     def scale(
         self,
@@ -99,36 +95,17 @@ class FittingVerbs(Verbs[Frame]):
         self,
         *columns: IntoColumns,
         k: K = None,
-        k_min: int = 1,
-        k_max: int = 10,
         by: By = None,
         name: str = "cluster",
         distance: Distance = False,
         flag_outliers: bool = False,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> Frame:
         """Add each row's cluster, numbered from 0 by falling size.
 
         Parameters
         ----------
-        k, scale, ...
+        k, **options
             As for `fit`.
         by
             Cluster each group of these columns as if it were alone.
@@ -146,69 +123,35 @@ class FittingVerbs(Verbs[Frame]):
         >>> frame.cluster.kmeans(k=2)["cluster"].to_list()
         [1, 0, 0, None, 0, 1]
         """
-        options, outputs = Options.of(locals()), Outputs(name, distance, flag_outliers)
-        wanted = chooser(options.checked_k(k), k_min, k_max)
-        return with_clusters(self._frame, columns, wanted, by, outputs, options)
+        checked, outputs = Options.of(options), Outputs(name, distance, flag_outliers)
+        return with_clusters(self._frame, columns, wanted_k(k, checked), by, outputs, checked)
 
     @overload
     def fit(
-        self, *columns: IntoColumns, by: str | Sequence[str], **options: Any
+        self,
+        *columns: IntoColumns,
+        k: K = None,
+        by: str | Sequence[str],
+        streaming: bool = False,
+        **options: Unpack[FitOptions],
     ) -> GroupedModel: ...
     @overload
     def fit(
         self,
         *columns: IntoColumns,
         k: K = None,
-        k_min: int = 1,
-        k_max: int = 10,
         by: None = None,
         streaming: bool = False,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> KMeansModel: ...
-    @verb  # type: ignore[misc]
+    @verb
     def fit(
         self,
         *columns: IntoColumns,
         k: K = None,
-        k_min: int = 1,
-        k_max: int = 10,
         by: By = None,
         streaming: bool = False,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> KMeansModel | GroupedModel:
         """Fit a model, to inspect, save, or use on new data.
 
@@ -217,49 +160,12 @@ class FittingVerbs(Verbs[Frame]):
         k
             The number of clusters, or "auto" for what `choose_k` recommends. It may be left out
             when `init` gives centres, or for the fewest clusters that `max_size` allows.
-        k_min, k_max
-            The range for `k="auto"`.
         by
             Fit each group of these columns as if it were alone, and give a `GroupedModel`.
         streaming
             Read the query a few times, in batches, instead of holding it in memory.
-        scale
-            "auto" leaves columns that share a scale, and otherwise tames long tails and evens out
-            the spreads. Or "none", "zscore", "minmax", "robust", "log", or a mapping by column.
-        metric
-            "euclidean", "cosine", "correlation", "haversine" (latitude, then longitude) or
-            "mahalanobis" (correlated columns do not count twice).
-        weights
-            A column. A weight of 3 counts as three copies of the row.
-        missing
-            "partial" clusters a row on the features it has, if that is at least half of them.
-            "keep" gives a row with any null or NaN a null label, with "drop" `kmeans` removes it,
-            and "raise" refuses it.
-        outliers
-            "auto" keeps a handful of wild rows from shaping the scaling and the centres. "keep",
-            the default of the textbook methods, uses all rows. A share is trimmed k-means.
-        importance
-            A factor for some columns, applied after scaling.
-        cyclic
-            The period of each column that wraps, such as `{"hour": 24}`.
-        min_size, max_size, balanced
-            Limits on each cluster's rows or, with `weights`, on its total weight. `balanced` makes
-            them equal. `predict` then gives new rows about those shares.
-        algorithm
-            "auto" is the best search we have. "lloyd" and "hartigan" are the textbook methods.
-        effort
-            How hard "auto" searches: "quick", "normal" or "thorough".
-        init
-            "k-means++", "random", "random-partition", a frame of centres in the data's units, or
-            an earlier model, whose preparation is reused. Given centres keep their numbers.
-        n_init
-            The number of starts.
-        max_iter, tol
-            Stop after so many iterations, or once one lowers the WCSS by no more than this share.
-        seed
-            The same data and seed give the same clusters, in any row order.
-        progress
-            Whether to show a bar. Unset, it appears for long work in terminals and notebooks.
+        **options
+            `scale`, `metric`, `weights`, `seed` and the others that `help` lists.
 
         Examples
         --------
@@ -267,9 +173,8 @@ class FittingVerbs(Verbs[Frame]):
         >>> model.centers.rows(), model.wcss
         ([(0, 1.0), (1, 10.5)], 2.5)
         """
-        options = Options.of(locals())
-        wanted = chooser(options.checked_k(k), k_min, k_max)
-        return model_of(self._frame, columns, wanted, by, streaming, options)
+        checked = Options.of(options)
+        return model_of(self._frame, columns, wanted_k(k, checked), by, streaming, checked)
 
     @verb
     def predict(
@@ -304,32 +209,13 @@ class FittingVerbs(Verbs[Frame]):
     def choose_k(
         self,
         *columns: IntoColumns,
-        k_min: int = 1,
-        k_max: int = 10,
         methods: Criterion | Sequence[Criterion] | None = None,
         n_refs: int | None = None,
         gap_rule: Rule = "globalSEmax",
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
         streaming: bool = False,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> KChoice:
         """Score k from `k_min` to `k_max`, and recommend one.
 
@@ -346,7 +232,7 @@ class FittingVerbs(Verbs[Frame]):
             2 as Tibshirani defines the gap, or 1 as R's `clusGap` defaults.
         gap_reference
             References fill a box along the principal components ("pca") or the columns ("box").
-        streaming, scale, ...
+        streaming, **options
             As for `fit`.
 
         Examples
@@ -354,29 +240,25 @@ class FittingVerbs(Verbs[Frame]):
         >>> penguins.cluster.choose_k("bill_length_mm", "bill_depth_mm", scale="zscore").k
         3
         """
-        options = Options.of(locals()).checked_for(PLAIN_REFITS)
-        criteria = Criteria(k_max, methods, n_refs, gap_rule, gap_power, gap_reference, k_min)
-        with shown(progress):
-            table = options.table(self._frame, columns, streaming)
-            return choose(prepare(table, options, remember=True), criteria)
+        checked = Options.of(options).checked_for(PLAIN_REFITS)
+        criteria = Criteria(
+            checked.k_max, methods, n_refs, gap_rule, gap_power, gap_reference, checked.k_min
+        )
+        with shown(checked.progress):
+            table = checked.table(self._frame, columns, streaming)
+            return choose(prepare(table, checked, remember=True), criteria)
 
-
-class DescribingVerbs(Verbs[Frame]):
     @verb
     def silhouette(
         self,
         *columns: IntoColumns,
         label: str = "cluster",
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        outliers: Literal["auto", "keep"] = "auto",
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
         model: KMeansModel | None = None,
         sample: int | None = None,
         by: By = None,
         weights: str | None = None,
         name: str = "silhouette",
+        **options: Unpack[SpaceOptions],
     ) -> Frame:
         """Add each row's `silhouette`: from -1 (nearer another cluster) to 1 (well inside its own).
 
@@ -384,7 +266,7 @@ class DescribingVerbs(Verbs[Frame]):
         ----------
         label
             The column of labels, from any source and of any type.
-        scale, metric, outliers, importance, cyclic, model
+        model, **options
             The space to measure in: named columns with the options of the fit, or the fit's
             model. Wild rows get a null.
         sample
@@ -403,18 +285,11 @@ class DescribingVerbs(Verbs[Frame]):
         >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
         [0.8, 0.75, 0.0]
         """
-        options = Options.of_space(locals())
-        return with_silhouette(self._frame, columns, options, label, by, weights, name, sample)
+        space = Options.of_space({**options, "model": model})
+        return with_silhouette(self._frame, columns, space, label, by, weights, name, sample)
 
     @verb
-    def distances(
-        self,
-        *columns: IntoColumns,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-    ) -> pl.DataFrame:
+    def distances(self, *columns: IntoColumns, **options: Unpack[SpaceOptions]) -> pl.DataFrame:
         """The `distance` between rows `i` and `j`, for i < j, up to 20,000 rows.
 
         Rows with a missing value are left out, and the others keep their numbers.
@@ -424,34 +299,15 @@ class DescribingVerbs(Verbs[Frame]):
         >>> pl.DataFrame({"x": [7, 2], "y": [3, -9]}).cluster.distances(scale="none").rows()
         [(0, 1, 13.0)]
         """
-        return distances_of(self._frame, columns, Options.of_space({**locals(), "missing": "keep"}))
+        return distances_of(self._frame, columns, Options.of_space({**options, "missing": "keep"}))
 
     @verb
     def stability(
         self,
         *columns: IntoColumns,
         k: K = None,
-        k_min: int = 1,
-        k_max: int = 10,
         n_resamples: int = 100,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> pl.DataFrame:
         """How well each `cluster` comes back in bootstrap resamples, as a mean `jaccard` index.
 
@@ -464,11 +320,11 @@ class DescribingVerbs(Verbs[Frame]):
         >>> table["jaccard"].min() > 0.9
         True
         """
-        options = Options.of(locals()).checked_for(PLAIN_REFITS)
-        wanted = chooser(options.checked_k(k), k_min, k_max)
+        checked = Options.of(options).checked_for(PLAIN_REFITS)
+        wanted = wanted_k(k, checked)
         check_count("n_resamples", n_resamples, most=MOST_DRAWS)
-        with shown(progress):
-            found = fit(options.table(self._frame, columns), options, wanted)
+        with shown(checked.progress):
+            found = fit(checked.table(self._frame, columns), checked, wanted)
             return stability_of(found.data, found.model, int(n_resamples))
 
     @verb
@@ -476,26 +332,7 @@ class DescribingVerbs(Verbs[Frame]):
         self,
         *columns: IntoColumns,
         k: K = None,
-        k_min: int = 1,
-        k_max: int = 10,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> pl.DataFrame:
         """How far the clusters agree with those under another scaling, metric or neighbouring k.
 
@@ -509,10 +346,10 @@ class DescribingVerbs(Verbs[Frame]):
         >>> table["setting"].to_list()
         ['auto', 'none', 'minmax', 'robust', 'cosine', '2', '4']
         """
-        options = Options.of(locals())
-        wanted = chooser(options.checked_k(k), k_min, k_max)
-        with shown(progress):
-            found = fit(options.table(self._frame, columns), options, wanted)
+        checked = Options.of(options)
+        wanted = wanted_k(k, checked)
+        with shown(checked.progress):
+            found = fit(checked.table(self._frame, columns), checked, wanted)
             return sensitivity_of(found.data, found.model)
 
     @verb
@@ -574,32 +411,13 @@ class DescribingVerbs(Verbs[Frame]):
         model: KMeansModel | None = None,
         label: str | None = None,
         truth: str | None = None,
-        k_min: int = 1,
-        k_max: int = 10,
         methods: Criterion | Sequence[Criterion] | None = None,
         n_refs: int | None = None,
         gap_rule: Rule = "globalSEmax",
         gap_power: Literal[1, 2] = 2,
         gap_reference: Box = "pca",
         n_resamples: int | None = None,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
-        weights: str | None = None,
-        missing: Missing = "partial",
-        outliers: Outliers = AUTO,
-        importance: ByColumn = None,
-        cyclic: ByColumn = None,
-        min_size: float | None = None,
-        max_size: float | None = None,
-        balanced: bool = False,
-        algorithm: Algorithm = "auto",
-        effort: Effort = "normal",
-        init: Start = "k-means++",
-        n_init: int | Literal["auto"] = "auto",
-        max_iter: int = 300,
-        tol: float | None = None,
-        seed: int = 0,
-        progress: bool | None = None,
+        **options: Unpack[FitOptions],
     ) -> Report:
         """The whole analysis as one page, to show in a notebook or `.save(path)`.
 
@@ -614,22 +432,12 @@ class DescribingVerbs(Verbs[Frame]):
             A column of known classes to compare with.
         n_resamples
             For the stability of the clusters: by default 100, and as few as 20 for wide rows.
-        k, k_max, ...
-            As for `fit`, `choose_k` and `stability`.
+        k, methods, n_refs, gap_rule, gap_power, gap_reference, **options
+            As for `fit` and `choose_k`.
         """
-        arguments, defaults = dict(locals()), unwrap(DescribingVerbs.report).__kwdefaults__
-        given = {
-            n: arguments[n] for n, usual in defaults.items() if repr(arguments[n]) != repr(usual)
-        }
+        given = changed_arguments(Cluster.report, {**locals(), **options})
         return report(self._frame.lazy(), columns, **given)
 
-    @property
-    def plot(self) -> Plot:
-        """The charts: `scatter`, `scatter3d`, `box`, `bar`, `profile`, `silhouette` and `steps`."""
-        return Plot(self._frame.lazy())
-
-
-class ProductionVerbs(Verbs[Frame]):
     @verb
     def rules(
         self,
@@ -680,27 +488,30 @@ class ProductionVerbs(Verbs[Frame]):
         """
         return find_drift(self._frame, model)
 
-
-class _ArrowDataset(Protocol):
-    def scanner(self) -> Any: ...
-
-
-class _ForeignTable(Protocol):
-    def __arrow_c_stream__(self) -> Any: ...
+    @property
+    def plot(self) -> Plot:
+        """The charts: `scatter`, `scatter3d`, `box`, `bar`, `profile`, `silhouette` and `steps`."""
+        return Plot(self._frame.lazy())
 
 
-class Cluster(FittingVerbs[Frame], DescribingVerbs[Frame], ProductionVerbs[Frame]):
-    """What `df.cluster` gives, and its typed spelling.
-
-    It also takes a pandas frame, or a PyArrow table or dataset, and answers in Polars.
-    In every verb, `*columns` takes names, lists, selectors and expressions, as `select` does.
-    With none, a verb takes the numeric columns, except identifiers, calendar columns and our
-    own outputs. If there are none, it takes the embeddings.
-    """
-
-    @overload
-    def __init__(self: Cluster[pl.LazyFrame], frame: pl.LazyFrame | _ArrowDataset) -> None: ...
-    @overload
-    def __init__(self: Cluster[pl.DataFrame], frame: pl.DataFrame | _ForeignTable) -> None: ...
-    def __init__(self, frame: Any) -> None:
-        self._frame = cast(Any, as_polars(frame))
+def _as_polars(data: Any) -> pl.DataFrame | pl.LazyFrame:
+    """A Polars frame: lazy for a PyArrow dataset, and eager for a table or a pandas frame."""
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data
+    library = type(data).__module__.partition(".")[0]
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        try:
+            return pl.from_pandas(data, include_index=any(data.index.names))
+        except (TypeError, ValueError) as error:
+            raise ClusterError(
+                f"Polars cannot take this pandas frame: {error}. "
+                "Pass only the columns you need, under distinct names."
+            ) from error
+    if library == "pyarrow" and hasattr(data, "scanner"):
+        return pl.scan_pyarrow_dataset(data)
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        return pl.DataFrame(data)
+    raise ClusterError(
+        f"Cannot cluster a {type(data).__name__}. Pass a Polars or pandas frame, or a PyArrow "
+        "table or dataset; `pl.DataFrame(data)` converts most other things."
+    )

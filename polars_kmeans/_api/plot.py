@@ -6,7 +6,7 @@ Each method imports its chart when called, because that loads Altair.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.frames import By, describe
 from polars_kmeans._features.select import Columns, select
 from polars_kmeans._model.model import check_model, with_predictions
-from polars_kmeans._options import Options
+from polars_kmeans._options import Options, SpaceOptions
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Group, Labelled, as_modelled
 from polars_kmeans._view.variables import is_categorical
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from polars_kmeans._features.select import IntoColumns
     from polars_kmeans._methods.solution import Init
     from polars_kmeans._model.model import KMeansModel
-    from polars_kmeans._prepare.metrics import Metric
     from polars_kmeans._prepare.plan import Scale
 
 
@@ -223,10 +222,9 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        scale: Scale = "auto",
-        metric: Metric = "euclidean",
         model: KMeansModel | None = None,
         sample: int | None = 10_000,
+        **options: Unpack[SpaceOptions],
     ) -> Chart:
         """Draw each row's silhouette width, from the widest down within each cluster.
 
@@ -237,7 +235,7 @@ class Plot:
             `silhouette` column is drawn.
         label, by, weights
             As for `box`.
-        scale, metric, model
+        model, **options
             The space to measure in, as for `df.cluster.silhouette`.
         sample
             About how many rows to score, or `None` for all.
@@ -253,10 +251,8 @@ class Plot:
 
         labelled, name = Labelled(self._frame, label, by, weights), "silhouette"
         if columns or model is not None:
-            options = Options.of_space(locals())
-            scored = with_silhouette(
-                self._frame, columns, options, label, by, weights, name, sample
-            )
+            space = Options.of_space({**options, "model": model})
+            scored = with_silhouette(self._frame, columns, space, label, by, weights, name, sample)
             labelled = replace(labelled, frame=scored)
         elif name not in self._frame.collect_schema():
             raise ClusterError(

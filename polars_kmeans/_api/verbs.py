@@ -1,15 +1,16 @@
 """What the namespaces share: checking a call, and running a new fit."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import wraps
-from inspect import signature
-from typing import Generic, ParamSpec, TypeVar
+from inspect import Parameter, Signature, cleandoc, signature
+from typing import Any, ParamSpec, TypeVar
 
 import polars as pl
 
 from polars_kmeans._capabilities import OUT_OF_MEMORY, check_capabilities
+from polars_kmeans._choose_k.choice import chooser
 from polars_kmeans._data import progress
 from polars_kmeans._data.frames import (
     By,
@@ -27,7 +28,7 @@ from polars_kmeans._fit import Chooser, fit
 from polars_kmeans._fit_groups import label_groups, model_groups
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._model.predict import Outputs
-from polars_kmeans._options import Options
+from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
@@ -40,33 +41,58 @@ _ELSEWHERE = {
     "by": "Filter the frame to one group, or use `kmeans(by=)` or `fit(by=)`.",
 }
 _OUR_WORDS = {"n_clusters": "k", "nstart": "n_init", "random_state": "seed"}
-
-
-class Verbs(Generic[Frame]):
-    """Some of the verbs of `Cluster`."""
-
-    _frame: Frame
+# By the annotation of `**options`: what a verb takes, in the order of the help.
+_OPTION_SETS: dict[str, list[type]] = {
+    "Unpack[SpaceOptions]": [SpaceOptions],
+    "Unpack[FitOptions]": [SpaceOptions, FitOptions],
+}
 
 
 def verb(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Answer an unknown option with the nearest valid name."""
-    parameters = signature(function).parameters.values()
+    """Spell out a verb's `**options` for `help`, and answer an unknown one with the nearest."""
+    shown, docstring = _spelt_out(function)
+    parameters = shown.parameters.values()
     known = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL and p.name != "self"]
     takes_columns = any(p.kind == p.VAR_POSITIONAL for p in parameters)
 
     @wraps(function)
     def checked(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        for name in sorted(options.keys() - known):
-            near = get_close_matches(_OUR_WORDS.get(name, name), known, 1)
-            hint = f"Did you mean `{near[0]}`?" if near else f"It takes: {', '.join(known)}."
+        if unknown := options.keys() - known:
+            name = min(unknown)
             raise ClusterError(
-                f"`{function.__name__}` has no option `{name}`. {_ELSEWHERE.get(name, hint)}"
+                f"`{function.__name__}` has no option `{name}`. {_hint(name, known)}"
             )
         if takes_columns:
             _check_positions(function.__name__, arguments, known)
         return function(*arguments, **options)
 
+    checked.__signature__, checked.__doc__ = shown, docstring  # type: ignore[attr-defined]
     return checked
+
+
+def _spelt_out(function: Callable[..., object]) -> tuple[Signature, str | None]:
+    """The function's signature and docstring, with each option in the place of `**options`."""
+    own = signature(function)
+    *named, last = own.parameters.values()
+    if last.kind != last.VAR_KEYWORD:
+        return own, function.__doc__
+    option_sets = _OPTION_SETS[last.annotation]
+    options = [
+        Parameter(each.name, Parameter.KEYWORD_ONLY, default=each.default, annotation=each.type)
+        for each in fields(Options)
+        if each.name in option_sets[-1].__annotations__
+    ]
+    heading = "\n\nOther Parameters\n----------------\n"
+    entries = (cleandoc(each.__doc__ or "").partition(heading)[2] for each in option_sets)
+    docstring = cleandoc(function.__doc__ or "") + heading + "\n".join(entries)
+    return own.replace(parameters=[*named, *options]), docstring
+
+
+def _hint(unknown: str, known: list[str]) -> str:
+    if unknown in _ELSEWHERE:
+        return _ELSEWHERE[unknown]
+    near = get_close_matches(_OUR_WORDS.get(unknown, unknown), known, 1)
+    return f"Did you mean `{near[0]}`?" if near else f"It takes: {', '.join(known)}."
 
 
 def _check_positions(name: str, arguments: tuple[object, ...], known: list[str]) -> None:
@@ -74,6 +100,26 @@ def _check_positions(name: str, arguments: tuple[object, ...], known: list[str])
     for option, kind in (("model", KMeansModel), ("k", int)):
         if option in known and any(isinstance(each, kind) for each in arguments):
             raise ClusterError(f"`{name}` takes columns first. Pass `{option}=` by keyword.")
+
+
+def changed_arguments(
+    function: Callable[..., object], arguments: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The keyword arguments of a call that differ from what it would have got without them."""
+    parameters = signature(function).parameters.values()
+    defaults = {p.name: p.default for p in parameters if p.kind == p.KEYWORD_ONLY}
+    defaults |= Options.defaults(arguments.get("algorithm"))
+    # A frame of centres has no plain `!=`.
+    return {
+        name: arguments[name]
+        for name, default in defaults.items()
+        if name in arguments and repr(arguments[name]) != repr(default)
+    }
+
+
+def wanted_k(k: K, options: Options) -> int | Chooser:
+    """The number of clusters that a call asks for, or the way to choose it."""
+    return chooser(options.checked_k(k), options.k_min, options.k_max)
 
 
 def with_clusters(
@@ -109,8 +155,10 @@ def model_of(
         return fit(options.table(frame, columns, streaming), options, k).model
     if streaming:
         check_capabilities(["by", OUT_OF_MEMORY])
-    for key in (key for key in keys if frame.collect_schema()[key].is_nested()):
-        raise ClusterError(f"`by` names {key!r}, whose values cannot be a model's keys. Unnest it.")
+    if nested := [key for key in keys if frame.collect_schema()[key].is_nested()]:
+        raise ClusterError(
+            f"`by` names {nested[0]!r}, whose values cannot be a model's keys. Unnest it."
+        )
     inputs = options.inputs(frame.lazy(), columns, tuple(keys))
     check_row_by_row(frame.lazy(), inputs.selection)
     values, groups = Groups.split(read(frame, [*inputs.columns, *keys]), len(keys))

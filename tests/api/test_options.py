@@ -4,11 +4,13 @@ import pydoc
 from dataclasses import fields
 from inspect import signature
 
+import numpy as np
+import polars as pl
 import pytest
 from samples import column
 
 import polars_kmeans as pk
-from polars_kmeans._options import Options
+from polars_kmeans._options import FitOptions, Options
 
 FITTING = [
     *(getattr(pk.Cluster, name) for name in ("kmeans", "fit", "choose_k")),
@@ -23,6 +25,34 @@ def test_every_verb_shows_every_option_with_its_default(verb):
     shown = {name: each.default for name, each in signature(verb).parameters.items()}
     assert {o.name: shown.get(o.name, "absent") for o in fields(Options)} == vars(Options())
     assert "max_iter: 'int' = 300" in pydoc.render_doc(verb).replace(": int =", ": 'int' =")
+    assert "The same data and seed give the same clusters" in verb.__doc__
+
+
+def test_each_option_has_a_type_a_default_and_words():
+    declared = {name: hint.__forward_arg__ for name, hint in FitOptions.__annotations__.items()}
+    assert declared == {each.name: each.type for each in fields(Options)}
+    lines = pk.Cluster.fit.__doc__.partition("Other Parameters")[2].splitlines()
+    assert {name for line in lines for name in line.split(", ")} >= {*declared}
+
+
+@pytest.mark.parametrize(
+    ("given", "n_outliers"), [({"outliers": "auto"}, 1), ({}, 0), ({"outliers": "keep"}, 0)]
+)
+def test_a_report_and_a_fit_read_outliers_alike_under_a_textbook_method(given, n_outliers):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": [*rng.normal(0, 1, 117), *rng.normal(8, 1, 83), 1e6]})
+    model = frame.cluster.fit(k=2, algorithm="lloyd", **given)
+    report = frame.cluster.report(k=2, algorithm="lloyd", methods="elbow", n_resamples=2, **given)
+    assert model.n_outliers == n_outliers
+    assert report.model.clusters.equals(model.clusters)
+
+
+def test_the_silhouette_chart_takes_every_option_of_the_space(iris):
+    columns = iris.columns[:2]
+    labelled = iris.cluster.kmeans(columns, k=3, importance={columns[0]: 5})
+    widths = labelled.cluster.silhouette(columns, importance={columns[0]: 5})["silhouette"]
+    chart = labelled.cluster.plot.silhouette(columns, importance={columns[0]: 5})
+    assert f"{widths.mean():.2f}" in chart.title.subtitle[0]
 
 
 @pytest.mark.parametrize(
