@@ -1,6 +1,7 @@
 """Our k-means as a scikit-learn estimator. Needs the `sklearn` extra."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self, cast
@@ -27,17 +28,19 @@ from polars_kmeans._methods.solution import Init
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._options import Options, Start
-from polars_kmeans.errors import ClusterError, check_count, warn
+from polars_kmeans.errors import ClusterError, TooFewRowsError, check_count, warn
 
 __all__ = ["KMeans"]
 
 _FLOATS = [np.float64, np.float32]
+_MOST_SPARSE_CELLS = 250_000_000  # 2 GB as doubles
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """A stand-in for `sklearn.cluster.KMeans`, on arrays and on pandas and Polars frames.
+    """A stand-in for `sklearn.cluster.KMeans`, on arrays, sparse matrices and frames.
 
     Every column and row is used as it is: nothing is scaled or set aside, and NaN is an error.
+    A fit makes a sparse matrix dense, and refuses one of more than 250 million cells.
 
     Parameters
     ----------
@@ -73,14 +76,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         copy_x: bool = True,
         algorithm: Algorithm | Literal["elkan"] = "auto",
     ) -> None:
-        self.n_clusters, self.init, self.n_init = n_clusters, init, n_init
-        self.max_iter, self.tol, self.algorithm = max_iter, tol, algorithm
-        self.verbose, self.random_state, self.copy_x = verbose, random_state, copy_x
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find `cluster_centers_`, `labels_`, `inertia_` and `n_iter_`."""
         check_count("n_clusters", self.n_clusters)
-        X = validate_data(self, X, dtype=_FLOATS, order="C")
+        X = _dense(validate_data(self, X, accept_sparse="csr", dtype=_FLOATS, order="C"))
         if len(X) < self.n_clusters:
             raise ClusterError(f"n_samples={len(X)} should be >= n_clusters={self.n_clusters}.")
         model = self._model(X, sample_weight)
@@ -92,7 +101,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         centers = model.centers["X"].to_numpy().astype(X.dtype)
         self.cluster_centers_: Array = np.resize(centers, (self.n_clusters, X.shape[1]))
-        self.inertia_, self.n_iter_ = model.wcss, model.n_iter
+        self.inertia_ = model.wcss
+        self.n_iter_ = model.n_iter
         self.labels_: Array = self._assign(X)[0]
         self._n_features_out = self.n_clusters
         return self
@@ -107,17 +117,24 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def transform(self, X: Any) -> Array:
         """Each row's distance to each centre."""
-        # Distances come from dot products, which lose digits far from the origin.
-        X, origin = self._checked(X), self.cluster_centers_.mean(axis=0)
-        return euclidean_distances(X - origin, self.cluster_centers_ - origin)  # type: ignore[no-any-return]
+        X, centers = self._checked(X), self.cluster_centers_
+        if isinstance(X, np.ndarray):
+            # Distances come from dot products, which lose digits far from the origin.
+            middle = centers.mean(axis=0)
+            X, centers = X - middle, centers - middle
+        distances: Array = euclidean_distances(X, centers)
+        return distances
 
     def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The inertia of these rows, negated so that more is better."""
         X = self._checked(X)
-        return -self._assign(X, _check_sample_weight(sample_weight, X, ensure_non_negative=True))[1]
+        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        _, inertia = self._assign(X, weights)
+        return -inertia
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -127,18 +144,23 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             columns["sample_weight"] = _check_sample_weight(sample_weight, X)
         options = self._options(X, None if sample_weight is None else "sample_weight")
         table = options.table(pl.DataFrame(columns), ("X",))
-        wanted = partial(fillable_k, k) if isinstance(self.init, str) else k
-        return fit(table, options, wanted, keep_labels=True).model  # it needs no baseline
+        try:
+            return fit(table, options, k, keep_labels=True).model  # it needs no histograms
+        except TooFewRowsError:  # from any start, each distinct row ends as a centre
+            options = replace(options, init="k-means++")
+            return fit(table, options, partial(fillable_k, k), keep_labels=True).model
 
     def _options(self, X: Array, weights: str | None) -> Options:
         seed, rng = self.random_state, check_random_state(self.random_state)
-        descends = self.algorithm == "auto" and not isinstance(self.init, str)
+        algorithm, has_centers = self.algorithm, not isinstance(self.init, str)
+        if algorithm == "elkan" or (algorithm == "auto" and has_centers):
+            algorithm = "lloyd"
         return Options(
             scale="none",
             missing="raise",
             outliers="keep",
             weights=weights,
-            algorithm="lloyd" if descends or self.algorithm == "elkan" else self.algorithm,
+            algorithm=algorithm,
             init=self._start(X, rng),
             n_init=self.n_init,
             max_iter=self.max_iter,
@@ -157,26 +179,38 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             raise ClusterError(f"`init` has the shape {centers.shape}. It must have {shape}.")
         return pl.DataFrame({"X": centers})
 
-    def _checked(self, X: Any) -> Array:
+    def _checked(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=_FLOATS, order="C")  # type: ignore[no-any-return]
+        return validate_data(self, X, reset=False, accept_sparse="csr", dtype=_FLOATS, order="C")
 
-    def _assign(self, X: Array, weights: Array | None = None) -> tuple[Array, float]:
+    def _assign(self, X: Any, weights: Array | None = None) -> tuple[Array, float]:
         """Labels and, given weights, the inertia.
 
         The verb `predict` would warn of batches unlike the fitted rows, as folds often are.
         """
-        dtype, size = np.result_type(X, self.cluster_centers_), block_rows(*X.shape)
+        dtype, size = np.result_type(X.dtype, self.cluster_centers_), block_rows(*X.shape)
         centers = Centers(np.ascontiguousarray(self.cluster_centers_, dtype))
 
         def assign(start: int) -> tuple[Array, float]:
-            rows = X[start : start + size].astype(dtype, copy=False)
-            block = Block.of(
-                rows, np.ones(len(rows)) if weights is None else weights[start:][:size]
-            )
+            part = slice(start, start + size)
+            rows = _dense(X[part]).astype(dtype, copy=False)
+            block = Block.of(rows, np.ones(len(rows)) if weights is None else weights[part])
             labels = nearest(block, centers)
             inertia = 0.0 if weights is None else block.measure(centers.values, labels)[1].sum()
             return labels.ravel()[: len(rows)], inertia
 
-        labels, inertias = zip(*pool.run(assign, range(0, len(X), size)), strict=True)
+        labels, inertias = zip(*pool.run(assign, range(0, X.shape[0], size)), strict=True)
         return np.concatenate(labels), float(sum(inertias))
+
+
+def _dense(X: Any) -> Array:
+    if isinstance(X, np.ndarray):
+        return X
+    n_rows, n_columns = X.shape
+    if n_rows * n_columns > _MOST_SPARSE_CELLS:
+        raise ClusterError(
+            f"The sparse matrix of {n_rows:,} × {n_columns:,} would be made dense, which is done "
+            f"for up to {_MOST_SPARSE_CELLS:,} cells. Put `TruncatedSVD` before this step, or use "
+            "`sklearn.cluster.KMeans`."
+        )
+    return np.asarray(X.toarray(order="C"))

@@ -1,14 +1,20 @@
 """`polars_kmeans.sklearn.KMeans`, against scikit-learn's checks and its own estimator."""
 
+import subprocess
+import sys
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from samples import blobs, table
+from scipy import sparse
 from sklearn import cluster
 from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from polars_kmeans.sklearn import KMeans
@@ -71,11 +77,38 @@ def test_a_pipeline_under_a_grid_search():
     assert by_species.fit(X[rows], species[rows]).best_params_ == {"kmeans__n_clusters": 3}
 
 
-def test_too_few_distinct_rows_give_a_warning_as_in_scikit_learn():
+@pytest.mark.parametrize("init", ["k-means++", [[0], [0], [5]], [[9], [8], [7]]])
+def test_too_few_distinct_rows_give_a_warning_as_in_scikit_learn(init):
     with pytest.warns(ConvergenceWarning, match="only 2 distinct"):
-        model = KMeans(3).fit([[0], [0], [0], [5]])
+        model = KMeans(3, init=init).fit([[0], [0], [0], [5]])
     assert model.cluster_centers_.tolist() == [[0], [5], [0]]
     assert model.labels_.tolist() == [0, 0, 0, 1]
+    assert (model.inertia_, model.n_iter_) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "rows"),
+    [
+        (TfidfVectorizer(), ["lost card", "card lost", "my card", "late refund", "refund due"]),
+        (OneHotEncoder(), [[*"ax"], [*"ax"], [*"ay"], [*"bz"], [*"cz"]]),
+    ],
+)
+def test_after_an_encoder_that_gives_a_sparse_matrix(encoder, rows):
+    pipeline = make_pipeline(encoder, KMeans(2, random_state=0)).fit(rows)
+    model, dense = pipeline[-1], encoder.transform(rows).toarray()
+    assert pipeline.predict(rows).tolist() == model.labels_.tolist() == [0, 0, 0, 1, 1]
+    distances = np.linalg.norm(dense[:, None] - model.cluster_centers_, axis=2)
+    np.testing.assert_allclose(pipeline.transform(rows), distances)
+    assert pipeline.score(rows) == pytest.approx(-(distances.min(axis=1) ** 2).sum())
+
+
+def test_a_sparse_matrix_too_large_to_make_dense_is_refused_by_fit_alone(monkeypatch, tiny_blocks):
+    X = sparse.csr_array(blobs(60, 2, 2))
+    model = KMeans(2).fit(X)
+    monkeypatch.setattr("polars_kmeans.sklearn._MOST_SPARSE_CELLS", 100)
+    assert model.predict(X).tolist() == model.labels_.tolist()
+    with pytest.raises(ValueError, match="60 × 2 would be made dense"):
+        model.fit(X)
 
 
 def test_distances_far_from_the_origin():
@@ -100,3 +133,43 @@ def test_a_function_may_give_the_start():
 def test_bad_parameters(options, message):
     with pytest.raises(ValueError, match=message):
         KMeans(**{"n_clusters": 2, **options}).fit([[0], [4], [7]])
+
+
+# The tests of scikit-learn that may fail, each with what its failure must say.
+PRIVATE_NAMES = {
+    "test_kmeans_init_auto_with_initial_centroids": "no attribute '_n_init'",
+    "test_n_init_auto": "no attribute '_n_init'",
+    "test_sample_weight_init": "no attribute '_init_centroids'",
+    "test_sample_weight_zero": "no attribute '_init_centroids'",
+}
+WORDING = {
+    "test_kmeans_warns_less_centers_than_unique_points": "only 3 distinct rows",
+    "test_relocating_with_duplicates": "only 4 distinct rows",
+    "test_wrong_params": "`init` has the shape",
+}
+DOCUMENTED = {  # in docs/translation.md
+    "test_kmeans_elkan_results": "Not equal to tolerance",  # it takes the default to be Lloyd's
+    "test_kmeans_verbose": "Initialization complete",
+    "test_warning_elkan_1_cluster": "DID NOT WARN",
+    "test_warning_n_init_precomputed_centers": "DID NOT WARN",
+}
+WITH_OUR_CLASS = """
+import sys, pytest, sklearn.cluster, polars_kmeans.sklearn
+sklearn.cluster.KMeans = polars_kmeans.sklearn.KMeans
+pytest.main(["--pyargs", "sklearn.cluster.tests.test_k_means", *sys.argv[1:]])
+"""
+
+
+@pytest.mark.heavy
+def test_scikit_learns_own_tests_of_k_means(tmp_path):
+    options = ["-k", "not minibatch", "--junitxml=results.xml", "-p", "no:cacheprovider"]
+    command = [sys.executable, "-c", WITH_OUR_CLASS, *options]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    excused, n_passed = PRIVATE_NAMES | WORDING | DOCUMENTED, 0
+    for case in ElementTree.parse(tmp_path / "results.xml").iter("testcase"):
+        name = case.get("name").partition("[")[0]
+        for problem in [*case.iter("failure"), *case.iter("error")]:
+            assert name in excused, problem.text
+            assert excused[name] in problem.get("message")
+        n_passed += len(case) == 0
+    assert n_passed > 120
