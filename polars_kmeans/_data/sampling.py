@@ -60,17 +60,42 @@ def distinct(points: Points, tolerance: float = 0.0) -> Points:
 
 def distinct_by_group(points: Points, counts: Array, tolerance: float) -> tuple[Points, Array]:
     """As `distinct` for each of consecutive groups. Also returns their new counts."""
+    order, firsts = equal_runs(points.positions, points.values, counts, tolerance)
+    merged = points.take(order[firsts])
+    if len(firsts) == len(order):
+        return merged, counts
+    weights = np.add.reduceat(points.weights[order], firsts)
+    new_counts = np.diff(firsts.searchsorted(np.cumsum(counts)), prepend=0)
+    return merged._replace(weights=weights), new_counts
+
+
+def equal_runs(
+    keys: Array, values: Array, counts: Array | None = None, tolerance: float = 0.0
+) -> tuple[Array, Array]:
+    """The order that sorts rows by their keys, and where in it each run of equal rows begins.
+
+    Equal rows must have equal keys. Their `values`, which hold no NaN, part the rows that only
+    share a key. With `counts`, each of consecutive groups is sorted by itself.
+    """
+    counts = np.array([len(keys)]) if counts is None else counts
     groups = np.repeat(np.arange(len(counts)), counts)
-    points = points.take(order_within(points.positions, counts))
-    repeats, tangled = _repeats(points, groups, tolerance)
-    if tangled:
-        points = points.take(np.lexsort((*points.values.T, points.positions, groups)))
-        repeats, _ = _repeats(points, groups, tolerance)
-    if not len(repeats):
-        return points, counts
-    firsts = np.delete(np.arange(len(groups)), repeats)
-    merged = points.take(firsts)._replace(weights=np.add.reduceat(points.weights, firsts))
-    return merged, np.bincount(groups[firsts], minlength=len(counts))
+    order = order_within(keys, counts)
+    ordered = keys[order]
+    steps = np.diff(ordered)
+    close = (steps <= 64 * tolerance * np.abs(ordered[1:])) & (groups[1:] == groups[:-1])
+    places = np.flatnonzero(close) + 1
+    differences, sizes = _differences(values, order[places], order[places - 1])
+    if (differences[steps[places - 1] == 0] > 0).any():  # different rows share a key
+        order = np.lexsort((*values.T, keys, groups))
+        differences, sizes = _differences(values, order[places], order[places - 1])
+    return order, np.delete(np.arange(len(order)), places[differences <= tolerance * sizes])
+
+
+def _differences(values: Array, rows: Array, others: Array) -> tuple[Array, Array]:
+    """How far these rows are from the others, and from 0, summed over the columns."""
+    own = values.take(rows, axis=0)
+    ones = np.ones(own.shape[1], own.dtype)  # a product is the fastest sum of short rows
+    return np.abs(own - values.take(others, axis=0)) @ ones, np.abs(own) @ ones
 
 
 def order_within(values: Array, counts: Array) -> Array:
@@ -82,41 +107,43 @@ def order_within(values: Array, counts: Array) -> Array:
     return order
 
 
-def _repeats(points: Points, groups: Array, tolerance: float) -> tuple[Array, bool]:
-    """The rows that repeat the one before, and whether different rows share a position."""
-    steps = np.diff(points.positions)
-    close = steps <= 64 * tolerance * np.abs(points.positions[1:])
-    rows = np.flatnonzero(close & (groups[1:] == groups[:-1])) + 1
-    values = points.values.take(rows, axis=0)
-    ones = np.ones(values.shape[1], values.dtype)  # a product is the fastest sum of short rows
-    gaps = np.abs(values - points.values.take(rows - 1, axis=0)) @ ones
-    same = gaps <= tolerance * (np.abs(values) @ ones)
-    return rows[same], bool(((gaps > 0) & (steps[rows - 1] == 0)).any())
+def systematic(weights: Array, count: float, phase: float = 0.5**0.5) -> Array:
+    """`count` rows at even steps along the running weight. A row heavier than a step repeats.
+
+    The rows must be in an order that their values fix. The first is taken after `phase` of a step:
+    an irrational one keeps the steps off the edges between rows.
+    """
+    running = np.cumsum(weights)
+    marks = np.arange(phase, count) * (running[-1] / count)
+    return running[:-1].searchsorted(marks, "right")
 
 
 _ENOUGH = 20  # rows that show a small cluster's place and spread
 _SPARED = 0.25  # the most of a sample that is given to small clusters beyond their share
 
 
-def by_label(positions: Array, labels: Array, size: int) -> tuple[Array, Array]:
-    """About `size` rows in rising order, and how many rows each stands for.
+def by_label(
+    positions: Array, labels: Array, size: int, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """A systematic sample of each label: about `size` rows in rising order, and their weights.
 
-    Each label gets its share, evenly spaced by position, and a small one gets enough to be seen.
+    Rows are ordered by `positions`. Each label gets its share, and a small one enough to be seen.
     """
     if size >= len(labels):
-        return np.arange(len(labels)), np.ones(len(labels))
-    counts = np.bincount(labels)
-    least = np.clip(int(_SPARED * size / np.count_nonzero(counts)), 1, _ENOUGH)
-    quotas = np.rint(counts * (size / len(labels))).astype(int).clip(least, counts)
+        return np.arange(len(labels)), np.ones(len(labels)) if weights is None else weights
+    counts, totals = np.bincount(labels), np.bincount(labels, weights)
+    least = np.clip(int(_SPARED * size / np.count_nonzero(totals)), 1, _ENOUGH)
+    quotas = np.rint(totals * (size / totals.sum())).astype(int).clip(least, counts)
     rows = members(labels, counts)
 
     def choose(label: int) -> Array:
-        ranks = ((np.arange(quotas[label]) + 0.5) * (counts[label] / quotas[label])).astype(int)
-        chosen: Array = rows[label][positions[rows[label]].argsort()[ranks]]
-        return chosen
+        ordered: Array = rows[label][positions[rows[label]].argsort()]
+        own = np.ones(len(ordered)) if weights is None else weights[ordered]
+        return ordered[systematic(own, quotas[label], phase=0.5)]
 
-    chosen = np.sort(np.concatenate(pool.run(choose, np.flatnonzero(counts).tolist())))
-    return chosen, counts[labels[chosen]] / quotas[labels[chosen]]
+    hits = np.concatenate(pool.run(choose, np.flatnonzero(totals).tolist()))
+    chosen, times = np.unique(hits, return_counts=True)
+    return chosen, times * totals[labels[chosen]] / quotas[labels[chosen]]
 
 
 def members(labels: Array, counts: Array) -> list[Array]:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block, empty_tiles
@@ -141,6 +142,29 @@ class Sorted(NamedTuple):
         variance = self.mean(gaps)
         kurtosis = self.mean(gaps * gaps) / np.where(extent > 0, variance**2, 1)
         return low + extent * steady(mean), extent * np.sqrt(steady(variance)), steady(kurtosis)
+
+
+def quantiles(values: Array, copies: Array, levels: ArrayLike) -> Array:
+    """NumPy's default quantiles of values in rising order, each repeated by its `copies`.
+
+    Values lie along the last axis, and so do the levels in the result.
+    """
+    ranks = np.cumsum(copies, axis=-1)
+    # Rounded, so that the order in which weights were added does not reach the result.
+    count = np.round(ranks[..., -1:], 4)
+    below, share = np.divmod(np.multiply(levels, np.maximum(count - 1, 0)), 1)
+    lower, upper = (_reaching(values, ranks, rank + 0.4999) for rank in (below, below + 1))
+    with np.errstate(invalid="ignore"):  # an infinity marks a bracket that missed
+        return np.asarray(lower + share * (upper - lower))
+
+
+def _reaching(values: Array, running: Array, marks: Array) -> Array:
+    """For each mark, the first value whose running weight reaches it, or else the last."""
+    if running.ndim == 1:
+        places = running[:-1].searchsorted(marks)
+    else:
+        places = (running[..., None, :-1] < marks[..., None]).sum(axis=-1)
+    return np.take_along_axis(values, places, axis=-1)
 
 
 def steady(values: Array) -> Array:

@@ -91,9 +91,16 @@ def middle(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Centers:
-    """Centres, and the form in which every block's screening needs them."""
+    """Centres, with the forms in which the prefilters need them. Keep one for many blocks."""
 
-    values: Array
+    values: Array  # by centre and column, after an axis for the span if a block has several
+    ks: Array | None = None  # by span: how many of its first centres are in use, if not all
+    prices: Array | None = None  # by span and centre: added to the squared distances
+
+    @cached_property
+    def single(self) -> "Centers":
+        """The centres of the only span."""
+        return Centers(self.values.reshape(self.values.shape[-2:]))
 
     @cached_property
     def screen(self) -> "kernels.screening.Screen | None":
@@ -207,12 +214,19 @@ class AssignStep:
         return drift
 
 
-def nearest(block: Block, centers: Centers) -> Array:
-    """Each row's nearest centre."""
-    if _is_plain(block, centers):
-        return block.label(centers.values)[0]
+def nearest(block: Block, centers: Centers | Array) -> Array:
+    """Each row's nearest centre after prices, on the cells that it has. Ties go to the first."""
+    centers = centers if isinstance(centers, Centers) else Centers(centers)
+    values = centers.values.reshape(len(block.spans), *centers.values.shape[-2:])
+    n_spans, k, _ = values.shape
+    ks = np.full(n_spans, k) if centers.ks is None else centers.ks
+    prices = 0.0 if centers.prices is None else centers.prices
+    if block.observed is not None or np.any(prices):
+        return block.cheapest(values, np.where(ks[:, None] > range(k), prices, np.inf))
+    if n_spans > 1 or ks[0] < k or _is_plain(block, centers.single):
+        return block.label(values, ks)[0]
     labels = block.per_row(np.int32)
-    AssignStep(block, len(centers.values)).assign(block, centers, labels, NOTHING)
+    AssignStep(block, k).assign(block, centers.single, labels, NOTHING)
     return labels
 
 

@@ -1,6 +1,7 @@
 import numpy as np
+import pytest
 
-from polars_kmeans._data.sampling import by_label
+from polars_kmeans._data.sampling import by_label, equal_runs, systematic
 
 
 def test_a_small_table_is_kept_whole_with_its_copies():
@@ -19,3 +20,20 @@ def test_the_same_values_are_chosen_in_any_order():
     values = np.random.default_rng(0).normal(size=1000)
     chosen = [v[by_label(v, (v > 1).astype(int), 50)[0]] for v in (values, values[::-1])]
     assert chosen[0].tolist() == chosen[1][::-1].tolist()
+
+
+def test_a_systematic_sample_takes_each_row_by_its_weight():
+    assert systematic(np.array([0, 1, 6, 0, 1, 2, 0]), 5, 0.25).tolist() == [1, 2, 2, 2, 5]
+
+
+def test_weighted_labels_keep_their_totals():
+    labels, weights = np.arange(1000) % 2, np.where(np.arange(1000) == 7, 1500.0, 1.0)
+    rows, kept = by_label(np.arange(1000), labels, 100, weights)
+    assert np.bincount(labels[rows], kept) == pytest.approx([500, 1999])
+    assert kept[rows == 7] == pytest.approx(1500, rel=0.02)
+
+
+def test_rows_that_only_share_a_key_are_not_merged():
+    values = np.array([[1.0, 2], [2, 1], [0, 1], [1, 2], [1, 2], [1, 2]])
+    order, firsts = equal_runs(values.sum(axis=1), values, np.array([4, 2]))
+    assert [sorted(run) for run in np.split(order, firsts[1:])] == [[2], [1], [0, 3], [4, 5]]
