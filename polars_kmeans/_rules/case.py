@@ -40,8 +40,10 @@ def _condition(writer: Writer, condition: Condition) -> Sql:
     if not isinstance(subject.column, str):
         raise inexpressible(subject.name)
     values = writer.comparable(subject.column, subject.dtype, subject.element)
-    for placeholder in subject.placeholders:
-        values = call("NULLIF", values, writer.bound(placeholder))
+    for code in subject.missing_codes:
+        values = call("NULLIF", values, writer.bound(code))
+    if subject.stand_in is not None:
+        values = call("COALESCE", values, writer.bound(subject.stand_in))
     is_null = values.is_(exp.null())
     if condition.only_null or not condition.tests:
         return is_null if condition.only_null else is_null.not_()

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import operator
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, time
+from functools import reduce
 from html import escape
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 
 Operator: TypeAlias = Literal[">", ">=", "<", "<=", "in", "not in"]
+Tests: TypeAlias = dict[Operator, Any]  # each with its bound, or its set of levels
 
+_MOST_LISTED = 6  # levels within a printed rule; a longer list is given once, beneath the rules
 # The comparisons work on Polars' expressions and on sqlglot's alike.
 COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _TIGHTER: dict[Operator, Callable[[Any, Any], Any]] = {
@@ -40,26 +43,33 @@ class Subject:
     column: Column
     dtype: pl.DataType
     element: int | None = None
-    placeholders: tuple[Any, ...] = ()  # values that a model takes for missing
+    missing_codes: tuple[Any, ...] = ()  # values that a model takes for missing
+    stand_in: Any = None  # what a null counts as, where nulls are too few to be worth a mention
+    levels: frozenset[Any] = frozenset()  # all those of a category, unless they are many
 
     @property
     def note(self) -> str:
-        """What a reader of the rules must know about those."""
-        listed = " or ".join(map(_written, self.placeholders))
-        return f"In {self.name}, {listed} counts as null." if listed else ""
+        """What a reader of the rules must know about the column's missing values."""
+        codes = [*map(_written, self.missing_codes)]
+        if self.stand_in is not None:
+            missing = " or ".join([*codes, "a null"])
+            return f"In {self.name}, {missing} counts as {_written(self.stand_in)}."
+        return f"In {self.name}, {' or '.join(codes)} counts as null." if codes else ""
 
     def expr(self) -> pl.Expr:
         """The values as a rule sees them: NaN is null, and times end at microseconds."""
         values = literal(self.column)
-        for placeholder in self.placeholders:
-            values = pl.when(values != placeholder).then(values)
+        for code in self.missing_codes:
+            values = pl.when(values != code).then(values)
         if self.element is not None:
             values = values.cast(pl.List(self.dtype)).list.get(self.element, null_on_oob=True)
         if self.dtype.is_float():
-            return values.cast(pl.Float64).fill_nan(None)
-        if self.dtype in (pl.Categorical, pl.Enum):
-            return values.cast(pl.String)
-        return values.dt.cast_time_unit("us") if hasattr(self.dtype, "time_unit") else values
+            values = values.cast(pl.Float64).fill_nan(None)
+        elif self.dtype in (pl.Categorical, pl.Enum):
+            values = values.cast(pl.String)
+        elif self.dtype in (pl.Datetime, pl.Duration):
+            values = values.dt.cast_time_unit("us")
+        return values if self.stand_in is None else values.fill_null(pl.lit(self.stand_in))
 
 
 @dataclass(frozen=True)
@@ -67,17 +77,24 @@ class Condition:
     """A value must pass all the `tests`. A null passes only if `or_null`."""
 
     subject: Subject
-    tests: dict[Operator, Any]
+    tests: Tests
     or_null: bool
 
-    def __and__(self, other: "Condition") -> "Condition":
-        tests: dict[Operator, Any] = {}
+    def __and__(self, other: Condition) -> Condition:
+        tests: Tests = {}
         for sign, tighter in _TIGHTER.items():
             if bounds := [each.tests[sign] for each in (self, other) if sign in each.tests]:
-                tests[sign] = tighter(bounds[0], bounds[-1])
+                tests[sign] = reduce(tighter, bounds)
         if "in" in tests:
             tests = {"in": tests["in"] - tests.get("not in", set())}
         return Condition(self.subject, tests, self.or_null and other.or_null)
+
+    def positive(self) -> Condition:
+        """Name the levels that pass, unless those that do not are fewer."""
+        excluded, levels = self.tests.get("not in", set()), self.subject.levels
+        if excluded and levels and len(levels - excluded) <= len(excluded):
+            return replace(self, tests={"in": {*levels} - excluded})
+        return self
 
     @property
     def only_null(self) -> bool:
@@ -89,13 +106,26 @@ class Condition:
         passes = [_passes(values, sign, bound) for sign, bound in self.tests.items()]
         return pl.all_horizontal(passes or values.is_not_null()).fill_null(self.or_null)
 
-    def __str__(self) -> str:
+    @property
+    def named(self) -> frozenset[Any]:
+        """The levels that the condition lists."""
+        return frozenset(self.tests.get("in") or self.tests.get("not in") or ())
+
+    def text(self, lists: Mapping[frozenset[Any], str] | None = None) -> str:
+        """The condition in words. Levels that are one of the `lists` go by its name."""
         name = self.subject.name
         if self.only_null or not self.tests:
             return f"{name} is null" if self.only_null else f"{name} is not null"
-        *lower, last = self.tests.items()
-        start = "".join(f"{_written(bound)} {sign.replace('>', '<')} " for sign, bound in lower)
-        text = f"{start}{name} {_phrase(*last)}"
+        *lower, (sign, bound) = self.tests.items()
+        if sign in COMPARISONS:
+            start = "".join(f"{_written(low)} {above.replace('>', '<')} " for above, low in lower)
+            text = f"{start}{name} {sign} {_written(bound)}"
+        elif len(bound) == 1:
+            text = f"{name} {'=' if sign == 'in' else '!='} {_written_levels(bound)}"
+        elif lists and self.named in lists:
+            text = f"{name} {sign} {lists[self.named]}"
+        else:
+            text = f"{name} {sign} ({_written_levels(bound)})"
         return f"({text} or null)" if self.or_null else text
 
 
@@ -103,8 +133,14 @@ def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
     """One condition for each subject."""
     found: dict[Subject, Condition] = {}
     for each in conditions:
-        found[each.subject] = found.get(each.subject, each) & each
-    return tuple(found.values())
+        earlier = found.get(each.subject)
+        found[each.subject] = earlier & each if earlier else each
+    return tuple(each.positive() for each in found.values())
+
+
+def rule_text(path: Path, lists: Mapping[frozenset[Any], str] | None = None) -> str:
+    """The conditions on the way to a leaf, as one rule."""
+    return " and ".join(each.text(lists) for each in merged(path)) or "always"
 
 
 def _passes(values: pl.Expr, sign: Operator, bound: Any) -> pl.Expr:
@@ -114,16 +150,13 @@ def _passes(values: pl.Expr, sign: Operator, bound: Any) -> pl.Expr:
     return values.is_in(sorted(bound)) == (sign == "in")
 
 
-def _phrase(sign: Operator, bound: Any) -> str:
-    if sign in COMPARISONS:
-        return f"{sign} {_written(bound)}"
-    levels = [json.dumps(level, ensure_ascii=False) for level in sorted(bound)]
-    if len(levels) == 1:
-        return f"{'=' if sign == 'in' else '!='} {levels[0]}"
-    return f"{sign} ({', '.join(levels)})"
+def _written_levels(levels: Iterable[Any]) -> str:
+    return ", ".join(map(_written, sorted(levels)))
 
 
 def _written(bound: Any) -> str:
+    if isinstance(bound, str | bool):
+        return json.dumps(bound, ensure_ascii=False)
     if isinstance(bound, datetime):
         bound = bound.date() if bound.time() == time() else bound.replace(tzinfo=None)
     return str(bound).removesuffix(".0")
@@ -175,24 +208,39 @@ class Rules:
         """The tree of questions that leads to the rules."""
         from polars_kmeans._charts.rule_tree import tree_chart
 
-        paths = [[*map(str, path)] for path in self._paths]
+        paths = [[each.positive().text() for each in path] for path in self._paths]
         figures = pl.Series([*map(_figures, self._leaves["rows"], self._leaves["purity"])])
         leaves = self._leaves.with_columns(figures=figures)
         return tree_chart(paths, leaves, label=self._label, note=self._summary())
 
+    def _for_reading(self) -> tuple[pl.DataFrame, list[str]]:
+        """The table with a name for each long list of levels, and notes to print beneath it."""
+        named = (each.named for path in self._paths for each in merged(path))
+        long = dict.fromkeys(levels for levels in named if len(levels) > _MOST_LISTED)
+        lists = {levels: f"list {number}" for number, levels in enumerate(long, 1)}
+        texts = pl.Series([rule_text(path, lists) for path in self._paths])
+        table = replace(self, _leaves=self._leaves.with_columns(rule=texts)).table
+        notes = [f"{name.title()}: {_written_levels(levels)}." for levels, name in lists.items()]
+        return table, notes
+
+    @property
+    def _missing_notes(self) -> list[str]:
+        """What the rules take for granted about missing values."""
+        return sorted({each.subject.note for path in self._paths for each in path} - {""})
+
     def _summary(self) -> str:
         count = len(self._paths)
         subject = "1 rule gives" if count == 1 else f"{count:,} rules give"
-        notes = {each.subject.note for path in self._paths for each in path} - {""}
         kept = f"{subject} {_percent(self.agreement)} of the rows their label."
-        return " ".join([kept, *sorted(notes)])
+        return " ".join([kept, *self._missing_notes])
 
     def __repr__(self) -> str:
+        table, lists = self._for_reading()
         lines = (
             f"{cluster}: {rule}  ({_figures(rows, purity)})"
-            for cluster, rule, rows, purity in self.table.iter_rows()
+            for cluster, rule, rows, purity in table.iter_rows()
         )
-        return "\n".join([self._summary(), *lines])
+        return "\n".join([self._summary(), *lines, *lists])
 
     def _repr_html_(self) -> str:
         return f'<pre style="white-space: pre-wrap">{escape(repr(self))}</pre>'
@@ -209,7 +257,8 @@ def leaf_of(paths: Sequence[Path], values: Callable[[Subject], pl.Expr] = Subjec
 
 
 def _figures(rows: float, purity: float) -> str:
-    return f"{rows:,.10g} row{'s' * (rows != 1)}, {_percent(purity)} pure"
+    noun = "row" if rows == 1 else "rows"
+    return f"{rows:,.10g} {noun}, {_percent(purity)} pure"
 
 
 def _percent(share: float) -> str:

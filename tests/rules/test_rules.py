@@ -15,14 +15,9 @@ from sklearn.datasets import load_digits
 from sklearn.tree import DecisionTreeClassifier
 
 import polars_kmeans as pk
-from polars_kmeans._rules import decision_tree, find
+from polars_kmeans._rules import find
 
 NAN = float("nan")
-
-
-@pytest.fixture
-def few_rounds(monkeypatch):
-    monkeypatch.setattr(decision_tree, "MOST_ROUNDS", 3)
 
 
 def rules_of(values, labels, dtype=None, **options):
@@ -101,7 +96,59 @@ def test_one_rule_takes_a_set_of_levels_and_unseen_ones_join_the_rest(dtype):
     assert given_labels(rules, pl.DataFrame({"x": ["d", "new", None]})).to_list() == [1, 0, None]
 
 
-@pytest.mark.usefixtures("few_rounds")
+def test_a_rule_names_the_levels_that_pass_unless_the_others_are_fewer():
+    assert rules_of(["No", "Yes"], [0, 1]).table["rule"].to_list() == ['x = "No"', 'x = "Yes"']
+    rules = rules_of([*"abc"], [0, 1, 2])
+    assert rules.table["rule"].to_list() == ['x = "a"', 'x = "b"', 'x = "c"']
+
+
+def test_a_long_list_of_levels_is_printed_once_and_stays_whole_in_the_table():
+    rules = rules_of([*"abcdefghijklmno"], [0] * 8 + [1] * 7)
+    assert repr(rules).splitlines()[1:] == [
+        "0: x not in list 1  (8 rows, 100% pure)",
+        "1: x in list 1  (7 rows, 100% pure)",
+        'List 1: "i", "j", "k", "l", "m", "n", "o".',
+    ]
+    assert rules.table["rule"][1] == 'x in ("i", "j", "k", "l", "m", "n", "o")'
+
+
+def test_a_rule_names_no_level_that_cannot_reach_it():
+    rows = [(0, level, 0) for level in "abcdefgh" * 3] + [(9, "a", 1), (9, "b", 2), (9, "c", 2)]
+    rules = pl.DataFrame(rows, ["x", "kind", "cluster"], orient="row").cluster.rules("x", "kind")
+    expected = ["x <= 5", 'x > 5 and kind = "a"', 'x > 5 and kind != "a"']
+    assert rules.table["rule"].to_list() == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "written"),
+    [
+        ([*range(100), *range(300, 400)], "350"),
+        ([*"ab"] * 50 + [*"ccde"] * 25, '"c"'),
+        ([False] * 100 + [True] * 100, "true"),
+        (pl.Series([*range(100), *range(300, 400)]).cast(pl.Date).to_list(), "1970-12-16"),
+    ],
+)
+def test_a_few_nulls_are_mentioned_once(database, values, written):
+    frame = pl.DataFrame({"x": [*values, None, None], "cluster": [0] * 100 + [1] * 102})
+    rules = frame.cluster.rules("x")
+    summary, *lines = repr(rules).splitlines()
+    assert summary.endswith(f"100% of the rows their label. In x, a null counts as {written}.")
+    assert not any("null" in line for line in lines)
+    expected = frame["cluster"].to_list()
+    assert given_labels(rules, frame).to_list() == database.labels(rules, frame) == expected
+
+
+def test_a_few_nulls_that_are_a_cluster_get_its_rule():
+    rules = rules_of([*range(400), None, None], [0] * 200 + [1] * 200 + [2, 2])
+    assert rules.table.row(-1) == (2, "x is null", 2, 1.0)
+
+
+def test_a_rule_for_one_row_in_thousands_must_be_asked_for():
+    values, labels = [*range(2000), 5000], [0] * 1000 + [1] * 1000 + [0]
+    assert rules_of(values, labels).table.height == 2
+    assert rules_of(values, labels, max_leaves=4).agreement == 1
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_the_table_counts_what_the_expression_gives_in_any_row_order(seed):
     frame = mixed(seed)
@@ -114,7 +161,6 @@ def test_the_table_counts_what_the_expression_gives_in_any_row_order(seed):
     assert_frame_equal(again.table, rules.table, check_exact=True)
 
 
-@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize("seed", range(6))
 def test_sql_gives_the_labels_of_the_expression(database, seed):
     names = pl.col("label").cast(pl.String) + "'\\"
@@ -123,7 +169,6 @@ def test_sql_gives_the_labels_of_the_expression(database, seed):
     assert database.labels(rules, fresh) == given_labels(rules, fresh).to_list()
 
 
-@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize("dialect", ONLY_PARSED)
 def test_other_dialects_read_back_with_the_same_names_and_values(dialect):
     levels = ["it's", 'a"b', "c\\", "two\nlines", "`; --"]
@@ -159,7 +204,6 @@ def test_more_digits_keep_their_label_than_under_cart(n_leaves):
     assert (rules.table.height, rules.table["cluster"].n_unique()) == (n_leaves, 10)
 
 
-@pytest.mark.usefixtures("few_rounds")
 @pytest.mark.parametrize("seed", range(5))
 def test_every_cluster_has_a_rule_even_if_it_is_nowhere_the_largest(seed):
     rng = np.random.default_rng(seed)
@@ -175,10 +219,8 @@ def test_a_cluster_that_the_columns_cannot_tell_apart_is_reported():
         assert rules_of([0, 0, 1, 1, 1], [0, 0, 1, 1, 2]).agreement == 0.8
 
 
-@pytest.mark.usefixtures("few_rounds")
 def test_a_sample_finds_a_tiny_cluster_and_counts_copies(monkeypatch):
-    monkeypatch.setattr(find, "SEARCH_ROWS", 200)
-    monkeypatch.setattr(find, "TUNING_ROWS", 500)
+    monkeypatch.setattr(find, "SAMPLE_ROWS", 500)
     x = np.r_[np.linspace(0, 1, 20_000), [0.5] * 30_000, [9.0, 9.1]]
     frame = pl.DataFrame({"x": x, "cluster": np.repeat([0, 1, 2], [20_000, 30_000, 2])})
     rules = frame.cluster.rules()
@@ -187,7 +229,6 @@ def test_a_sample_finds_a_tiny_cluster_and_counts_copies(monkeypatch):
     assert repr(shuffled(frame)[0].cluster.rules()) == repr(rules)
 
 
-@pytest.mark.usefixtures("few_rounds")
 def test_a_weight_counts_as_copies():
     frame = table(blobs(200, 3, 4, apart=1)).cluster.kmeans(k=4, scale="none")
     weights = np.random.default_rng(0).integers(4, size=200)
