@@ -1,7 +1,7 @@
-"""The error and the warning that this package raises."""
+"""The error and the warning that this package raises, and the wording of its messages."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from inspect import currentframe
 from itertools import takewhile
 from math import inf
@@ -58,3 +58,18 @@ def check_count(
 
 def _or(otherwise: str) -> str:
     return f", or {otherwise}" if otherwise else ""
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """Names as "a, b and c", or as "a, b and 3 more" if there are more than `most`."""
+    shown = [*names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    if len(shown) < 2:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
