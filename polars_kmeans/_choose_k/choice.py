@@ -13,7 +13,7 @@ import polars as pl
 
 from polars_kmeans._choose_k.gap import Box, Gap, GapStudy, Rule
 from polars_kmeans._choose_k.recommendation import Evidence, Recommendation, recommend
-from polars_kmeans._choose_k.samples import Subset, subset
+from polars_kmeans._choose_k.samples import Sample, sample_of
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows
 from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
@@ -163,14 +163,14 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     """The verb `choose_k`."""
     k_min, k_max = int(criteria.k_min), _reachable_k_max(data, criteria)
     solutions = data.solver.fit_range(k_max)
-    subsets = {m: subset(data, size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
-    scores = {n: s[k_min - 1 :] for n, s in _scores(data, solutions, subsets, criteria).items()}
+    samples = {m: sample_of(data, size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
+    scores = {n: s[k_min - 1 :] for n, s in _scores(data, solutions, samples, criteria).items()}
     found = recommend(data, k_min, k_max)
     return KChoice(
         *found,
         _reason(found, k_max, capped=k_max < criteria.k_max),
         _table(scores, k_min, k_max),
-        {method: SAMPLE_SIZES[method] for method, part in subsets.items() if part.sampled},
+        {method: SAMPLE_SIZES[method] for method, part in samples.items() if part.sampled},
         criteria.gap_rule,
         criteria.gap_power,
         {m: k_min - 1 + _pick(m, scores, criteria.gap_rule) for m in criteria.wanted},
@@ -208,39 +208,36 @@ def _reachable_k_max(data: PreparedData, criteria: Criteria) -> int:
 
 
 def _scores(
-    data: PreparedData, solutions: list[Solution], subsets: dict[str, Subset], criteria: Criteria
+    data: PreparedData, solutions: list[Solution], samples: dict[str, Sample], criteria: Criteria
 ) -> dict[str, Array]:
     settings, centers = data.options.settings, [solution.centers for solution in solutions]
     scores = {"wcss": np.array([solution.wcss for solution in solutions])}
-    if "silhouette" in subsets:
-        scores["silhouette"] = _mean_silhouettes(subsets["silhouette"], centers, settings.cosine)
-    if "gap" in subsets:
+    if "silhouette" in samples:
+        scores["silhouette"] = _mean_silhouettes(samples["silhouette"], centers, settings.cosine)
+    if "gap" in samples:
         encoding = data.recipe.encoding
         pairs = zip(encoding.features, encoding.slices, strict=True)
         categories = [columns for feature, columns in pairs if feature.kind == "category"]
-        gap = GapStudy(subsets["gap"], len(centers), criteria.gap_power, settings)
+        gap = GapStudy(samples["gap"], len(centers), criteria.gap_power, settings)
         scores["gap"], scores["gap_se"] = gap.measure(
             centers, criteria.n_refs, criteria.gap_reference, categories
         )
     if "calinski_harabasz" in criteria.wanted:
-        n_rows = _row_count(data, solutions[0])
+        n_rows = _row_count(solutions[0])
         scores["calinski_harabasz"] = calinski_harabasz(scores["wcss"], n_rows)
     if "davies_bouldin" in criteria.wanted:
         scores["davies_bouldin"] = davies_bouldin(data.rows, solutions)
     return scores
 
 
-def _row_count(data: PreparedData, one_cluster: Solution) -> float:
-    """Whole weights count rows. Others only say how much each row matters."""
-    total, lightest = float(one_cluster.sizes[0]), data.lightest
-    return total / lightest if lightest.is_integer() else int(one_cluster.tally.n_rows)
+def _row_count(one_cluster: Solution) -> float:
+    """A weight counts as copies, and light rows are still whole rows."""
+    return max(float(one_cluster.sizes[0]), int(one_cluster.tally.n_rows))
 
 
-def _mean_silhouettes(subset: Subset, each_centers: list[Array], spherical: bool) -> Array:
-    block = Block.of(subset.values, subset.weights)
-    labels = [block.label(centers)[0].ravel()[: block.n_rows] for centers in each_centers]
-    widths = silhouettes(subset.values, subset.weights, np.array(labels), spherical)
-    means: Array = np.average(widths, axis=1, weights=subset.weights)
+def _mean_silhouettes(sample: Sample, each_centers: list[Array], spherical: bool) -> Array:
+    widths = silhouettes(sample.values, sample.weights, sample.labels(each_centers), spherical)
+    means: Array = np.average(widths, axis=1, weights=sample.weights)
     return means
 
 

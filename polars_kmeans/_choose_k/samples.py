@@ -13,17 +13,26 @@ from polars_kmeans._methods.solution import Settings
 from polars_kmeans._prepared import PreparedData
 
 
-class Subset(NamedTuple):
-    """Distinct rows, with weights counted in rows."""
+class Sample(NamedTuple):
+    """Distinct rows with their weights."""
 
     values: Array
     weights: Array
-    sampled: bool
+    sampled: bool  # or else it is the whole table
     weighted: bool  # by the user; otherwise a weight is a number of copies
 
     @property
     def size(self) -> int:
         return len(self.weights) if self.weighted else int(self.weights.sum())
+
+    @property
+    def block(self) -> Block:
+        return Block.of(self.values, self.weights)
+
+    def labels(self, each_centers: list[Array]) -> Array:
+        """For each set of centres, every row's nearest."""
+        block = self.block
+        return np.array([block.label(c)[0].ravel()[: block.n_rows] for c in each_centers])
 
     def rows(self) -> Array:
         """For each row of the table that this stands for, its distinct row."""
@@ -31,15 +40,15 @@ class Subset(NamedTuple):
         return points if self.weighted else points.repeat(self.weights.astype(np.intp))
 
 
-def subset(data: PreparedData, size: int) -> Subset:
+def sample_of(data: PreparedData, size: int) -> Sample:
     """All rows if there are at most `size`, and otherwise that many, evenly spaced by weight."""
-    sample, weighted = data.solver.sample(), data.options.weights is not None
-    values, weights = sample.points.values, sample.points.weights / data.lightest
-    whole = Subset(values, weights, sampled=False, weighted=weighted)
-    if sample.complete and whole.size <= size:
+    coreset, weighted = data.solver.sample(), data.options.weights is not None
+    values, weights, _ = coreset.points
+    whole = Sample(values, weights, sampled=False, weighted=weighted)
+    if coreset.complete and whole.size <= size:
         return whole
-    copies = np.bincount(evenly_spaced(weights, size), minlength=len(weights))
-    return Subset(values[copies > 0], copies[copies > 0].astype(float), True, weighted)
+    rows, copies = np.unique(evenly_spaced(weights, size), return_counts=True)
+    return Sample(values[rows], copies.astype(float), sampled=True, weighted=weighted)
 
 
 def evenly_spaced(weights: Array, count: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from polars_kmeans._choose_k.samples import Subset, subset
+from polars_kmeans._choose_k.samples import Sample, sample_of
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.sampling import by_label
@@ -26,53 +26,6 @@ from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
 _VALUES_AT_ONCE = 2**20  # resamples are fitted together, in a block of a few megabytes
-
-
-def jaccards(subset: Subset, centers: Array, n_resamples: int, settings: Settings) -> Array:
-    """Each cluster's mean Jaccard similarity to its best match. NaN if it was never drawn."""
-    whole = Block.of(subset.values, subset.weights)
-    labels = whole.label(centers)[0].ravel()[: whole.n_rows]
-    rng = np.random.default_rng(settings.salt("resamples"))
-    at_once, found = max(_VALUES_AT_ONCE // subset.values.size, 2), []
-    for done in range(0, n_resamples, at_once):
-        progress.advance("Resamples", done, n_resamples)
-        weights = [_resample(subset, rng) for _ in range(min(at_once, n_resamples - done))]
-        found += _compare(subset.values, np.array(weights), labels, len(centers), settings)
-    drawn = np.sum(~np.isnan(found), axis=0)
-    return np.where(drawn > 0, np.nansum(found, axis=0) / np.maximum(drawn, 1), np.nan)
-
-
-def _resample(subset: Subset, rng: np.random.Generator) -> Array:
-    """New weights. As in fpc's `clusterboot`, a row that is drawn twice counts once."""
-    rows = subset.rows()
-    drawn = np.zeros(len(rows))
-    drawn[rng.integers(len(rows), size=len(rows))] = 1
-    return drawn * subset.weights if subset.weighted else np.bincount(rows, drawn)
-
-
-def _compare(
-    values: Array, weights: Array, labels: Array, k: int, settings: Settings
-) -> list[Array]:
-    resample, rows = np.nonzero(weights)
-    counts = np.bincount(resample)
-    block = Block.of(values[rows], weights[resample, rows], counts)
-    ks = np.minimum(counts, k)
-    fits = batch.fit(block, ks, settings, budget=light(ks, settings))
-    relabelled = block.label(fits.centers, ks)[0][block.weights > 0]
-    splits = np.cumsum(counts)[:-1]
-    parts = (
-        np.split(array, splits) for array in (labels[rows], relabelled, weights[resample, rows])
-    )
-    return [_best_overlaps(*part, k=k) for part in zip(*parts, strict=True)]
-
-
-def _best_overlaps(before: Array, after: Array, weights: Array, *, k: int) -> Array:
-    shared = np.bincount(before * k + after, weights, k * k).reshape(k, k)
-    sizes = shared.sum(axis=1, keepdims=True)
-    either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, np.nan)
-    return (shared / either).max(axis=1)  # type: ignore[no-any-return]
-
-
 _RESAMPLES = 100  # as in fpc's `clusterboot`
 _FEWEST_RESAMPLES = 20  # which give a mean overlap to within about 0.05
 _VALUES = 2**26  # times k, in all resamples: about a second
@@ -85,12 +38,55 @@ _METRICS: list[Metric] = ["euclidean", "cosine", "correlation"]
 
 def stability_of(data: PreparedData, model: KMeansModel, n_resamples: int | None) -> pl.DataFrame:
     """The verb `stability`. Without a number of resamples, it takes as many as are quick."""
-    rows = subset(untrimmed(data, model), STABILITY_ROWS)
+    rows = sample_of(untrimmed(data, model), STABILITY_ROWS)
     affordable = _VALUES // (rows.values.size * model.k)
     n_resamples = n_resamples or min(max(affordable, _FEWEST_RESAMPLES), _RESAMPLES)
     found = jaccards(rows, model._centers.copy(), n_resamples, data.options.settings)
     table = model.clusters.select("cluster", jaccard=pl.Series(found, nan_to_null=True))
     return table.with_columns(sample_size=STABILITY_ROWS) if rows.sampled else table
+
+
+def jaccards(sample: Sample, centers: Array, n_resamples: int, settings: Settings) -> Array:
+    """Each cluster's mean Jaccard similarity to its best match. NaN if it was never drawn."""
+    (labels,) = sample.labels([centers])
+    rng = np.random.default_rng(settings.salt("resamples"))
+    at_once, found = max(_VALUES_AT_ONCE // sample.values.size, 2), []
+    for done in range(0, n_resamples, at_once):
+        progress.advance("Resamples", done, n_resamples)
+        weights = [_resample(sample, rng) for _ in range(min(at_once, n_resamples - done))]
+        found += _compare(sample.values, np.array(weights), labels, len(centers), settings)
+    drawn = np.sum(~np.isnan(found), axis=0)
+    return np.where(drawn > 0, np.nansum(found, axis=0) / np.maximum(drawn, 1), np.nan)
+
+
+def _resample(sample: Sample, rng: np.random.Generator) -> Array:
+    """New weights. As in fpc's `clusterboot`, a row that is drawn twice counts once."""
+    rows = sample.rows()
+    drawn = np.zeros(len(rows))
+    drawn[rng.integers(len(rows), size=len(rows))] = 1
+    return drawn * sample.weights if sample.weighted else np.bincount(rows, drawn)
+
+
+def _compare(
+    values: Array, weights: Array, labels: Array, k: int, settings: Settings
+) -> list[Array]:
+    """Fit the resamples, a row of `weights` each, and match their clusters with the `labels`."""
+    resample, rows = np.nonzero(weights)
+    counts = np.bincount(resample)
+    block = Block.of(values[rows], weights[resample, rows], counts)
+    ks = np.minimum(counts, k)
+    fits = batch.fit(block, ks, settings, budget=light(ks, settings))
+    relabelled = block.label(fits.centers, ks)[0][block.weights > 0]
+    cells = (resample * k + labels[rows]) * k + relabelled
+    shared = np.bincount(cells, weights[resample, rows], len(counts) * k * k).reshape(-1, k, k)
+    return [_best_overlaps(table) for table in shared]
+
+
+def _best_overlaps(shared: Array) -> Array:
+    """Each row's greatest Jaccard similarity to a column, in a contingency table."""
+    sizes = shared.sum(axis=1, keepdims=True)
+    either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, np.nan)
+    return (shared / either).max(axis=1)  # type: ignore[no-any-return]
 
 
 def untrimmed(data: PreparedData, model: KMeansModel) -> PreparedData:
@@ -133,10 +129,10 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
 
 def _limits_for(share: float, options: Options) -> Options:
     """Size limits in proportion to a sample."""
-    least, most, slack = options.min_size, options.max_size, 1 + _LIMIT_SLACK
-    return replace(
-        options, min_size=least and least * share / slack, max_size=most and most * share * slack
-    )
+    slack = 1 + _LIMIT_SLACK
+    least = options.min_size * share / slack if options.min_size else None
+    most = options.max_size * share * slack if options.max_size else None
+    return replace(options, min_size=least, max_size=most)
 
 
 def _variants(model: KMeansModel, options: Options) -> list[tuple[str, str, int, Options]]:

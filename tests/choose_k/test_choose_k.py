@@ -240,10 +240,17 @@ def test_the_gap_does_not_depend_on_the_origin():
     assert there.table["gap"].to_list() == pytest.approx(here.table["gap"].to_list(), abs=0.02)
 
 
-def test_equal_weights_of_any_size_give_the_scores_of_none():
-    frame, options = table(blobs(60, 2, 3)), {"scale": "none", "methods": "silhouette"}
-    weighted = frame.with_columns(w=4).cluster.choose_k(weights="w", **options).table
-    assert_frame_equal(weighted.drop("wcss"), frame.cluster.choose_k(**options).table.drop("wcss"))
+@pytest.mark.parametrize("copies", [[3], [2, 4, 10]])
+def test_a_weight_counts_as_copies(copies):
+    plain = table(blobs(60, 2, 3))
+    frame = plain.with_columns(w=np.resize(copies, 60))
+    options = {"scale": "none", "methods": ["silhouette", "calinski_harabasz"]}
+    choice = frame.cluster.choose_k(weights="w", **options)
+    repeated = plain[np.arange(60).repeat(frame["w"])]
+    assert_frame_equal(choice.table, repeated.cluster.choose_k(**options).table)
+    model = choice.model(3)
+    widths = frame.cluster.predict(model).cluster.silhouette(model=model, weights="w")["silhouette"]
+    assert choice.table["silhouette"][2] == pytest.approx(np.average(widths, weights=frame["w"]))
 
 
 def test_resamples_in_several_batches_are_as_many_as_asked(monkeypatch):
