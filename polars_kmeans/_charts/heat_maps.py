@@ -17,7 +17,7 @@ from polars_kmeans._charts.layout import (
     plain_column,
     tip,
 )
-from polars_kmeans._describe.profile import group_profile
+from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._view.labelled import Group
 
 _LONGEST_ROW, _WIDEST_CELL = 280, 120  # pixels for names
@@ -55,11 +55,11 @@ _DARK = 1.4  # standard deviations, from which white text is the easier to read
 
 def profile_chart(group: Group, budget: int = MARKS) -> Chart:
     """The group's means, or its medians where a column has a long tail."""
-    return profile_map(group_profile(group, robust=True), group.label, budget)
+    return profile_map(without_repeats(group_profile(group, robust=True)), group.label, budget)
 
 
 def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
-    """A robust profile, with the columns that explain most at the top."""
+    """A robust profile without repeats, with the columns that explain most at the top."""
     cells, note = _profile_cells(
         table, min(_MOST_ROWS, max(1, budget // table["cluster"].n_unique()))
     )
@@ -80,13 +80,10 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
 
 
 def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
-    # Of two levels, the second tells all.
-    levels = pl.col("level")
-    needed = (levels.n_unique() != 2) | (levels == levels.last())
     name = pl.concat_str("column", "level", separator=" = ", ignore_nulls=True)
-    ranked = table.filter(needed.over("column")).sort(
-        pl.col("explained").round(9), descending=True, maintain_order=True
-    )
+    copies = pl.when(pl.col("copies") > 0).then(pl.format(" (and {} alike)", "copies"))
+    name = pl.concat_str(name, copies, ignore_nulls=True)
+    ranked = table.sort(pl.col("explained").round(9), descending=True, maintain_order=True)
     cells = ranked.select(
         "cluster",
         pl.col("z", "explained").round(3).fill_null(0),

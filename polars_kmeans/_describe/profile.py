@@ -82,6 +82,24 @@ def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
     return _contrast(traits, group.labels)
 
 
+def without_repeats(table: pl.DataFrame) -> pl.DataFrame:
+    """A profile that says each thing once, with the number of `copies` that a level stands for.
+
+    A level is a copy if it has the shares of one in an earlier column. Of two levels that are
+    left, the second tells all.
+    """
+    trait, is_amount = ["column", "level"], pl.col("level").is_null()
+    shares = pl.col("mean").round(12)
+    traits = table.group_by(trait, maintain_order=True).agg(shares).filter(~is_amount)
+    kept = (
+        traits.with_columns(copies=pl.col("column").n_unique().over("mean") - 1)
+        .filter(pl.col("column") == pl.col("column").first().over("mean"))
+        .filter(((pl.len() != 2) | (pl.col("level") == pl.last("level"))).over("column"))
+    )
+    counted = table.join(kept.drop("mean"), on=trait, how="left", maintain_order="left")
+    return counted.filter(is_amount | pl.col("copies").is_not_null())
+
+
 def _tamed(variable: Variable, labels: Coded) -> tuple[Variable, Array | None]:
     """The values to compare, and any medians. Equal medians would hide what the tail holds."""
     clusters = by_cluster(variable, labels)

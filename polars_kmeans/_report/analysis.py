@@ -1,10 +1,12 @@
 """The clusters that a report tells of: found now, a model's, or a column's. With their checks."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 import polars.selectors as cs
 
@@ -12,6 +14,8 @@ from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, KChoice, choose
 from polars_kmeans._choose_k.recommendation import Evidence, recommend
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._data.frames import Column, existing, literal, unclaimed
+from polars_kmeans._describe.examples import examples, least_of_each
+from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._features.select import CALENDAR, ROW_NUMBER, Columns, why_no_feature
 from polars_kmeans._fit import allowed_k, fit
 from polars_kmeans._model.model import KMeansModel, with_predictions
@@ -19,11 +23,25 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import Recipe, treatments
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import MAX_LEVELS, Group, Labelled, as_modelled
-from polars_kmeans._view.variables import is_categorical
+from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
+from polars_kmeans._view.variables import is_categorical, variables
 from polars_kmeans.errors import ClusterError, check_count
 
 LARGEST_COMPARED_K = 20  # a larger k is an index or a codebook, and not a finding
+_SCORED_ROWS = 2_000  # which give a mean silhouette to two digits
+_MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes
+_WIDE = 100  # columns
+_EXAMPLES = 3
+_MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
+_ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
+_SHORTEST_CURVE, _RATING_SPAN = 6, 10
+_SMOOTH = 0.5  # values in no order have a ratio of 1
+# What changes along a sequence of names: the last number, time or date, a month, or a weekday.
+_STEP_NAME = re.compile(
+    r"\d+([:./-]\d+)*(?=\D*$)|(?<![a-z])"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)[a-z]*",
+    re.IGNORECASE,
+)
 
 _CHOICE = [option.name for option in fields(Criteria)]
 _OURS = "k", "model", "label", "truth", "n_resamples"
@@ -95,9 +113,11 @@ def _check_no_fit_is_asked(given: Mapping[str, Any]) -> None:
         )
 
 
-_SCORED_ROWS = 2_000  # whose silhouettes give a mean to two digits
-_MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes
-_WIDE = 100  # columns
+class Curve(NamedTuple):
+    """Features that are measurements along a sequence: an Array, or several columns."""
+
+    group: Group
+    average: pl.Series  # of each row, which stands for the curve among other columns
 
 
 @dataclass(frozen=True)
@@ -115,8 +135,25 @@ class Analysis:
     sensitivity: pl.DataFrame | None = None
 
     @property
+    def weights(self) -> str | None:
+        return self.request.options.weights
+
+    @property
     def labelled(self) -> Labelled:
-        return Labelled(self.frame.lazy(), self.label, weights=self.request.options.weights)
+        return Labelled(self.frame.lazy(), self.label, weights=self.weights)
+
+    @property
+    def labels(self) -> Coded:
+        return self.fitted.labels
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether size limits keep some rows from their nearest centre."""
+        return self.model is not None and bool(self.model._fitted.prices.any())
+
+    def group(self, columns: Mapping[str, Column]) -> Group:
+        """The labels, with these columns."""
+        return as_modelled(self.labelled.collect(columns)[0], self.recipe)
 
     @cached_property
     def features(self) -> dict[str, Column]:
@@ -128,31 +165,134 @@ class Analysis:
         numeric = {name for name, dtype in self.frame.schema.items() if dtype.is_numeric()}
         return {name: name if name in numeric else own for name, own in self.features.items()}
 
-    @property
-    def is_embedded(self) -> bool:
-        """Whether some feature is a vector, which only examples can describe."""
-        return any(feature.kind == "array" for feature in self.recipe.encoding.features)
+    @cached_property
+    def fitted(self) -> Group:
+        """The features as they were clustered."""
+        return self.group(self.features)
+
+    @cached_property
+    def described(self) -> Group:
+        """The features as a reader knows them, and then the other columns that can be profiled."""
+        request, schema = self.request, self.frame.schema
+        taken = {*self.features, *self.labelled.taken, request.truth}
+        taken |= {name for name, why in self.recipe.considered.items() if why == ROW_NUMBER}
+        # Of the reasons for which a column is no feature, only a date leaves it worth describing.
+        others = [
+            values.name
+            for values in self.frame
+            if values.name not in taken
+            and why_no_feature(values.name, schema) in (None, CALENDAR)
+            and _can_describe(values)
+        ]
+        return self.group(self.familiar_features | {name: name for name in others})
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        features = self.described.columns[: len(self.features)]
+        return _curves(replace(self.described, columns=features))
+
+    @cached_property
+    def embedding(self) -> pl.Series | None:
+        """The first feature that is a vector but no curve. Only text can describe it."""
+        curves = {curve.group.columns[0].name for curve in self.curves}
+        vectors = (values for values in self.fitted.columns if values.dtype.is_nested())
+        return next((values for values in vectors if values.name not in curves), None)
+
+    @cached_property
+    def readable(self) -> tuple[Group, Group]:
+        """The features and the other columns that mean something alone. A curve is its average."""
+        in_curves = {values.name for curve in self.curves for values in curve.group.columns}
+        single = [
+            _as_levels(values)
+            for values in self.described.columns
+            if not values.dtype.is_nested() and values.name not in in_curves
+        ]
+        own = [values for values in single if values.name in self.features]
+        others = [values for values in single if values.name not in self.features]
+        own += [curve.average for curve in self.curves]
+        return replace(self.described, columns=own), replace(self.described, columns=others)
+
+    @cached_property
+    def own_profile(self) -> pl.DataFrame | None:
+        return _typical(self.readable[0])
+
+    @cached_property
+    def other_profile(self) -> pl.DataFrame | None:
+        return _typical(self.readable[1])
 
     @property
-    def is_limited(self) -> bool:
-        """Whether size limits keep some rows from their nearest centre."""
-        return self.model is not None and bool(self.model._fitted.prices.any())
+    def size_share(self) -> float:
+        """How much of the clusters' differences is that of being high or low in all features."""
+        amounts = self.curves[0].group if self.curves else self.readable[0]
+        is_numeric = all(values.dtype.is_numeric() for values in amounts.columns)
+        is_wide = bool(self.curves) or (is_numeric and len(amounts.columns) >= _SHORTEST_CURVE)
+        if not (self.model and self.recipe.metric == "euclidean" and is_wide):
+            return 0
+        z = group_profile(amounts, robust=True)["z"].fill_null(0).to_numpy()
+        z, sizes = z.reshape(len(self.labels.levels), -1), self.labels.sizes
+        return float(sizes @ z.mean(axis=1) ** 2 / (sizes @ (z**2).mean(axis=1) or 1))
 
-    def group(self, columns: Mapping[str, Column]) -> Group:
-        """These columns with their labels."""
-        return as_modelled(self.labelled.collect(columns)[0], self.recipe)
+    @cached_property
+    def examples(self) -> pl.DataFrame:
+        """The rows nearest each centre. Without centres, those best inside their cluster."""
+        if self.model:
+            return examples(self.frame, self.model, _EXAMPLES, self.label)
+        scored = self.frame.with_columns(self.silhouettes)
+        return least_of_each(scored, [self.label], -literal(self.silhouettes.name), _EXAMPLES)
+
+    @cached_property
+    def text(self) -> Group | None:
+        """Beside an embedding, the column with the most text, or else one that may name rows."""
+        if self.embedding is None:
+            return None
+        letters = {
+            values.name: sum(len(each) for each in values if isinstance(each, str))
+            for values in self.examples
+            if values.name in self.frame.columns
+            and values.name not in (*self.features, *self.labelled.taken)
+            and not values.dtype.is_nested()
+        }
+        name = max(letters, key=letters.__getitem__, default=None)
+        return None if name is None else self.group({name: name})
 
     @cached_property
     def silhouettes(self) -> pl.Series:
-        """Those of a sample of the rows, and null for the rest."""
+        """The widths of a sample of the rows, and null for the rest."""
         options = Options.of_space({"model": self.model}) if self.model else self.request.options
         name = unclaimed("silhouette", self.frame.columns)
         columns = () if self.model else (*self.features.values(),)
-        weights = self.request.options.weights
         scored = with_silhouette(
-            self.frame, columns, options, self.label, None, weights, name, _SCORED_ROWS
+            self.frame, columns, options, self.label, None, self.weights, name, _SCORED_ROWS
         )
         return scored[name]
+
+    @cached_property
+    def n_outliers(self) -> int:
+        if (model := self.request.model) is None:
+            return self.model.n_outliers if self.model else 0
+        name = unclaimed("label", self.frame.columns)
+        return int(with_predictions(self.frame, model, name, flags=True)[f"{name}_outlier"].sum())
+
+    @cached_property
+    def columns(self) -> pl.DataFrame:
+        """`Report.columns`: what became of each column, the features first."""
+        done = dict(treatments(self.recipe)["column", "treatment"].rows())
+        rows: dict[str, tuple[pl.DataType, str, int | None, str]] = {}
+        for values in self.fitted.columns:
+            role, treatment = "clustered on" if self.model else "compared on", done[values.name]
+            if values.name in self.recipe.computed:
+                role, treatment = f"{role}, through an expression", f"computed, {treatment}"
+            rows[values.name] = values.dtype, role, _missing(values), treatment
+        described = {values.name for values in self.described.columns}
+        special = {self.request.truth: "known classes", self.weights: "weights"}
+        for name, dtype in self.frame.schema.items():
+            if name in special:
+                rows.setdefault(name, (dtype, special[name], None, special[name]))
+            elif name != self.label:
+                role = "described only" if name in described else "not used"
+                rows.setdefault(name, (dtype, role, None, done.get(name, "left out")))
+        table = [(name, str(dtype.base_type()), *rest) for name, (dtype, *rest) in rows.items()]
+        return pl.DataFrame(table, ["column", "type", "role", "missing", "treatment"], orient="row")
 
 
 def analyse(data: pl.DataFrame, request: Request) -> Analysis:
@@ -233,26 +373,11 @@ def _free_label(taken: set[str | None]) -> str:
 
 
 def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidence | None:
-    """That for this very k, which need not be the recommended one."""
+    """The evidence for this very k, which need not be the recommended one."""
     if choice and (choice.best_split == k or choice.evidence == "none"):
         return choice.evidence
     judged = 2 <= k <= min(LARGEST_COMPARED_K, len(prepared.solver.sample()))
     return recommend(prepared, k, k).evidence if judged else None
-
-
-_MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
-_ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
-
-
-def described_columns(found: Analysis) -> Group:
-    """The features as a reader knows them, and then the other columns that can be profiled."""
-    columns, schema = found.familiar_features, found.frame.schema
-    taken = {*columns, *found.labelled.taken, found.request.truth}
-    # Of the reasons for which a column is no feature, only these leave it worth describing.
-    named = {name for name in schema if why_no_feature(name, schema) in (None, CALENDAR)}
-    named -= taken | {name for name, why in found.recipe.considered.items() if why == ROW_NUMBER}
-    others = (v.name for v in found.frame if v.name in named and _can_describe(v))
-    return found.group(columns | {name: name for name in others})
 
 
 def _can_describe(values: pl.Series) -> bool:
@@ -262,37 +387,50 @@ def _can_describe(values: pl.Series) -> bool:
     return (dtype.is_numeric() or dtype.is_temporal()) and bool(values.min() != values.max())
 
 
-def readable_columns(group: Group) -> Group:
-    """Without embeddings, whose positions mean nothing alone. Two-valued codes become levels."""
-    single = [values for values in group.columns if not values.dtype.is_nested()]
-    return replace(group, columns=[*map(_as_levels, single)])
-
-
 def _as_levels(values: pl.Series) -> pl.Series:
+    """Whole numbers that take two values are a flag, whose mean would puzzle."""
     own = values.alias("")
     is_flag = own.dtype.is_integer() and ((own == own.min()) != (own == own.max())).all()
     return own.cast(pl.String).alias(values.name) if is_flag else values
 
 
-def column_roles(found: Analysis, fitted: Group, described: Group) -> pl.DataFrame:
-    """What became of each column, the features first."""
-    request, done = found.request, dict(treatments(found.recipe)["column", "treatment"].rows())
-    rows: dict[str, tuple[pl.DataType, str, int | None, str]] = {}
-    for values in fitted.columns:
-        computed = values.name in found.recipe.computed
-        role = "clustered on" if found.model else "compared on"
-        role += ", through an expression" * computed
-        treatment = "computed, " * computed + done[values.name]
-        rows[values.name] = values.dtype, role, _missing(values), treatment
-    others = {values.name: "described only" for values in described.columns}
-    special = {request.truth: "known classes", request.options.weights: "weights"}
-    for name, dtype in found.frame.schema.items():
-        role = special.get(name) or others.get(name, "not used")
-        rows.setdefault(name, (dtype, role, None, special.get(name) or done.get(name, "left out")))
-    del rows[found.label]
-    table = [(name, str(dtype.base_type()), *rest) for name, (dtype, *rest) in rows.items()]
-    return pl.DataFrame(table, ["column", "type", "role", "missing", "treatment"], orient="row")
+def _typical(group: Group) -> pl.DataFrame | None:
+    return without_repeats(group_profile(group, robust=True)) if group.columns else None
 
 
 def _missing(values: pl.Series) -> int:
     return (values.alias("").fill_nan(None) if values.dtype.is_float() else values).null_count()
+
+
+def _curves(features: Group) -> list[Curve]:
+    """Each Array, and each run of columns that are named alike, if its values move smoothly."""
+    runs: dict[str, list[pl.Series]] = {}
+    for values in features.columns:
+        if values.dtype.is_nested():
+            runs[values.name] = [values]
+        elif values.dtype.is_numeric():
+            runs.setdefault(_STEP_NAME.sub("#", values.name), []).append(values)
+    return [_curve(replace(features, columns=run)) for run in runs.values() if _is_smooth(run)]
+
+
+def _curve(group: Group) -> Curve:
+    first, last = group.columns[0].name, group.columns[-1].name
+    name = first if first == last else f"from {first} to {last}"
+    points = pl.DataFrame([each.values for each in variables(group.columns)], nan_to_null=True)
+    return Curve(group, points.mean_horizontal().alias(f"average {name}"))
+
+
+def _is_smooth(run: list[pl.Series]) -> bool:
+    """Whether neighbours in a row are much more alike than any two values: von Neumann's ratio.
+
+    Ratings do not count, as a survey puts like questions side by side.
+    """
+    table = pl.DataFrame({str(i): values for i, values in enumerate(run)})
+    sample = table[table.hash_rows().arg_sort().head(_SCORED_ROWS)]
+    rows = np.ma.masked_invalid([point.values for point in variables(sample)]).T
+    if rows.shape[1] < _SHORTEST_CURVE or not rows.count():
+        return False
+    if (rows == rows.round()).all() and rows.max() - rows.min() <= _RATING_SPAN:
+        return False
+    ratios = (np.diff(rows) ** 2).mean(axis=1) / (2 * rows.var(axis=1, ddof=1))
+    return bool((ratios.compressed() < _SMOOTH).sum() > ratios.count() / 2)

@@ -1,234 +1,247 @@
 """How far to trust the clusters, and what was done to the data, for a reader new to the method."""
 
+from collections.abc import Iterator
 from typing import Literal, NamedTuple, cast
 
 import polars as pl
 
-from polars_kmeans._choose_k.recommendation import GOOD_SILHOUETTE, Evidence
-from polars_kmeans._data.frames import unclaimed
-from polars_kmeans._model.model import with_predictions
+from polars_kmeans._choose_k.recommendation import GOOD_SILHOUETTE
 from polars_kmeans._report.analysis import Analysis
-from polars_kmeans._report.sentences import listed
+from polars_kmeans.errors import listed, plural
 
 Grade = Literal["good", "fair", "poor"]
 
+_FEWEST_ROWS = 20  # a handful of far rows comes back in every resample, and proves nothing by it
+_STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap
 _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
 _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall below it
-_MOST_NAMED = 5  # clusters in a sentence
-_SEPARATION: dict[Evidence, tuple[Grade, str]] = {
-    "strong": ("good", "Yes. They are well separated, and few rows lie between them."),
-    "weak": ("fair", "Partly. They overlap, so a row near a border could belong to either side."),
-    "none": ("poor", "No. Data without any groups would divide just as well."),
-}
-_VERDICTS: dict[Grade, str] = {
-    "good": "These clusters are distinct, and can be relied on.",
-    "fair": "These clusters are a useful summary, but their borders are not sharp.",
-    "poor": "Treat these clusters as a rough guide only.",
-}
+_NEARLY_ALL, _MANY = 0.9, 0.1  # of the rows
+_DECIDING, _IDLE = 0.5, 0.1  # of a column's variance that the clusters explain
+_MOSTLY_SIZE = 0.7  # of the differences between the clusters
+_MOST_CLUSTERS, _MOST_COLUMNS = 5, 30  # named in a sentence, and on a line of the table
 
 
 class Check(NamedTuple):
+    """A question, and an answer that is good, fair or poor news."""
+
     question: str
     grade: Grade
     answer: str
 
 
 class Findings(NamedTuple):
-    title: str
-    verdict: Check
+    """The head of the page."""
+
+    subject: str
+    grade: Grade
+    headline: str
     checks: list[Check]
 
 
+def verdict(stability: pl.DataFrame | None) -> pl.Expr:
+    """A cluster's stability in words. It needs a rival, and enough rows in what was resampled."""
+    rows, jaccard = pl.col("rows"), pl.col("jaccard")
+    if stability is not None and "sample_size" in stability.columns:
+        rows = pl.min_horizontal(rows, pl.col("share") * stability["sample_size"][0])
+    return (
+        pl.when(pl.len() == 1).then(None)
+        .when(rows < _FEWEST_ROWS).then(pl.lit("too small to judge"))
+        .when(jaccard > _STABLE).then(pl.lit("stable"))
+        .when(jaccard >= _DOUBTFUL).then(pl.lit("fairly stable"))
+        .when(jaccard < _DOUBTFUL).then(pl.lit("doubtful"))
+    )  # fmt: skip
+
+
 def findings(found: Analysis, clusters: pl.DataFrame) -> Findings:
-    """The head of the page."""
-    k, rows = len(clusters), counted(int(clusters["rows"].sum()), "row")
+    """`clusters` is `Report.clusters`."""
+    k, rows = len(clusters), plural(int(clusters["rows"].sum()), "row")
+    subject = f"{plural(k, 'cluster')} in {rows}"
     if k == 1:
         text = "All rows are in one cluster, so there is nothing to compare."
-        return Findings(f"1 cluster in {rows}", Check("", "poor", text), [])
+        return Findings(subject, "poor", text, [])
     if found.is_limited:
-        return Findings(f"{k:,} clusters of limited size in {rows}", _limited(found), [])
-    separation, stability = _separation(found, clusters), _stability(found, clusters)
-    checks = [check for check in (separation, stability, _number(found, k)) if check]
-    if found.evidence == "none":
+        weights = found.weights
         text = (
-            f"The rows look like one lump. These {k} segments are still a useful way to divide "
-            "it, but their borders are a convenience, and not a discovery."
+            "Each cluster was made as compact as a limit on its "
+            f"{'number of rows' if weights is None else f'total {weights}'} allows. "
+            "The borders follow from that limit, and need not be gaps in the data."
         )
-        return Findings(
-            f"{k} segments of {rows}, with no natural clusters", Check("", "poor", text), checks
+        return Findings(f"{k:,} clusters of limited size in {rows}", "fair", text, [])
+    if found.evidence == "none":
+        subject = f"{k:,} segments of {rows}, with no natural clusters"
+    separation = _separation(found, clusters)
+    checks = filter(None, [separation, _stability(found, clusters), _number(found, k)])
+    return Findings(subject, *_headline(found, clusters, separation), [*checks])
+
+
+def _headline(found: Analysis, clusters: pl.DataFrame, separation: Check) -> tuple[Grade, str]:
+    """The verdict, and the two worst flaws. Without any, what the clusters' worth rests on."""
+    flaws = " ".join([*_flaws(found, clusters, separation)][:2])
+    if separation.grade == "poor" or _unsure_share(clusters) > 0.5:
+        return "poor", f"Treat these clusters as a rough guide only. {flaws}"
+    if flaws:
+        return "fair", f"Use these clusters with care. {flaws}"
+    if separation.grade == "good":
+        return "good", "These clusters are distinct, and can be relied on."
+    blurred = clusters.sort("silhouette", "cluster", nulls_last=True)["cluster"][0]
+    overlap = f"Some rows lie between two clusters, most often in cluster {blurred}."
+    if found.stability is None:
+        return "fair", f"These clusters differ, but they overlap. {overlap}"
+    return "good", f"These clusters are sound: other rows would give the same ones. {overlap}"
+
+
+def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterator[str]:
+    """From the worst."""
+    if found.evidence == "none":
+        yield "The rows form no natural groups, so the borders are a convenience, not a discovery."
+    elif separation.grade == "poor":
+        yield "Many rows are as near another cluster as their own."
+    if len(tiny := clusters.filter(pl.col("rows") < _FEWEST_ROWS)):
+        size = plural(cast(int, tiny["rows"].max()), "row")
+        has = "has only" if len(tiny) == 1 else "each have at most"
+        yield f"{_named(tiny)} {has} {size}, too few to act on."
+    if separation.grade != "good" and len(vast := clusters.filter(pl.col("share") > _NEARLY_ALL)):
+        yield f"{_named(vast)} holds nearly all the rows."
+    if found.size_share > _MOSTLY_SIZE and (found.curves or separation.grade != "good"):
+        yield (
+            "Size formed them more than shape: each is high or low throughout. If shape is what "
+            'matters, cluster with metric="correlation".'
         )
-    grade = max((check.grade for check in (separation, stability) if check), key=[*_VERDICTS].index)
-    text = _VERDICTS[grade]
-    if stability and stability.grade != "good" and separation.grade == "good":
-        text = "These clusters are distinct in this table, but not all of them are confirmed."
-    return Findings(f"{k:,} clusters in {rows}", Check("", grade, text), checks)
+    if separation.grade != "good" and (column := _deciding_column(found)):
+        yield f"They are little more than bands of {column}: the other columns hardly differ."
+    if len(doubtful := clusters.filter(verdict="doubtful")):
+        yield f"{_named(doubtful)} may be chance, and often did not come back with other rows."
+    if (left_out := 1 - clusters["rows"].sum() / found.frame.height) > _MANY:
+        yield f"They leave out {left_out:.0%} of the rows, for {_why_left_out(found)}."
+    if len(shifting := clusters.filter(verdict="fairly stable")):
+        yield f"{_named(shifting)} would have somewhat different members with other rows."
+    if len(small := clusters.filter(pl.col("rows") >= _FEWEST_ROWS, verdict="too small to judge")):
+        yield f"{_named(small)} had too few rows in the sample to be checked."
 
 
-def counted(number: int, noun: str) -> str:
-    """As in "1 row" and "1,200 rows"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+def _deciding_column(found: Analysis) -> str | None:
+    """The one feature of several that alone sets the clusters apart."""
+    if found.own_profile is None or found.embedding is not None or found.curves:
+        return None
+    ranked = found.own_profile.group_by("column").agg(pl.max("explained")).sort("explained")
+    *others, best = ranked["explained"]
+    is_alone = len(others) > 1 and best > _DECIDING and others[-1] < _IDLE
+    return ranked["column"][-1] if is_alone else None
 
 
-def _limited(found: Analysis) -> Check:
-    weights = found.request.options.weights
-    measure = "number of rows" if weights is None else f"total {weights}"
-    text = (
-        f"Each cluster was made as compact as a limit on its {measure} allows. The borders follow "
-        "from that limit, and need not be gaps in the data."
-    )
-    return Check("", "fair", text)
+def _named(clusters: pl.DataFrame) -> str:
+    names = [str(name) for name in clusters["cluster"]]
+    if len(names) > _MOST_CLUSTERS:
+        return plural(len(names), "cluster")
+    return f"{'Cluster' if len(names) == 1 else 'Clusters'} {listed(names, _MOST_CLUSTERS)}"
+
+
+def _unsure_share(clusters: pl.DataFrame) -> float:
+    is_unsure = pl.col("verdict").is_in(["doubtful", "too small to judge"])
+    return float(clusters.filter(is_unsure)["share"].sum())
 
 
 def _separation(found: Analysis, clusters: pl.DataFrame) -> Check:
-    question = "Are they distinct groups?"
-    widths = clusters["silhouette"]
-    halves = (widths < _TOUCHING * cast(float, widths.max() or 0)).sum() >= 2
-    if found.evidence == "strong" and halves:
+    question, widths, evidence = "Are they distinct groups?", clusters["silhouette"], found.evidence
+    if evidence == "none":
+        return Check(question, "poor", "No. Data without any groups would divide just as well.")
+    if evidence is None:
+        width = (widths * clusters["share"]).sum()
+        # The topics of an embedding have low silhouettes even where they are plain to see.
+        if width < (_POOR_SILHOUETTE if found.embedding is None else 0):
+            return Check(question, "poor", "Hardly. Many rows could as well be in another one.")
+        evidence = "strong" if width >= GOOD_SILHOUETTE else "weak"
+    if evidence == "weak":
+        text = "Partly. They overlap, so a row near a border could belong to either side."
+        return Check(question, "fair", text)
+    if (widths < _TOUCHING * cast(float, widths.max() or 0)).sum() >= 2:
         return Check(question, "fair", "Partly. Some stand well apart, and others touch.")
-    if found.evidence:
-        return Check(question, *_SEPARATION[found.evidence])
-    width = (widths * clusters["share"]).sum()
-    if width < _POOR_SILHOUETTE:
-        return Check(
-            question, "poor", "Hardly. Many rows are as near another cluster as their own."
-        )
-    return Check(question, *_SEPARATION["strong" if width >= GOOD_SILHOUETTE else "weak"])
+    return Check(question, "good", "Yes. They are well separated, and few rows lie between them.")
 
 
 def _stability(found: Analysis, clusters: pl.DataFrame) -> Check | None:
     question = "Would other rows give the same ones?"
-    doubtful, fair, small = (
-        clusters.filter(verdict=verdict)
-        for verdict in ("doubtful", "fairly stable", "too small to judge")
-    )
-    faults = [
-        _said(doubtful, "often broke up or merged with another"),
-        _said(fair, "came back, but with some change of members"),
-        _said(small, "had too few rows to judge"),
-    ]
-    unsure = pl.concat([doubtful, small])["share"].sum()
-    grade: Grade = "poor" if unsure > 0.5 else "fair"
-    if found.stability is None and found.model:
-        return Check(question, grade, "That was not checked, as they are so many.")
+    if found.model is None:
+        return None
     if found.stability is None:
-        return Check(question, grade, faults[-1]) if len(small) else None
-    if not any(faults):
-        return Check(
-            question, "good", "Yes. Each came back when the rows were drawn again at random."
-        )
-    answer = " ".join(["The rows were drawn again at random.", *filter(None, faults)])
-    return Check(question, grade, answer)
-
-
-def _said(clusters: pl.DataFrame, predicate: str) -> str:
-    names = [str(name) for name in clusters["cluster"]]
-    if len(names) > _MOST_NAMED:
-        return f"{len(names):,} clusters {predicate}."
-    return f"Cluster{'s' * (len(names) > 1)} {listed(names)} {predicate}." * bool(names)
+        return Check(question, "fair", "That was not checked, as they are so many.")
+    meanings = {
+        "doubtful": "often broke up or merged with another",
+        "fairly stable": "came back, but with some change of members",
+        "too small to judge": "had too few rows to judge",
+    }
+    faults = [
+        f"{_named(these)} {meaning}."
+        for word, meaning in meanings.items()
+        if len(these := clusters.filter(verdict=word))
+    ]
+    if not faults:
+        text = "Yes. Each came back when the rows were drawn again at random."
+        return Check(question, "good", text)
+    grade: Grade = "poor" if _unsure_share(clusters) > 0.5 else "fair"
+    return Check(question, grade, " ".join(["The rows were drawn again at random.", *faults]))
 
 
 def _number(found: Analysis, k: int) -> Check | None:
     question, choice = f"Why {k}?", found.choice
     if choice is None:
         return None
-    if isinstance(found.request.k, str) and k != choice.best_split:
+    if not isinstance(found.request.k, str):
+        if choice.best_split == k:
+            return Check(question, "good", "It was asked for, and the data agree.")
+        text = f"It was asked for. The data divide best into {choice.best_split}."
+        return Check(question, "fair", text)
+    if k != choice.best_split:
         return Check(question, "fair", "The limits on their sizes call for it.")
     tried = choice.table["k"].to_list()
-    if isinstance(found.request.k, str):
-        best = f"Of the numbers from {max(tried[0], 2)} to {tried[-1]}, it divides the rows best."
-        if k == tried[-1] and choice.table["wcss"][-1] > 0:
-            return Check(question, "fair", f"{best} A larger number, not tried, might do better.")
-        if choice.evidence == "strong":
-            return Check(question, "good", best)
-        return Check(question, "fair", f"{best} With no sharp borders, another may serve as well.")
-    if choice.best_split == k:
-        return Check(question, "good", "It was asked for, and the data agree.")
-    return Check(
-        question, "fair", f"It was asked for. The data divide best into {choice.best_split}."
+    best = (
+        f"Of the numbers tried, from {max(tried[0], 2)} to {tried[-1]}, it divides the rows best."
     )
+    if k == tried[-1] and choice.table["wcss"][-1] > 0:
+        return Check(question, "fair", f"{best} A larger number might do better.")
+    if choice.evidence == "strong":
+        return Check(question, "good", best)
+    return Check(question, "fair", f"{best} With no sharp borders, another may serve as well.")
 
 
-_MOST_COLUMNS = 30  # columns on a line of the table
-# Words of `model.preparation`, and what a reader needs to know of them.
-_MEANINGS = {
-    "standardised": "Standardised columns count alike, whatever their units.",
-    "z-scored": "Z-scored columns count alike, whatever their units.",
-    "logarithm": "A logarithm keeps a few large values from deciding everything.",
-    "decorrelated": "Decorrelated columns that say the same thing do not count twice.",
-}
+def handling(found: Analysis) -> Iterator[str]:
+    """Where the clusters come from, and what became of the rows."""
+    model, labels, columns = found.model, found.labels, plural(len(found.features), "column")
+    if model is None:
+        yield f"The clusters are those in the column {found.label}, compared here on {columns}."
+    elif found.request.model is None:
+        yield f"Similar rows were put together by k-means, going by {columns}."
+    else:
+        rows = plural(model.n_rows, "row")
+        yield f"The clusters are those of an existing model, fitted on {columns} of {rows}."
+    if found.is_limited:
+        yield "Limits on their sizes moved some rows from the nearest cluster."
+    if model and (absent := model.k - len(labels.levels)):
+        yield f"No row here falls in {absent:,} of its clusters."
+    if model and found.recipe.missing == "partial" and found.columns["missing"].sum():
+        yield "A row with a few values missing was placed by those it has."
+    if left_out := found.frame.height - int(labels.counts[:-1].sum()):
+        yield f"Left out for {_why_left_out(found)}: {plural(left_out, 'row')}."
+    else:
+        yield "No row was left out."
+    if found.n_outliers:
+        yield f"Set aside as outliers: {plural(found.n_outliers, 'row')}."
+        yield "An outlier has its nearest cluster, but no say in where the clusters lie."
+    if found.weights:
+        yield f"Each row counts as much as its {found.weights}, in all shares and figures."
 
 
-class Handling(NamedTuple):
-    sentences: list[str]
-    treatments: list[tuple[str, str, bool]]  # columns, what was done, and whether they were used
-    meanings: list[str]
+def _why_left_out(found: Analysis) -> str:
+    cause = "missing values" if found.model else "having no label"
+    return f"{cause} or no weight" if found.weights else cause
 
 
-def handling(found: Analysis, clusters: pl.DataFrame, columns: pl.DataFrame) -> Handling:
-    """`columns` is `Report.columns`."""
-    told = [
-        _origin(found),
-        *_sizes(found, clusters),
-        *_rows(found, int(clusters["rows"].sum()), columns),
-    ]
-    done = columns.filter(pl.col("missing").is_not_null())["treatment"].str.join().item()
-    meanings = [meaning for word, meaning in _MEANINGS.items() if word in done]
-    if found.recipe.scale == "none" and len(found.features) > 1:
-        meanings += ["Nothing was scaled, so a column with a wider spread counts for more."]
-    return Handling([*filter(None, told)], _treatments(columns), meanings)
-
-
-def _origin(found: Analysis) -> str:
-    columns = counted(len(found.features), "column")
-    if found.model is None:
-        return f"The clusters are those in the column {found.label}, compared here on {columns}."
-    if found.request.model is None:
-        return f"Rows that are alike in {columns} were put together, by k-means."
-    fitted = counted(found.model.n_rows, "row")
-    return f"The clusters are those of an existing model, fitted on {columns} of {fitted}."
-
-
-def _sizes(found: Analysis, clusters: pl.DataFrame) -> list[str]:
-    absent = found.model.k - len(clusters) if found.model else 0
-    return [
-        "Limits on their sizes moved some rows from the nearest cluster." * found.is_limited,
-        f"No row here falls in {absent:,} of its clusters." * (absent > 0),
-    ]
-
-
-def _rows(found: Analysis, labelled: int, columns: pl.DataFrame) -> list[str]:
-    model, weights = found.model, found.request.options.weights
-    left_out, outliers = found.frame.height - labelled, _n_outliers(found)
-    cause = ("missing values" if model else "no label") + " or no weight" * bool(weights)
-    has_gaps = model and found.recipe.missing == "partial" and columns["missing"].sum()
-    return [
-        "A row with a few values missing was placed by those it has." * bool(has_gaps),
-        f"Left out for {cause}: {counted(left_out, 'row')}."
-        if left_out
-        else "No row was left out.",
-        f"Set aside as outliers: {counted(outliers, 'row')}. An outlier has its nearest cluster, "
-        "but no say in where the clusters lie." * (outliers > 0),
-        f"Rows count by their {weights}, also in the shares and profiles." * bool(weights),
-    ]
-
-
-def _n_outliers(found: Analysis) -> int:
-    if (model := found.request.model) is None:
-        return found.model.n_outliers if found.model else 0
-    name = unclaimed("label", found.frame.columns)
-    return int(with_predictions(found.frame, model, name, flags=True)[f"{name}_outlier"].sum())
-
-
-def _treatments(columns: pl.DataFrame) -> list[tuple[str, str, bool]]:
-    """Columns that were treated alike share a line."""
+def treatment_lines(columns: pl.DataFrame) -> list[tuple[str, str, bool]]:
+    """`Report.columns` in brief: columns that were treated alike, how, and whether used."""
     lines: dict[tuple[str, bool], list[str]] = {}
     for name, role, treatment, missing in columns["column", "role", "treatment", "missing"].rows():
-        words = treatment + "; described below" * (role == "described only")
-        gaps = f" ({missing:,} missing)" if missing else ""
-        lines.setdefault((words, missing is not None), []).append((name or "(no name)") + gaps)
-    return [(_some(names), *key) for key, names in lines.items()]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_COLUMNS
-    return ", ".join(names[:_MOST_COLUMNS]) + f" and {more:,} more" * (more > 0)
+        words = f"{treatment}; described only" if role == "described only" else treatment
+        shown = name or "(no name)"
+        entry = f"{shown} ({missing:,} missing)" if missing else shown
+        lines.setdefault((words, missing is not None), []).append(entry)
+    return [(listed(names, _MOST_COLUMNS), *key) for key, names in lines.items()]

@@ -19,32 +19,20 @@ from polars_kmeans._data import progress
 from polars_kmeans._data.files import write_whole
 from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._features.select import Columns
-from polars_kmeans._report.analysis import (
-    LARGEST_COMPARED_K,
-    Analysis,
-    Request,
-    analyse,
-    column_roles,
-    described_columns,
-    readable_columns,
-)
-from polars_kmeans._report.findings import Findings, Handling, counted, findings, handling
-from polars_kmeans._report.sentences import (
-    Description,
-    cluster_table,
-    descriptions,
-    example_rows,
-    quoted_examples,
-    shown_examples,
-)
+from polars_kmeans._prepare.steps import Log
+from polars_kmeans._report.analysis import LARGEST_COMPARED_K, Analysis, Request, analyse
+from polars_kmeans._report.findings import Findings, findings, handling, treatment_lines, verdict
+from polars_kmeans._report.sentences import Description, descriptions
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
-from polars_kmeans.errors import ClusterError, ClusterWarning, warn
+from polars_kmeans.errors import ClusterError, ClusterWarning, listed, plural, warn
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
     from polars_kmeans._choose_k.choice import KChoice
     from polars_kmeans._model.model import KMeansModel
+
+_CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +81,9 @@ class Report:
     code: str
     _findings: Findings
     _descriptions: list[Description]
-    _handling: Handling
-    _shown_examples: pl.DataFrame | None
+    _handling: list[str]
+    _meanings: list[str]
+    _weights: str | None
 
     def save(self, path: str | Path) -> None:
         """Write the page as one HTML file that needs no network."""
@@ -118,16 +107,18 @@ class Report:
         return templates.get_template("report.html.jinja").render(
             vars(self),
             scripts=_chart_scripts(),
-            counted=counted,
+            plural=plural,
+            listed=listed,
+            treatments=treatment_lines(self.columns),
             color_of=Palette.of(self.clusters["cluster"], "cluster").color_of,
         )
 
     def __repr__(self) -> str:
         lines = [
-            f"  {cluster}: {counted(rows, 'row')}. {sentence}"
+            f"  {cluster}: {plural(rows, 'row')}. {sentence}"
             for cluster, rows, sentence in self.clusters["cluster", "rows", "sentence"].iter_rows()
         ]
-        head = f"{self._findings.title}. {self._findings.verdict.answer}"
+        head = f"{self._findings.subject}. {self._findings.headline}"
         more = ["  ..."] if len(lines) > 10 else []
         return "\n".join([head, *lines[:10], *more, "Write the page with .save('report.html')."])
 
@@ -157,9 +148,6 @@ def _bundle(build: Callable[..., str]) -> str:
     return build(None).replace("</script", r"<\/script")
 
 
-_CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
-
-
 def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
     """The verb `report`, with the arguments that differ from their defaults."""
     request = Request.of(frame.collect_schema(), selected, given)
@@ -172,43 +160,65 @@ def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
 def _report(found: Analysis) -> Report:
     from polars_kmeans._report.figures import report_charts
 
-    fitted, described = found.group(found.features), described_columns(found)
-    readable = readable_columns(described)
-    typical = group_profile(readable, robust=True) if readable.columns else None
-    rows = example_rows(found)
-    shown = shown_examples(found, rows)
-    quotes = {} if shown is None else quoted_examples(found, shown)
-    told = descriptions(found, described.labels, typical, quotes)
-    table = cluster_table(found, described.labels, told)
-    request, roles = found.request, column_roles(found, fitted, described)
+    request, described = found.request, descriptions(found)
+    clusters = _cluster_table(found, described)
     compared = None if request.truth is None else confusion(found.labelled, request.truth)
     return Report(
         model=found.model,
         choice=found.choice,
-        clusters=table,
-        profile=group_profile(described).drop("statistic"),
-        examples=rows,
-        rules=_rules(found, len(table)),
+        clusters=clusters,
+        profile=group_profile(found.described).drop("statistic"),
+        examples=found.examples,
+        rules=_rules(found, len(clusters)),
         stability=found.stability,
         sensitivity=found.sensitivity,
         confusion=compared,
-        columns=roles,
-        settings={name: written(name, value) for name, value in request.given.items()},
+        columns=found.columns,
+        settings={name: _written(name, value) for name, value in request.given.items()},
         warnings=(),
-        charts=report_charts(found, fitted, readable, typical, compared),
-        code=reproduction(found),
-        _findings=findings(found, table),
-        _handling=handling(found, table, roles),
-        _shown_examples=shown,
-        _descriptions=told,
+        charts=report_charts(found) | {"confusion": [compared.plot()] if compared else []},
+        code=_reproduction(found),
+        _findings=findings(found, clusters),
+        _descriptions=described,
+        _handling=[*handling(found)],
+        _meanings=_meanings(found),
+        _weights=found.weights,
     )
+
+
+def _cluster_table(found: Analysis, described: list[Description]) -> pl.DataFrame:
+    labels = found.labels
+    scored = pl.DataFrame({"of": found.frame.get_column(found.label), "width": found.silhouettes})
+    widths = dict(scored.group_by("of").mean().rows())
+    jaccards = {} if found.stability is None else dict(found.stability["cluster", "jaccard"].rows())
+    table = {
+        "cluster": labels.levels,
+        "rows": labels.counts[:-1],
+        "share": labels.sizes / labels.sizes.sum(),
+        "sentence": [each.sentence for each in described],
+        "also": [each.second_sentence for each in described],
+        "silhouette": pl.Series(map(widths.get, labels.levels), dtype=pl.Float64),
+        "jaccard": pl.Series(map(jaccards.get, labels.levels), dtype=pl.Float64),
+    }
+    return pl.DataFrame(table).with_columns(verdict=verdict(found.stability))
+
+
+def _meanings(found: Analysis) -> list[str]:
+    """What a reader needs to know of the steps that prepared the columns."""
+    meanings = []
+    if found.recipe.scale == "none" and len(found.features) > 1:
+        meanings.append("Nothing was scaled, so a column with a wider spread counts for more.")
+    if (log := found.recipe.find(Log)) and log.knee.any():
+        meanings.append("A logarithm keeps a few large values from deciding everything.")
+    return meanings
 
 
 def _rules(found: Analysis, k: int) -> Rules | None:
     """One rule a cluster, unless more do clearly better. None for many clusters, or for vectors."""
-    if found.is_embedded or not 1 < k <= LARGEST_COMPARED_K:
+    has_vectors = any(values.dtype.is_nested() for values in found.fitted.columns)
+    if has_vectors or not 1 < k <= LARGEST_COMPARED_K:
         return None
-    named, weights = (*found.familiar_features.values(),), found.labelled.weights
+    named, weights = (*found.familiar_features.values(),), found.weights
     rules = partial(find_rules, found.frame.lazy(), named, found.label, weights=weights)
     with warnings.catch_warnings(action="ignore", category=ClusterWarning):  # the page shows it
         few = rules(max_leaves=k)
@@ -224,39 +234,37 @@ def _noting_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", ClusterWarning)
         yield noted
     for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
-        noted += [message] * (category is ClusterWarning)
+        if category is ClusterWarning:
+            noted.append(message)
         warn(message, category)
 
 
-def reproduction(found: Analysis) -> str:
+def _reproduction(found: Analysis) -> str:
     """A script that expects the data in `df`."""
-    request, names = found.request, [*found.features]
+    request, columns = found.request, ["columns"]
     lines = ["import polars as pl", "import polars_kmeans", ""]
-    lines += [f"# df is the table that was analysed. Polars was version {pl.__version__}."]
+    lines.append(f"# df is the table that was analysed. Polars was version {pl.__version__}.")
     if request.model is not None:
-        lines += ["labelled = df.cluster.predict(model)"]
-        return "\n".join([*lines, f"report = df.cluster.report({_arguments(request.given)[2:]})"])
-    if found.recipe.computed:
-        lines += ["# columns holds the names and expressions that the report was given."]
+        columns = []
+    elif found.recipe.computed:
+        lines.append("# columns holds the names and expressions that the report was given.")
     else:
-        lines += [f"columns = {names!r}"]
+        lines.append(f"columns = {[*found.features]!r}")
     if found.model is not None:
-        fitting = _arguments({"k": found.model.k, **request.fitting})
-        lines += [
-            f"model = df.cluster.fit(columns{fitting})",
-            "labelled = df.cluster.predict(model)",
-        ]
-    return "\n".join([*lines, f"report = df.cluster.report(columns{_arguments(request.given)})"])
+        if request.model is None:
+            lines.append("model = " + _call("fit", columns, {"k": found.model.k} | request.fitting))
+        lines.append("labelled = df.cluster.predict(model)")
+    return "\n".join([*lines, "report = " + _call("report", columns, request.given)])
 
 
-def written(name: str, value: object) -> str:
+def _call(verb: str, positional: list[str], options: Mapping[str, object]) -> str:
+    named = [f"{name}={_written(name, value)}" for name, value in options.items()]
+    return f"df.cluster.{verb}({', '.join(positional + named)})"
+
+
+def _written(name: str, value: object) -> str:
     """An option as Python source. One that has none, such as a model, is left to a variable."""
     if isinstance(value, np.generic):
         value = value.item()
-    return (
-        repr(value) if isinstance(value, str | int | float | list | tuple | dict | None) else name
-    )
-
-
-def _arguments(options: Mapping[str, object]) -> str:
-    return "".join(f", {name}={written(name, value)}" for name, value in options.items())
+    is_literal = isinstance(value, str | int | float | list | tuple | dict | None)
+    return repr(value) if is_literal else name

@@ -1,30 +1,31 @@
-"""What sets each cluster apart, in plain sentences."""
+"""What sets each cluster apart: its traits against the whole table's, or its topic in words."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import literal
-from polars_kmeans._describe.examples import examples, least_of_each
-from polars_kmeans._report.analysis import Analysis
-from polars_kmeans._view.labelled import Coded
+from polars_kmeans._describe.tails import by_cluster
+from polars_kmeans._report.analysis import Analysis, Curve
+from polars_kmeans._view.variables import variables
+from polars_kmeans.errors import listed
 
-_MOST_TRAITS = 3
+_TRAITS, _TRAITS_IF_WIDE, _WIDE = 3, 4, 10  # in a sentence; a wide profile has more traits than 10
 _NOTABLE = 0.3  # standard deviations between two means
 _MARKED = 0.5  # standard deviations from the other rows, to be called high or low
 _BEYOND_CHANCE = 3  # standard errors
 _APART = 0.5  # squared deviations: the next trait counts most against clusters nearer than this
-_ECHO = 0.3  # the worth of a trait that ranks the clusters just as one already told does
 _FAINT = 0.1  # of the best trait's merit: one with less is not worth its words
-_MOSTLY = 0.6
-_MIDDLING = 0.3  # the worth of a trait in which the cluster lies between others
+_MIDDLING = 0.3  # the worth of a trait in which the cluster is near the other rows
+_MOSTLY, _RARELY = 0.6, 0.2
+_EXAMPLES, _CANDIDATES = 3, 150  # of a topic
+_LONGEST = 110  # letters of an example
 
 
 class Phrase(NamedTuple):
-    """Words, and any figures that bear them out. A sentence is a list of these."""
+    """Words, and any figures that bear them out."""
 
     words: str
     figures: str = ""
@@ -33,35 +34,73 @@ class Phrase(NamedTuple):
         return f"{self.words} ({self.figures})" if self.figures else self.words
 
 
-def sentences(table: pl.DataFrame, rows: Array | None = None) -> list[list[Phrase]]:
-    """From one group's robust profile. A cluster that nothing sets apart gets an empty one.
+class Description(NamedTuple):
+    """What the features say of a cluster, what the other columns add, and any topic."""
 
-    Given each cluster's `rows`, they go on from other sentences, with what is beyond chance.
-    """
+    traits: list[Phrase]
+    also: list[Phrase]
+    examples: list[str]
+
+    @property
+    def sentence(self) -> str:
+        parts = _sentence("", self.traits), _sentence("such as ", self.examples)
+        return " ".join(filter(None, parts))
+
+    @property
+    def second_sentence(self) -> str:
+        return _sentence("also ", self.also)
+
+
+def _sentence(opening: str, items: Sequence[object]) -> str:
+    text = opening + listed(items, len(items))
+    return f"{text[0].upper()}{text[1:]}." if items else ""
+
+
+def descriptions(found: Analysis) -> list[Description]:
+    """One for each cluster, in order."""
+    labels = found.labels
+    own, others = _traits(found.own_profile), _traits(found.other_profile, labels.counts[:-1])
+    peaks = [_peaks(curve) for curve in found.curves]
+    examples, described = _examples(found), []
+    for code in range(len(labels.levels)):
+        traits = [*own.get(code, []), *(each[code] for each in peaks if code in each)]
+        if not traits and code not in examples:
+            traits = [Phrase(_nothing_to_say(found))]
+        described.append(Description(traits, others.get(code, []), examples.get(code, [])))
+    return described
+
+
+def _nothing_to_say(found: Analysis) -> str:
+    if len(found.labels.levels) == 1:
+        return "all rows"
+    if found.embedding is not None:
+        return "rows with similar vectors, which a column of text in the table would explain"
+    return "no single column sets it apart from the others"
+
+
+def _traits(table: pl.DataFrame | None, rows: Array | None = None) -> dict[int, list[Phrase]]:
+    """The phrases of each cluster. Given the clusters' `rows`, only those beyond chance."""
+    if table is None:
+        return {}
     profile = _Profile(table)
     telling = profile.differing() if rows is None else profile.outstanding(rows)
-    worth = telling * np.where(abs(profile.z) >= _MARKED * profile.rest[:, None], 1, _MIDDLING)
-    each = (
-        [profile.phrase(c, trait, own) for trait in profile.choose([c], own, _MOST_TRAITS, _FAINT)]
-        for c, own in enumerate(worth)
-    )
-    return [_joined(phrases, "" if rows is None else "also ") for phrases in each]
+    worths = telling * np.where(profile.marked, 1, _MIDDLING)
+    count = _TRAITS_IF_WIDE if rows is None and len(profile.traits) > _WIDE else _TRAITS
+    return {
+        code: [profile.phrase(code, j) for j in profile.choose([code], worth, count, _FAINT)]
+        for code, worth in enumerate(worths)
+    }
 
 
 def telling_columns(table: pl.DataFrame, count: int) -> list[str]:
     """The few columns of a profile that together part its clusters best."""
     profile = _Profile(table)
     chosen = profile.choose([*range(len(profile.z))], np.ones(len(profile.traits)), count)
-    return [profile.traits[trait]["column"] for trait in chosen]
-
-
-def listed(items: list[str]) -> str:
-    """As in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return [profile.traits[j]["column"] for j in chosen]
 
 
 class _Profile:
-    """A profile's columns as arrays, by cluster and trait."""
+    """A profile as arrays by cluster and trait. A trait is an amount, or a level of a category."""
 
     def __init__(self, table: pl.DataFrame) -> None:
         k = table["cluster"].n_unique()
@@ -69,18 +108,19 @@ class _Profile:
             table[name].to_numpy().reshape(k, -1) for name in ("z", "mean", "text", "size")
         )
         self.z, self.traits = np.nan_to_num(z), table.head(len(table) // k).to_dicts()
-        self.columns = np.array([trait["column"] for trait in self.traits])
         self.shares = sizes[:, 0] / sizes[:, 0].sum()
         # A cluster's distance from the other rows is its z, over their share.
         self.rest = np.maximum(1 - self.shares, np.finfo(float).eps)
+        self.marked = abs(self.z) >= _MARKED * self.rest[:, None]
 
     def differing(self) -> Array:
         """Where a cluster differs from some other one, by a difference that the texts show."""
         widest = np.maximum(self.z.max(axis=0) - self.z, self.z - self.z.min(axis=0))
         shows = (self.texts != self.texts[0]).any(axis=0) & ~np.isnan(self.values)
-        # A level that is rare says less than the one that is common in its place.
-        is_amount = np.array([trait["level"] is None for trait in self.traits])
-        return np.asarray((widest >= _NOTABLE) & shows & (is_amount | (self.z > 0)))
+        # Of several levels, one that is rare says less than the one that is common in its place.
+        names = [trait["column"] for trait in self.traits]
+        _, column, counts = np.unique(names, return_inverse=True, return_counts=True)
+        return np.asarray((widest >= _NOTABLE) & shows & ((counts[column] == 1) | (self.z > 0)))
 
     def outstanding(self, rows: Array) -> Array:
         """Where a cluster differs from all the other rows."""
@@ -93,185 +133,101 @@ class _Profile:
         pairs = np.sqrt(np.outer(self.shares[clusters], self.shares)).ravel()
         apart, chosen = np.full((len(squares), 1), _APART), list[int]()
         alone = worth * (pairs @ np.log1p(squares / apart))
-        worth = worth * (alone >= faint * alone.max())
+        worth = np.where(alone >= faint * alone.max(), worth, 0)
         while worth.any() and len(chosen) < count:
             merits = (worth * (pairs @ np.log1p(squares / apart))).round(9)
-            chosen.append(best := int(np.where(worth > 0, merits, -1).argmax()))
-            apart = apart + squares[:, [best]]
-            worth = worth * (self.columns != self.columns[best]) * _ECHO ** self._likeness(best)
+            best = int(np.where(worth > 0, merits, -1).argmax())
+            chosen.append(best)
+            apart += squares[:, [best]]
+            worth[best] = 0
         return chosen
 
-    def _likeness(self, trait: int) -> Array:
-        """Each trait's squared correlation with this one over the clusters, or 0 if negative."""
-        lengths = self.shares @ self.z**2
-        products = np.maximum((self.shares * self.z[:, trait]) @ self.z, 0)
-        return np.asarray(products**2 / np.maximum(lengths * lengths[trait], np.finfo(float).tiny))
-
-    def phrase(self, cluster: int, j: int, worth: Array) -> Phrase:
-        """One trait, with the cluster's figure beside those of the others."""
-        trait, values, texts = self.traits[j], self.values[:, j], self.texts[:, j]
+    def phrase(self, code: int, j: int) -> Phrase:
+        """One trait, with the cluster's figure beside the whole table's."""
+        trait = self.traits[j]
+        figures = f"{self.texts[code, j]}, against {trait['overall_text']} overall"
         if trait["level"] is not None:
-            return self._levels(cluster, j, worth)
-        if trait["statistic"] == "circular mean" or not (ends := _rivals(values, cluster)):
-            return Phrase(f"typical {trait['column']} {texts[cluster]}")
-        median = "median " * (trait["statistic"] == "median")
-        words = f"{self._rank(cluster, j, ends)} {trait['column']}"
-        return Phrase(words, median + _figures(texts, cluster, ends))
+            often = _how_often(self.values[code, j], trait)
+            return Phrase(f"{often} {trait['column']} = {trait['level']}", figures)
+        if trait["statistic"] == "circular mean":
+            return Phrase(f"{trait['column']} around {self.texts[code, j]}")
+        if trait["statistic"] == "median":
+            figures = f"typically {figures}"
+        return Phrase(f"{self._how_high(code, j)} {trait['column']}", figures)
 
-    def _levels(self, cluster: int, j: int, worth: Array) -> Phrase:
-        """The level, and a second one of its column if that is telling and nearly as common."""
-        column, own = self.columns[j], self.values[cluster]
-        peers = np.flatnonzero((self.columns == column) & (worth > 0) & (own > own[j] / 3))
-        told = [j, *sorted(peers[peers != j], key=lambda peer: -own[peer])[:1]]
-        shares = self.values[:, told].sum(axis=1)
-        levels = " or ".join(self.traits[each]["level"] for each in told)
-        figures = _figures([f"{s:.0%}" for s in shares], cluster, _rivals(shares, cluster))
-        often = "mostly" if shares[cluster] >= _MOSTLY else "more often"
-        often = "always" if shares[cluster] == 1 else often
-        return Phrase(f"{often} {column} = {levels}", figures)
-
-    def _rank(self, cluster: int, j: int, ends: list[int]) -> str:
-        value, overall = self.values[cluster, j], self.traits[j]["overall"]
-        for word, sign, rival in ("high", 1, ends[-1]), ("low", -1, ends[0]):
-            tied = self.texts[cluster, j] == self.texts[rival, j]
-            if sign * (value - self.values[rival, j]) > 0 and not tied:
-                return word + ("er" if len(ends) == 1 else "est")
-        for word, sign, rival in ("high", 1, ends[-1]), ("low", -1, ends[0]):
-            far = sign * self.z[cluster, j] >= _MARKED * self.rest[cluster]
-            if self.texts[cluster, j] == self.texts[rival, j] or (
-                far and sign * (value - overall) > 0
-            ):
-                return word
+    def _how_high(self, code: int, j: int) -> str:
+        """High is above the whole table, and above most of the other clusters."""
+        value, overall = self.values[code, j], self.traits[j]["overall"]
+        rivals = self.values[self.texts[:, j] != self.texts[code, j], j]
+        above, below, others = (rivals < value).sum(), (rivals > value).sum(), len(self.z) - 1
+        if others > 1 and others in (above, below):
+            return "highest" if above else "lowest"
+        if not below or (self.marked[code, j] and value > overall and above > below):
+            return "high"
+        if not above or (self.marked[code, j] and value < overall and below > above):
+            return "low"
         return "middling"
 
 
-def _rivals(values: Array, cluster: int) -> list[int]:
-    """The other clusters that have the least and the greatest value."""
-    others = [c for c in values.argsort().tolist() if c != cluster and not np.isnan(values[c])]
-    return others[:1] + others[1:][-1:]
+def _how_often(share: float, trait: Mapping[str, Any]) -> str:
+    if share in (0, 1):
+        return "always" if share else "never"
+    if share >= trait["overall"]:
+        return "mostly" if share >= _MOSTLY else "more often"
+    return "rarely" if share <= _RARELY else "less often"
 
 
-def _figures(texts: Sequence[str] | Array, cluster: int, ends: list[int]) -> str:
-    span = " to ".join(dict.fromkeys(texts[c] for c in ends))
-    return f"{texts[cluster]}{['', ' against ', '; others '][len(ends)]}{span}"
+def _peaks(curve: Curve) -> dict[int, Phrase]:
+    """Where each cluster's median curve is highest and lowest."""
+    medians: dict[int, dict[str, float]] = {}
+    for position, point in enumerate(variables(curve.group.columns)):
+        name = f"position {position}" if len(curve.group.columns) == 1 else point.name
+        for code, ranked in by_cluster(point, curve.group.labels).items():
+            medians.setdefault(code, {})[name] = float(ranked.quantiles(0.5))
+    rising = {code: sorted(at, key=at.__getitem__) for code, at in medians.items()}
+    return {
+        code: Phrase(f"a peak at {names[-1]}", f"lowest at {names[0]}")
+        for code, names in rising.items()
+        if len({*medians[code].values()}) > 1
+    }
 
 
-def _joined(phrases: list[Phrase], opening: str) -> list[Phrase]:
-    if not phrases:
-        return []
-    words = opening + phrases[0].words
-    sentence = [phrases[0]._replace(words=words[0].upper() + words[1:])]
-    for position, phrase in enumerate(phrases[1:], 2):
-        sentence += [Phrase(" and " if position == len(phrases) else ", "), phrase]
-    return [*sentence, Phrase(".")]
-
-
-_EXAMPLES, _MOST_COLUMNS = 3, 6
-_LONGEST = 90  # letters of a value
-
-
-def example_rows(found: Analysis) -> pl.DataFrame:
-    """The rows nearest each centre. Without centres, those that lie best inside their cluster."""
-    if found.model:
-        return examples(found.frame, found.model, _EXAMPLES, found.label)
-    scored = found.frame.with_columns(found.silhouettes)
-    return least_of_each(scored, [found.label], -literal(found.silhouettes.name), _EXAMPLES)
-
-
-def shown_examples(found: Analysis, rows: pl.DataFrame) -> pl.DataFrame | None:
-    """Their cluster, then their other columns in brief, from the one with most text.
+def _examples(found: Analysis) -> dict[int, list[str]]:
+    """Quotes that between them span each cluster of an embedding.
 
     Other reports name no row, as a page that is passed around should not unless it must.
     """
-    own = [v for v in rows if v.name in found.frame.columns and v.name != found.label]
-    plain = [values for values in own if not values.dtype.is_nested() and values.count()]
-    if not (found.is_embedded and plain):
-        return None
-    plain.sort(key=lambda values: (values.name in found.features, -_letters(values)))
-    texts = (pl.Series(v.name, map(_brief, v), pl.String) for v in plain[:_MOST_COLUMNS])
-    return pl.DataFrame([rows.get_column(found.label), *texts])
+    if found.embedding is None or found.text is None:
+        return {}
+    (texts,), codes = found.text.columns, found.labels.codes
+    rows = pl.DataFrame(
+        {"code": codes, "text": texts.alias(""), "vector": found.embedding.alias("")}
+    )
+    rows = rows.drop_nulls().filter(pl.col("code") < len(found.labels.levels))
+    shuffled = rows.with_row_index().select("index", "code", key=pl.struct("text", "vector").hash())
+    drawn = shuffled.sort("key").filter(pl.int_range(pl.len()).over("code") < _CANDIDATES)
+    examples = {}
+    for (code,), own in rows[drawn["index"]].group_by("code"):
+        vectors = np.column_stack([each.values for each in variables([own["vector"]])])
+        chosen = own["text"].gather(_spanning(np.nan_to_num(vectors, posinf=0, neginf=0)))
+        examples[code] = [_quoted(each, texts.name) for each in chosen.unique(maintain_order=True)]
+    return examples
 
 
-def quoted_examples(found: Analysis, table: pl.DataFrame) -> dict[object, str]:
-    """A sentence for each cluster, from the first column that is `shown`."""
-    name, said = table.columns[1], dict[object, dict[str, None]]()
-    is_text = not found.frame.schema[name].is_numeric()
-    for cluster, text, *_ in table.iter_rows():
-        if text:
-            said.setdefault(cluster, {})[f"“{text}”" if is_text else f"{name} {text}"] = None
-    return {cluster: f"Such as {listed([*texts])}." for cluster, texts in said.items()}
+def _spanning(vectors: Array) -> list[int]:
+    """Greedy medoids: each next row brings the others nearest to a chosen one."""
+    products = vectors @ vectors.T
+    lengths = products.diagonal()
+    distances = np.sqrt(np.maximum(lengths + lengths[:, None] - 2 * products, 0))
+    nearest, chosen = np.full(len(vectors), np.inf), []
+    for _ in range(_EXAMPLES):
+        chosen.append(int(np.minimum(distances, nearest).sum(axis=1).argmin()))
+        nearest = np.minimum(nearest, distances[chosen[-1]])
+    return chosen
 
 
-def _letters(values: pl.Series) -> int:
-    return sum(len(each) for each in values if isinstance(each, str))
-
-
-def _brief(value: object) -> str:
-    text = f"{value:.10g}" if isinstance(value, float) else "" if value is None else str(value)
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
-
-
-_FEWEST_ROWS = 20  # a handful of far rows comes back in every resample, and proves nothing by it
-_STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap
-
-
-class Description(NamedTuple):
-    """What the features say of a cluster, and what the other columns add."""
-
-    sentence: list[Phrase]
-    also: list[Phrase]
-
-
-def descriptions(
-    found: Analysis, labels: Coded, typical: pl.DataFrame | None, quotes: dict[object, str]
-) -> list[Description]:
-    """`typical` is the robust profile, if any column has one."""
-    own = also = [list[Phrase]()] * len(labels.levels)
-    if typical is not None:
-        is_feature = pl.col("column").is_in([*found.features])
-        features, others = typical.filter(is_feature), typical.filter(~is_feature)
-        own = sentences(features) if len(features) else own
-        also = sentences(others, labels.counts[:-1]) if len(others) else also
-    quoted = [[Phrase(quotes[c])] if c in quotes else [] for c in labels.levels]
-    told = [[*a, *[Phrase(" ")] * bool(a and b), *b] for a, b in zip(own, quoted, strict=True)]
-    nothing = [Phrase(_nothing_to_say(found, len(labels.levels)))]
-    return [Description(a or nothing, b) for a, b in zip(told, also, strict=True)]
-
-
-def _nothing_to_say(found: Analysis, k: int) -> str:
-    if k == 1:
-        return "All rows."
-    if found.is_embedded:
-        return "Rows with similar vectors. A column of text in the table would give examples."
-    return "No single column sets it apart from the others."
-
-
-def cluster_table(found: Analysis, labels: Coded, told: list[Description]) -> pl.DataFrame:
-    """`Report.clusters`."""
-    scored = pl.DataFrame({"of": found.frame.get_column(found.label), "width": found.silhouettes})
-    widths = dict(scored.group_by("of").mean().rows())
-    jaccards = {} if found.stability is None else dict(found.stability["cluster", "jaccard"].rows())
-    table = {
-        "cluster": labels.levels,
-        "rows": labels.counts[:-1],
-        "share": labels.sizes / labels.sizes.sum(),
-        "sentence": ["".join(map(str, each.sentence)) for each in told],
-        "also": ["".join(map(str, each.also)) for each in told],
-        "silhouette": pl.Series(map(widths.get, labels.levels), dtype=pl.Float64),
-        "jaccard": pl.Series(map(jaccards.get, labels.levels), dtype=pl.Float64),
-    }
-    return pl.DataFrame(table).with_columns(verdict=_verdict(found.stability))
-
-
-def _verdict(stability: pl.DataFrame | None) -> pl.Expr:
-    """A cluster must be large enough in the sample that was resampled, and have a rival."""
-    rows, jaccard = pl.col("rows"), pl.col("jaccard")
-    if stability is not None and "sample_size" in stability.columns:
-        rows = pl.min_horizontal(rows, pl.col("share") * stability["sample_size"][0])
-    return (
-        pl.when(pl.len() == 1).then(None)
-        .when(rows < _FEWEST_ROWS).then(pl.lit("too small to judge"))
-        .when(jaccard > _STABLE).then(pl.lit("stable"))
-        .when(jaccard >= _DOUBTFUL).then(pl.lit("fairly stable"))
-        .when(jaccard < _DOUBTFUL).then(pl.lit("doubtful"))
-    )  # fmt: skip
+def _quoted(value: object, name: str) -> str:
+    if not isinstance(value, str):
+        return f"{name} {value}"
+    text = " ".join(value.split())
+    return f"“{text}”" if len(text) <= _LONGEST else f"“{text[: _LONGEST - 1]}…”"

@@ -39,7 +39,7 @@ def test_penguins(penguins, tmp_path):
         "317 of 342 rows",
     ]:
         assert text in page
-    assert "Lowest bill_length_mm (38.8; others 47.1 to" in repr(report)
+    assert "Lowest bill_length_mm (38.8, against 43.9 overall)" in repr(report)
     assert len(page) < 2_000_000
     assert escape(page) in report._repr_html_()
 

@@ -33,21 +33,51 @@ def sentences(frame, *columns):
 def test_sentences_by_hand():
     frame = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "of": [0, 0, 1, 1]})
     assert sentences(frame, "a", "plan") == [
-        "Lower a (1.0 against 11.0) and always plan = f (100% against 50%).",
-        "Higher a (11.0 against 1.0) and more often plan = p (50% against 0%).",
+        "Low a (1.0, against 6.0 overall) and never plan = p (0%, against 25% overall).",
+        "High a (11.0, against 6.0 overall) and more often plan = p (50%, against 25% overall).",
     ]
     frame = pl.DataFrame({"a": [0, 2, 10, 12, 20, 22], "of": [*"xxyyzz"]})
     assert sentences(frame)[1:] == [
-        "Middling a (11.0; others 1.0 to 21.0).",
-        "Highest a (21.0; others 1.0 to 11.0).",
+        "Middling a (11.0, against 11.0 overall).",
+        "Highest a (21.0, against 11.0 overall).",
     ]
 
 
 def test_the_largest_cluster_is_told_from_the_others_by_its_median():
     rng, of = np.random.default_rng(0), np.repeat([0, 1], [1900, 100])
     frame = pl.DataFrame({"cash": rng.lognormal(5 + 2 * of), "noise": rng.random(2000), "of": of})
-    low, high = (np.median(frame["cash"].filter(of == c)) for c in (0, 1))
-    assert sentences(frame)[0] == f"Lower cash (median {low:,.0f} against {high:,.0f})."
+    low, whole = np.median(frame["cash"].filter(of == 0)), np.median(frame["cash"])
+    assert sentences(frame)[0] == f"Low cash (typically {low:,.0f}, against {whole:,.0f} overall)."
+
+
+def test_the_second_lowest_of_five_is_not_called_high():
+    of = np.repeat(range(5), [900, 25, 25, 25, 25])
+    frame = pl.DataFrame({"spend": np.array([0.0, 5, 6, 7, 8])[of], "of": of})
+    ranks = [text.split()[0] for text in sentences(frame)]
+    assert ranks == ["Lowest", "Middling", "Middling", "High", "Highest"]
+
+
+def test_a_flag_is_told_by_one_level_throughout():
+    frame = pl.DataFrame({"Churn": ["No"] * 11 + ["Yes"] * 8 + ["No"], "of": [0] * 10 + [1] * 10})
+    assert sentences(frame, "Churn") == [
+        "Never Churn = Yes (0%, against 40% overall).",
+        "Mostly Churn = Yes (80%, against 40% overall).",
+    ]
+
+
+def test_a_level_that_copies_another_is_said_once():
+    rng, of = np.random.default_rng(0), np.repeat([0, 1, 2], 100)
+    services = {
+        name: np.where(of == 0, "No internet", np.where(rng.random(300) < of / 2.5, "Yes", "No"))
+        for name in ("backup", "security", "support")
+    }
+    report = pl.DataFrame({**services, "of": of}).cluster.report([*services], label="of")
+    assert report.clusters["sentence"][0].count("No internet") == 1
+    rows = {text for text in Drawing(report.charts["profile"][0]).texts if " = " in text}
+    assert rows - {f"{name} = Yes" for name in services} == {
+        "backup = No",
+        "backup = No internet (and 2 alike)",
+    }
 
 
 def test_a_sentence_reaches_the_column_that_parts_two_like_clusters():
@@ -84,7 +114,33 @@ def test_a_tiny_cluster_is_never_called_stable():
     report = blobs(200, 150, 6).cluster.report(k=3, **QUICK)
     assert report.stability["jaccard"].min() > 0.9
     assert report.clusters["verdict"].to_list() == ["stable", "stable", "too small to judge"]
-    assert "can be relied on" not in words(report)
+    assert "with care. Cluster 2 has only 6 rows, too few to act on." in repr(report)
+
+
+def test_the_headline_tells_sound_clusters_that_overlap_from_bands_of_one_column():
+    rng, of = np.random.default_rng(0), np.arange(900) % 2
+    noise = pl.DataFrame(rng.normal(size=(900, 3)), ["age", "b", "c"])
+    overlapping = noise.select(pl.all() + 1.6 * of).cluster.report(k=2, **QUICK)
+    assert "These clusters are sound" in repr(overlapping)
+    bands = noise.with_columns(pl.col("age") * 3).cluster.report(k=2, scale="none", **QUICK)
+    assert "bands of age" in repr(bands)
+
+
+def test_the_headline_says_when_many_rows_are_left_out():
+    frame = pl.concat([blobs(100, 100), blobs(1).clear(100)])
+    assert "They leave out 33% of the rows" in repr(frame.cluster.report(k=2, **QUICK))
+
+
+def test_examples_span_a_topic():
+    rng, row = np.random.default_rng(0), np.arange(400)
+    topic, side = row % 2, np.array([0, 0, 0, 1, 2])[row % 5]
+    vectors = rng.normal(0, 0.1, (400, 24)) + 9 * np.eye(24)[topic] + 2 * np.eye(24)[5 + side]
+    texts = [f"side{s} {i}" for i, s in enumerate(side)]
+    docs = pl.DataFrame({"text": texts, "emb": vectors, "of": topic})
+    told, again = (each.cluster.report("emb", label="of").clusters for each in (docs, docs[::-1]))
+    for sentence in told["sentence"]:
+        assert sorted(re.findall("“side(.)", sentence)) == ["0", "1", "2"]
+    assert told["sentence"].equals(again["sentence"])
 
 
 def test_one_cluster_is_not_called_stable():
@@ -110,7 +166,7 @@ def test_embeddings_are_told_by_example():
     docs = pl.DataFrame({"id": range(300), "text": texts, "emb": vectors})
     report = docs.cluster.report("emb", metric="cosine", n_refs=2, n_resamples=5)
     assert report.examples.equals(docs.cluster.examples(report.model))
-    assert all(text in words(report) for text in report.examples["text"])
+    assert words(report).count("<b>") == 3 * 3
     assert "emb[" not in report.to_html()
     for again in (report, docs.with_columns(of=topic).cluster.report("emb", label="of")):
         topics = [set(re.findall("“(\\w+)", text)) for text in again.clusters["sentence"]]
