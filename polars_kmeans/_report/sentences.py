@@ -52,7 +52,7 @@ class Description(NamedTuple):
 
 
 def _sentence(opening: str, items: Sequence[object]) -> str:
-    text = opening + listed(items, len(items))
+    text = opening + listed([*map(str, items)], len(items))
     return f"{text[0].upper()}{text[1:]}." if items else ""
 
 

@@ -1,6 +1,7 @@
 import sys
 from html import escape
 
+import numpy as np
 import polars as pl
 import pytest
 from rendering import HOSTILE, ODD_NAMES, Drawing
@@ -114,3 +115,13 @@ def test_a_feature_computed_from_a_list_is_described_as_computed():
 def test_a_report_is_not_saved_under_the_name_of_another_format(tmp_path):
     with pytest.raises(pk.ClusterError, match="is HTML"):
         PAIRS.cluster.report(k=2, **QUICK).save(tmp_path / "report.pdf")
+
+
+@pytest.mark.parametrize("outliers", [{}, {"outliers": "auto"}])
+def test_a_report_has_the_model_that_fit_gives(outliers):
+    a = np.random.default_rng(0).normal(size=201) + 8 * (np.arange(201) < 84)
+    frame = pl.DataFrame({"a": [*a[:-1], 1e6]})
+    options = {"k": 2, "algorithm": "lloyd", "scale": "zscore", **outliers}
+    sizes = frame.cluster.report(**options, **QUICK).model.clusters["size"]
+    assert sizes.equals(frame.cluster.fit(**options).clusters["size"])
+    assert (sizes.min() > 1) == bool(outliers)
