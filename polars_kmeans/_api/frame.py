@@ -32,7 +32,7 @@ from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distances_of
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import Labelled
+from polars_kmeans._view.labelled import Labelled, Model
 from polars_kmeans.errors import ClusterError, check_count
 
 
@@ -179,7 +179,7 @@ class Cluster(Generic[Frame]):
     @verb
     def predict(
         self,
-        model: KMeansModel | GroupedModel,
+        model: Model,
         name: str = "cluster",
         distance: Distance = False,
         *,
@@ -253,7 +253,7 @@ class Cluster(Generic[Frame]):
         self,
         *columns: IntoColumns,
         label: str = "cluster",
-        model: KMeansModel | None = None,
+        model: Model | None = None,
         sample: int | None = None,
         by: By = None,
         weights: str | None = None,
@@ -268,7 +268,7 @@ class Cluster(Generic[Frame]):
             The column of labels, from any source and of any type.
         model, **options
             The space to measure in: named columns with the options of the fit, or the fit's
-            model. Wild rows get a null.
+            model, which also labels a frame that has no `cluster`. Outliers get a null.
         sample
             Score about this many rows against each other, and leave the rest null. Without it
             the result is exact, up to 500,000 rows.
@@ -285,8 +285,8 @@ class Cluster(Generic[Frame]):
         >>> frame.cluster.silhouette("x", label="group")["silhouette"].to_list()
         [0.8, 0.75, 0.0]
         """
-        space = Options.of_space({**options, "model": model})
-        return with_silhouette(self._frame, columns, space, label, by, weights, name, sample)
+        labelled = Labelled(self._frame, label, by, weights, model)
+        return cast(Frame, with_silhouette(labelled, columns, options, name, sample))
 
     @verb
     def distances(self, *columns: IntoColumns, **options: Unpack[SpaceOptions]) -> pl.DataFrame:
@@ -354,9 +354,17 @@ class Cluster(Generic[Frame]):
 
     @verb
     def confusion(
-        self, truth: str, label: str = "cluster", *, by: By = None, weights: str | None = None
+        self,
+        truth: str,
+        label: str = "cluster",
+        *,
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
     ) -> Confusion:
         """Compare the labels with known classes, under the best one-to-one matching.
+
+        `label`, `by`, `weights` and `model` are as for `profile`.
 
         Examples
         --------
@@ -364,7 +372,7 @@ class Cluster(Generic[Frame]):
         >>> labelled.cluster.confusion("species").recall["matched"].to_list()
         [147, 54, 116]
         """
-        return confusion(Labelled(self._frame.lazy(), label, by, weights), truth)
+        return confusion(Labelled(self._frame, label, by, weights, model), truth)
 
     @verb
     def profile(
@@ -373,11 +381,24 @@ class Cluster(Generic[Frame]):
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
+        model: Model | None = None,
     ) -> pl.DataFrame:
         """What sets each cluster apart, in any columns, whether clustered on or not.
 
         A row for each cluster and column, or level of a category, gives the cluster's typical
         value, its distance `z` from the overall one, and the share of variance explained.
+
+        Parameters
+        ----------
+        label
+            The column of labels, from any source and of any type.
+        by
+            The groups, if the labels were fitted per group.
+        weights
+            A column. A weight of 3 counts as three copies of the row.
+        model
+            The fit's model, which knows the missing codes and the columns that wrap. It supplies
+            the columns and groups that are not named, and labels a frame that has no `cluster`.
 
         Examples
         --------
@@ -385,12 +406,10 @@ class Cluster(Generic[Frame]):
         >>> frame.cluster.profile()["mean"].to_list()
         [1.0, 11.0]
         """
-        return profile(Labelled(self._frame.lazy(), label, by, weights).read(columns))
+        return profile(Labelled(self._frame, label, by, weights, model).read(columns))
 
     @verb
-    def examples(
-        self, model: KMeansModel | GroupedModel, n: int = 3, *, name: str = "cluster"
-    ) -> Frame:
+    def examples(self, model: Model, n: int = 3, *, name: str = "cluster") -> Frame:
         """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
 
         Rows that have every feature come before those with gaps.
@@ -442,7 +461,7 @@ class Cluster(Generic[Frame]):
     def rules(
         self,
         *columns: IntoColumns,
-        label: str = "cluster",
+        label: str | None = None,
         model: KMeansModel | None = None,
         max_leaves: int | None = None,
         weights: str | None = None,
@@ -454,7 +473,7 @@ class Cluster(Generic[Frame]):
         Parameters
         ----------
         label
-            The column of labels, from any source and of any type.
+            The column of labels, from any source and of any type. By default `cluster`.
         model
             A model, which labels the rows unless `label` is given. By default the rules use the
             columns that it reads.
@@ -473,7 +492,7 @@ class Cluster(Generic[Frame]):
         return find_rules(self._frame.lazy(), columns, label, model, max_leaves, weights)
 
     @verb
-    def drift(self, model: KMeansModel | GroupedModel) -> Drift:
+    def drift(self, model: Model) -> Drift:
         """Whether these rows are still like those that a model was fitted on.
 
         A lazy query is read once, in batches.

@@ -5,18 +5,16 @@ Each method imports its chart when called, because that loads Altair.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.frames import By, describe
-from polars_kmeans._features.select import Columns, select
-from polars_kmeans._model.model import check_model, with_predictions
-from polars_kmeans._options import Options, SpaceOptions
+from polars_kmeans._features.select import Columns
+from polars_kmeans._options import SpaceOptions
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import Group, Labelled, as_modelled
+from polars_kmeans._view.labelled import Group, Labelled, Model
 from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import ClusterError
 
@@ -24,7 +22,6 @@ if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
     from polars_kmeans._features.select import IntoColumns
     from polars_kmeans._methods.solution import Init
-    from polars_kmeans._model.model import KMeansModel
     from polars_kmeans._prepare.plan import Scale
 
 
@@ -44,7 +41,7 @@ class Plot:
         label: str | None = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: KMeansModel | None = None,
+        model: Model | None = None,
         centers: bool = True,
         ellipses: bool = True,
     ) -> Chart:
@@ -78,9 +75,9 @@ class Plot:
         from polars_kmeans._charts.layout import each
         from polars_kmeans._charts.scatter import scatter_chart
 
-        groups = _placed(self._frame, columns, label, by, weights, model)
+        groups = _placed(Labelled(self._frame, label, by, weights, model), columns)
         groups = groups if columns else [group.as_map() for group in groups]
-        return each(groups, scatter_chart, model=model, centers=centers, ellipses=ellipses)
+        return each(groups, scatter_chart, centers=centers, ellipses=ellipses)
 
     @verb
     def scatter3d(
@@ -89,7 +86,7 @@ class Plot:
         label: str | None = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: KMeansModel | None = None,
+        model: Model | None = None,
         centers: bool = True,
     ) -> Chart:
         """Draw the rows as points in a cube that turns when dragged.
@@ -111,8 +108,8 @@ class Plot:
         from polars_kmeans._charts.layout import each
         from polars_kmeans._charts.scatter import scatter3d_chart
 
-        groups = _placed(self._frame, columns, label, by, weights, model)
-        return each(groups, scatter3d_chart, model=model, centers=centers)
+        groups = _placed(Labelled(self._frame, label, by, weights, model), columns)
+        return each(groups, scatter3d_chart, centers=centers)
 
     @verb
     def box(
@@ -121,7 +118,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: KMeansModel | None = None,
+        model: Model | None = None,
     ) -> Chart:
         """Draw the clusters' box plots side by side, in a panel for each column.
 
@@ -139,7 +136,7 @@ class Plot:
         weights
             A column. A weight of 3 counts as three copies of the row.
         model
-            A model, which knows the columns that wrap and their placeholders. It supplies the
+            A model, which knows the columns that wrap and their missing codes. It supplies the
             columns and the labels that are not given.
 
         Examples
@@ -151,7 +148,7 @@ class Plot:
         from polars_kmeans._charts.distributions import box_chart
         from polars_kmeans._charts.layout import each
 
-        return each(_placed(self._frame, columns, label, by, weights, model), box_chart)
+        return each(Labelled(self._frame, label, by, weights, model).read(columns), box_chart)
 
     @verb
     def bar(
@@ -160,6 +157,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
+        model: Model | None = None,
     ) -> Chart:
         """Draw the share of each cluster's rows at each level, in a panel for each column.
 
@@ -168,7 +166,7 @@ class Plot:
         *columns
             Categorical or whole-number columns; beyond twelve levels, the rarest are merged.
             By default every Boolean, String, Categorical and Enum column.
-        label, by, weights
+        label, by, weights, model
             As for `box`.
 
         Examples
@@ -180,7 +178,7 @@ class Plot:
         from polars_kmeans._charts.distributions import bar_chart
         from polars_kmeans._charts.layout import each
 
-        labelled = Labelled(self._frame, label, by, weights)
+        labelled = Labelled(self._frame, label, by, weights, model)
         return each(labelled.read(columns) if columns else _categorical(labelled), bar_chart)
 
     @verb
@@ -190,7 +188,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: KMeansModel | None = None,
+        model: Model | None = None,
     ) -> Chart:
         """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
 
@@ -213,7 +211,7 @@ class Plot:
         from polars_kmeans._charts.heat_maps import profile_chart
         from polars_kmeans._charts.layout import each
 
-        return each(_placed(self._frame, columns, label, by, weights, model), profile_chart)
+        return each(Labelled(self._frame, label, by, weights, model).read(columns), profile_chart)
 
     @verb
     def silhouette(
@@ -222,7 +220,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: KMeansModel | None = None,
+        model: Model | None = None,
         sample: int | None = 10_000,
         **options: Unpack[SpaceOptions],
     ) -> Chart:
@@ -249,11 +247,9 @@ class Plot:
         from polars_kmeans._charts.layout import each
         from polars_kmeans._charts.scores import silhouette_chart
 
-        labelled, name = Labelled(self._frame, label, by, weights), "silhouette"
+        labelled, name = Labelled(self._frame, label, by, weights, model), "silhouette"
         if columns or model is not None:
-            space = Options.of_space({**options, "model": model})
-            scored = with_silhouette(self._frame, columns, space, label, by, weights, name, sample)
-            labelled = replace(labelled, frame=scored)
+            labelled.frame = with_silhouette(labelled, columns, options, name, sample)
         elif name not in self._frame.collect_schema():
             raise ClusterError(
                 "The frame has no 'silhouette' column to draw. Name the columns that were "
@@ -295,25 +291,14 @@ class Plot:
         return steps_chart(group, k=k, scale=scale, init=init, seed=seed)
 
 
-def _placed(
-    frame: pl.LazyFrame,
-    columns: Columns,
-    label: str | None,
-    by: By,
-    weights: str | None,
-    model: KMeansModel | None,
-) -> list[Group]:
-    """The rows of a chart. A model supplies the columns and the labels that are not given."""
-    if model is None:
-        return Labelled(frame, label, by, weights).read(columns)
-    check_model(model)
-    if label == "cluster" and label not in frame.collect_schema():
-        frame = with_predictions(frame, model, "cluster", False)
-    selection = select(frame, columns) if columns else model._recipe.inputs(frame).selection
-    # A computed feature may have the name of its source, and the centres are those of the result.
-    shown = {name: model._recipe.computed.get(name, own) for name, own in selection.columns.items()}
-    groups = Labelled(frame, label, by, weights).collect(shown)
-    return [as_modelled(group, model._recipe) for group in groups]
+def _placed(labelled: Labelled, named: Columns) -> list[Group]:
+    """The rows of a scatter plot, whose axes must suit the model's centres.
+
+    A computed feature may have the name of its source, and the centres are those of the result.
+    """
+    computed = {} if labelled.model is None else labelled.model._recipe.computed
+    columns = labelled.columns(named)
+    return labelled.collect({name: computed.get(name, own) for name, own in columns.items()})
 
 
 def _categorical(labelled: Labelled) -> list[Group]:

@@ -14,7 +14,6 @@ from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_
 from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.tails import Tails
-from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._view.labelled import Group
 
 _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the rows
@@ -27,12 +26,11 @@ def scatter_chart(
     group: Group,
     budget: int = MARKS,
     *,
-    model: KMeansModel | None,
     centers: bool = True,
     ellipses: bool = True,
 ) -> Chart:
     """The rows on a plane."""
-    cloud = Cloud.of(group, 2, model)
+    cloud = Cloud.of(group, 2, group.model)
     points, measures = cloud.points(budget)
     palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
     layers = [point_marks(points, palette, measures)]
@@ -117,11 +115,9 @@ _RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
 _REACH = 1.8  # a little over the distance to a corner of the cube
 
 
-def scatter3d_chart(
-    group: Group, budget: int = MARKS, *, model: KMeansModel | None, centers: bool = True
-) -> Chart:
+def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) -> Chart:
     """The rows in a cube."""
-    cloud = Cloud.of(group, 3, model)
+    cloud = Cloud.of(group, 3, group.model)
     points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
     palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
     cube = _into_cube(points, measures)

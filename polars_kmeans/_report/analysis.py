@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -140,7 +140,7 @@ class Analysis:
 
     @property
     def labelled(self) -> Labelled:
-        return Labelled(self.frame.lazy(), self.label, weights=self.weights)
+        return Labelled(self.frame, self.label, weights=self.weights, model=self.model)
 
     @property
     def labels(self) -> Coded:
@@ -153,7 +153,8 @@ class Analysis:
 
     def group(self, columns: Mapping[str, Column]) -> Group:
         """The labels, with these columns."""
-        return as_modelled(self.labelled.collect(columns)[0], self.recipe)
+        (group,) = self.labelled.collect(columns)
+        return group if self.model else as_modelled(group, self.recipe)
 
     @cached_property
     def features(self) -> dict[str, Column]:
@@ -258,13 +259,11 @@ class Analysis:
     @cached_property
     def silhouettes(self) -> pl.Series:
         """The widths of a sample of the rows, and null for the rest."""
-        options = Options.of_space({"model": self.model}) if self.model else self.request.options
+        space = {} if self.model else self.request.given
         name = unclaimed("silhouette", self.frame.columns)
         columns = () if self.model else (*self.features.values(),)
-        scored = with_silhouette(
-            self.frame, columns, options, self.label, None, self.weights, name, _SCORED_ROWS
-        )
-        return scored[name]
+        scored = with_silhouette(self.labelled, columns, space, name, _SCORED_ROWS)
+        return cast(pl.DataFrame, scored)[name]
 
     @cached_property
     def n_outliers(self) -> int:

@@ -64,7 +64,8 @@ def _overview(found: Analysis, own: Group) -> list[Chart]:
     charts = []
     for group, model in views:
         with suppress(NoRowsError):  # each row lacks a value in some column
-            chart = scatter_chart(group.labelled().as_map(), model=model, ellipses=group is whole)
+            rows = replace(group, model=model).labelled().as_map()
+            chart = scatter_chart(rows, ellipses=group is whole)
             charts.append(chart.properties(width=_HALF_WIDTH))
     return charts
 

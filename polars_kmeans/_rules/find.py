@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import Column, literal, unclaimed
+from polars_kmeans._data.frames import Column, literal
 from polars_kmeans._data.sampling import members
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Selection, select
@@ -48,7 +48,7 @@ class Leaf(NamedTuple):
 def find_rules(
     frame: pl.LazyFrame,
     columns: Columns = (),
-    label: str = "cluster",
+    label: str | None = None,
     model: KMeansModel | None = None,
     max_leaves: int | None = None,
     weights: str | None = None,
@@ -70,7 +70,7 @@ def find_rules(
         "rows": reached.astype(rows.weights.dtype),
         "purity": kept / reached,
     }
-    return Rules(float(kept.sum() / reached.sum()), paths, pl.DataFrame(table), label)
+    return Rules(float(kept.sum() / reached.sum()), paths, pl.DataFrame(table), label or "cluster")
 
 
 def _n_leaves(max_leaves: int | None, k: int) -> int:
@@ -104,7 +104,7 @@ class LabelledRows(NamedTuple):
 def read_rows(
     frame: pl.LazyFrame,
     columns: Columns,
-    label: str,
+    label: str | None,
     model: KMeansModel | None,
     weights: str | None,
 ) -> LabelledRows:
@@ -113,13 +113,11 @@ def read_rows(
         check_model(model)
         model._recipe.inputs(frame)
         columns = columns or (*_sources(model, frame.collect_schema()),)
-        if label == "cluster":
-            label = unclaimed(label, model.features)
-            frame = frame.with_columns(model.expr().alias(label))
-    source = Labelled(frame, label, weights=weights)
+    name = "cluster" if label is None else label
+    source = Labelled(frame, name, weights=weights, model=model, relabel=label is None)
     selection = select(frame, columns, exclude=source.taken)
     subjects = [*_subjects(frame, selection, _placeholders(model) if model else {})]
-    (group,) = source.collect({str(j): subject.expr() for j, subject in enumerate(subjects)})
+    (group,) = source.collect({f"subject {j}": each.expr() for j, each in enumerate(subjects)})
     group = group.labelled()
     _check_finite(subjects, group.columns)
     amounts = group.labels.weights

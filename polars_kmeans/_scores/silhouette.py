@@ -1,23 +1,25 @@
 """Rousseeuw's silhouette widths for labels from any source: exact, in memory linear in the rows."""
 
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import By, Frame, attach, check_outputs, existing, key_names
+from polars_kmeans._data.frames import attach, check_outputs, existing
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sampling import by_label
 from polars_kmeans._features.select import Columns, Inputs
+from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._options import Options
 from polars_kmeans._prepared import embed
 from polars_kmeans._scores.distances import for_each_slab
-from polars_kmeans._view.labelled import read_weights, small_codes
+from polars_kmeans._view.labelled import Labelled, read_weights, small_codes
 from polars_kmeans.errors import ClusterError, check_count
 
+MOST_ROWS = 500_000  # whose pairs take about a minute
 _SUMS_AT_ONCE = 2**19  # a few megabytes
 
 
@@ -81,42 +83,50 @@ class _Clustering:
         return np.where(defined, (between - within) / np.where(defined, greater, 1), 0.0)
 
 
-MOST_ROWS = 500_000  # whose pairs take about a minute
-
-
 def with_silhouette(
-    frame: Frame,
+    labelled: Labelled,
     columns: Columns,
-    options: Options,
-    label: str,
-    by: By,
-    weights: str | None,
-    name: str,
-    sample: int | None,
-) -> Frame:
-    """The verb `silhouette`. The options give the space."""
-    if not columns and options.earlier is None:
+    space: Mapping[str, Any],
+    name: str = "silhouette",
+    sample: int | None = None,
+) -> pl.DataFrame | pl.LazyFrame:
+    """The verb `silhouette`. Rows are measured in the model's space, or by the `space` options."""
+    frame, model, keys = labelled.frame, labelled.model, labelled.by
+    if not columns and model is None:
         raise ClusterError(
             "A frame does not remember how it was clustered. Name the columns, with the `scale` "
             "and `metric` of the fit, or pass its `model`."
         )
     if sample is not None:
         check_count("sample", sample, least=2)
-    existing(frame.collect_schema(), label, "label")
-    options = replace(options, weights=weights)
-    keys: list[str] = key_names(frame.collect_schema(), by)
-    inputs: Inputs = options.inputs(frame.lazy(), columns, (*keys, label))
+    label = existing(frame.collect_schema(), cast(str, labelled.label), "label")
+
+    def measured_by(model: KMeansModel | None) -> tuple[Inputs, Options]:
+        options = Options.of_space({**space, "weights": labelled.weights, "model": model})
+        return options.inputs(frame.lazy(), columns, (*keys, label)), options
+
+    # The models of all groups read the same columns.
+    one_model = next(iter(model.values())) if isinstance(model, GroupedModel) else model
+    inputs, options = measured_by(one_model)
     check_outputs(name, [name], [*inputs.names, *keys, label])
-    score = partial(_widths, inputs=inputs, options=options, sample=sample)
+
+    def of_group(values: pl.DataFrame, key: pl.DataFrame) -> pl.Series:
+        if not isinstance(model, GroupedModel):
+            return _widths(values, inputs, options, sample)
+        if (own := labelled.model_of(key)) is None:
+            return pl.Series(dtype=pl.Float64).clear(values.height)
+        return _widths(values, *measured_by(own), sample)
 
     def compute(values: pl.DataFrame) -> list[pl.Series]:
         with progress.shown(None):
             if not keys or not values.height:
-                return [score(values)]
+                return [_widths(values, inputs, options, sample)]
             values, groups = Groups.split(values, len(keys))
-            return [groups.in_place(score(values[rows]) for rows in groups.each())]
+            parts = (of_group(values[rows], groups.keys[i]) for i, rows in enumerate(groups.each()))
+            return [groups.in_place(parts)]
 
-    return attach(frame, [*inputs.columns, label, *keys], compute, {name: pl.Float64()})
+    needed = [*inputs.columns, label, *keys]
+    return attach(frame, needed, compute, {name: pl.Float64()})  # type: ignore[type-var]
 
 
 def _widths(

@@ -1,6 +1,10 @@
-"""Reading a labelled frame: its labels, weights and columns, in each group that was fitted alone."""
+"""The one view of a labelled frame: its labels, weights, groups and columns, seen through a model.
 
-from collections.abc import Mapping, Sequence
+A weight counts as copies: 3 is three equal rows, and 0 is none. A row lighter than 1 matters less
+in a mean, but is still one whole row, and so is never its own neighbour.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
@@ -9,15 +13,25 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import By, Column, check_name, describe, key_names, read, unclaimed
+from polars_kmeans._data.frames import (
+    By,
+    Column,
+    check_name,
+    describe,
+    key_names,
+    read,
+    unclaimed,
+)
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sampling import members
 from polars_kmeans._features.encode import check_weight_range
 from polars_kmeans._features.select import Columns, check_weights, places, select
+from polars_kmeans._model.model import GroupedModel, KMeansModel, check_model, with_predictions
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Globe, MissingCodes
-from polars_kmeans._scores.agreement import contingency
 from polars_kmeans.errors import ClusterError
+
+Model = KMeansModel | GroupedModel
 
 MAX_LEVELS = 1_000  # a table of two such columns still has only a million cells
 _SMALL = 2**16  # labels up to this are counted in an array, which is quicker than hashing
@@ -81,9 +95,9 @@ class Coded:
 
     def against(self, other: "Coded") -> Array:
         """The sizes of each pair of levels, by the other's weights. Nulls come last."""
-        counts = contingency(self.codes, other.codes, other.weights)
-        spare = np.subtract((len(self.levels) + 1, len(other.levels) + 1), counts.shape)
-        return np.pad(counts, [(0, spare[0]), (0, spare[1])])
+        height, width = len(self.levels) + 1, len(other.levels) + 1
+        cells = np.bincount(self.codes * width + other.codes, other.weights, height * width)
+        return cells.reshape(height, width)
 
     def decode(self, codes: Array) -> pl.Series:
         """The values that these codes stand for."""
@@ -136,6 +150,7 @@ class Group:
     is_labelled: bool = True  # if not, all rows are one cluster
     periods: Mapping[str, float] = field(default_factory=dict)  # of the columns that wrap
     places: Sequence[tuple[str, str]] = ()  # the names of each latitude and its longitude
+    model: KMeansModel | None = None
 
     @property
     def name(self) -> str:
@@ -166,45 +181,61 @@ class Group:
         return pl.DataFrame([*keys, *table])
 
 
-@dataclass(frozen=True)
 class Labelled:
-    """A frame, with the names of its labels, groups and weights."""
+    """A frame, with the names of its labels, groups and weights. Nothing is read yet.
 
-    frame: pl.LazyFrame
-    label: str | None
-    by: By = None
-    weights: str | None = None
+    A model supplies what the call leaves out: the labels, if the frame has no `cluster` column
+    or if `relabel`, the groups and the columns. It also knows which values mean "missing", and
+    which columns wrap. If `label` is None, all rows are one cluster.
+    """
 
-    def __post_init__(self) -> None:
-        check_weights(self.frame, self.weights)
-        schema = self.frame.collect_schema()
-        if self.label is not None:
-            check_name("label", self.label)
-        if self.label is not None and self.label not in schema:
+    def __init__(
+        self,
+        frame: pl.DataFrame | pl.LazyFrame,
+        label: str | None,
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
+        relabel: bool = False,
+    ) -> None:
+        schema = frame.collect_schema()
+        if label is not None:
+            check_name("label", label)
+        if model is not None:
+            by = _keys_of(model, key_names(schema, by))
+            if label == "cluster" and (relabel or label not in schema or label in model.features):
+                label = unclaimed(label, model.features)
+                frame = with_predictions(frame, model, label)  # type: ignore[type-var]
+        if label is not None and label not in frame.collect_schema():
             raise ClusterError(
-                f"`label` is {self.label!r}, but there is no such column. Add one with `kmeans` or "
+                f"`label` is {label!r}, but there is no such column. Add one with `kmeans` or "
                 f"`predict`, or name another. {describe(schema)}"
             )
+        check_weights(frame.lazy(), weights)
+        self.frame, self.label, self.weights, self.model = frame, label, weights, model
+        self.by = key_names(schema, by)
 
     @property
     def taken(self) -> list[str]:
         """The columns that have a role here, and so are not described by default."""
-        roles = [name for name in (self.label, self.weights) if name is not None]
-        return [*roles, *key_names(self.frame.collect_schema(), self.by)]
+        return [name for name in (self.label, self.weights, *self.by) if name is not None]
 
-    @cached_property
-    def _places(self) -> list[tuple[str, str]]:
-        return places(self.frame.collect_schema())
+    def columns(self, named: Columns) -> dict[str, Column]:
+        """The named columns. With none, the model's features, or else the numeric columns."""
+        if self.model is not None and not named:
+            return self.model._recipe.inputs(self.frame.lazy()).selection.columns
+        return select(self.frame.lazy(), named, exclude=self.taken).columns
 
-    def read(self, columns: Columns) -> list[Group]:
-        """The groups, with the selected columns: by default the numeric ones."""
-        return self.collect(select(self.frame, columns, exclude=self.taken).columns)
+    def read(self, named: Columns) -> list[Group]:
+        """The groups, with the named columns or the usual ones."""
+        return self.collect(self.columns(named))
 
     def collect(self, columns: Mapping[str, Column]) -> list[Group]:
         """Run the frame once, and split it into the groups that have a label, in order of key."""
         labels = pl.repeat(0, pl.len()) if self.label is None else self.label
-        table = read(self.frame, [labels, *columns.values(), *self.taken[self.label is not None :]])
-        if self.weights is not None:
+        weights = [] if self.weights is None else [self.weights]
+        table = read(self.frame, [labels, *columns.values(), *weights, *self.by])
+        if weights:
             table = table.filter(read_weights(table.to_series(len(columns) + 1)) > 0)
         if table.is_empty():
             raise ClusterError("The frame has no rows. Check the filters that led to it.")
@@ -215,20 +246,42 @@ class Labelled:
             f"Column {self.label!r} is all null, so there are no clusters. Fit them first."
         )
 
+    def model_of(self, keys: Iterable[pl.Series]) -> KMeansModel | None:
+        """The model of the group that has these `by` values."""
+        if isinstance(self.model, GroupedModel):
+            return self.model.get(tuple(key[0] for key in keys))
+        return self.model
+
+    @cached_property
+    def _places(self) -> list[tuple[str, str]]:
+        return places(self.frame.collect_schema())
+
     def _split(self, table: pl.DataFrame) -> list[tuple[pl.DataFrame, list[pl.Series]]]:
-        if not (names := key_names(self.frame.collect_schema(), self.by)):
+        if not self.by:
             return [(table, [])]
-        table, groups = Groups.split(table, len(names))
+        table, groups = Groups.split(table, len(self.by))
         order = groups.keys.with_row_index().sort(groups.keys.columns, nulls_last=True)["index"]
         rows = groups.each()
-        return [(table[rows[i]], [*map(pl.Series.alias, groups.keys[i], names)]) for i in order]
+        return [(table[rows[i]], [*map(pl.Series.alias, groups.keys[i], self.by)]) for i in order]
 
     def _group(self, part: pl.DataFrame, names: list[str], keys: list[pl.Series]) -> Group:
-        label = self.label or ""
+        label, model = self.label or "", self.model_of(keys)
         values, *columns = map(pl.Series.alias, part, [label, *names])
         weights = None if self.weights is None else read_weights(part.to_series(-1))
         labels = replace(Coded.of(as_categories(values, "label")), weights=weights)
-        return Group(keys, columns, labels, label, self.label is not None, places=self._places)
+        is_labelled = self.label is not None
+        group = Group(keys, columns, labels, label, is_labelled, places=self._places, model=model)
+        return group if model is None else as_modelled(group, model._recipe)
+
+
+def _keys_of(model: Model, by: list[str]) -> list[str]:
+    """The columns that make the groups, which a model for each group knows."""
+    if not isinstance(model, GroupedModel):
+        check_model(model)
+        return by
+    if by and {*by} != {*model.by}:
+        raise ClusterError(f"`by` is {by}, but the model's groups are {model.by}. Leave `by` out.")
+    return model.by
 
 
 def read_weights(values: pl.Series) -> Array:
