@@ -14,6 +14,7 @@ from polars_kmeans._charts.layout import (
     MARKS,
     MOST_PANELS,
     PAGE_WIDTH,
+    PANEL_HEIGHT,
     PANEL_WIDTH,
     Chart,
     arrange,
@@ -51,8 +52,14 @@ def curves_chart(group: Group, budget: int = MARKS) -> Chart:
         chart = _curves(table, names, palette, PAGE_WIDTH - 140, HEIGHT, legend=True)
         return chart.properties(title=title)
     panels = [
-        _curves(own, names, palette, PANEL_WIDTH, HEIGHT // 3, legend=False).properties(
-            title=alt.TitleParams(own["cluster"][0], anchor="start", frame="group", color=INK)
+        _curves(own, names, palette, PANEL_WIDTH, PANEL_HEIGHT * 2 // 3, legend=False).properties(
+            title=alt.TitleParams(
+                f"{plain(group.label)} {own['cluster'][0]}",
+                fontSize=11,
+                anchor="start",
+                frame="group",
+                color=INK,
+            )
         )
         for own in table.sort("code", "position").partition_by("code")
     ]
@@ -113,9 +120,10 @@ def _curves(
 
 
 def _axis(names: list[str], width: int) -> alt.Axis:
-    """As many evenly spaced names as fit."""
+    """As many names as fit, at a step that divides the curve if one is near: every sixth hour."""
     room = min(LETTER * max(map(len, names)), width // 3) + 4 * LETTER
-    step = ceil(len(names) * room / width)
+    least = ceil(len(names) * room / width)
+    step = next((n for n in range(least, 2 * least) if len(names) % n == 0), least)
     return alt.Axis(
         title=None,
         grid=False,

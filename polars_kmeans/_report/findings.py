@@ -18,6 +18,7 @@ _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall be
 _NEARLY_ALL, _MANY = 0.9, 0.1  # of the rows
 _DECIDING, _IDLE = 0.5, 0.1  # of a column's variance that the clusters explain
 _MOSTLY_SIZE = 0.7  # of the differences between the clusters
+_MOST_FLAWS = 3
 _MOST_CLUSTERS, _MOST_COLUMNS = 5, 30  # named in a sentence, and on a line of the table
 
 
@@ -75,8 +76,8 @@ def findings(found: Analysis, clusters: pl.DataFrame) -> Findings:
 
 
 def _headline(found: Analysis, clusters: pl.DataFrame, separation: Check) -> tuple[Grade, str]:
-    """The verdict, and the two worst flaws. Without any, what the clusters' worth rests on."""
-    flaws = " ".join([*_flaws(found, clusters, separation)][:2])
+    """The verdict, and the worst flaws. Without any, what the clusters' worth rests on."""
+    flaws = " ".join([*_flaws(found, clusters, separation)][:_MOST_FLAWS])
     if separation.grade == "poor" or _unsure_share(clusters) > 0.5:
         return "poor", f"Treat these clusters as a rough guide only. {flaws}"
     if flaws:
@@ -100,13 +101,13 @@ def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterat
         size = plural(cast(int, tiny["rows"].max()), "row")
         has = "has only" if len(tiny) == 1 else "each have at most"
         yield f"{_named(tiny)} {has} {size}, too few to act on."
-    if separation.grade != "good" and len(vast := clusters.filter(pl.col("share") > _NEARLY_ALL)):
-        yield f"{_named(vast)} holds nearly all the rows."
     if found.size_share > _MOSTLY_SIZE and (found.curves or separation.grade != "good"):
         yield (
             "Size formed them more than shape: each is high or low throughout. If shape is what "
             'matters, cluster with metric="correlation".'
         )
+    if separation.grade != "good" and len(vast := clusters.filter(pl.col("share") > _NEARLY_ALL)):
+        yield f"{_named(vast)} holds nearly all the rows."
     if separation.grade != "good" and (column := _deciding_column(found)):
         yield f"They are little more than bands of {column}: the other columns hardly differ."
     if len(doubtful := clusters.filter(verdict="doubtful")):

@@ -99,7 +99,7 @@ def test_labels_that_mean_nothing_are_not_dressed_up():
 def test_the_page_opens_with_the_findings_and_their_worth():
     text = words(blobs(200, 150, 100).cluster.report(**QUICK))
     parts = "3 clusters in 450 rows", "can be relied on", "What was found", "How far to trust it"
-    places = [text.index(part) for part in (*parts, "What was done", "Rules of", "For the analyst")]
+    places = [text.index(part) for part in (*parts, "Rules of", "What was done", "For the analyst")]
     assert places == sorted(places)
 
 
