@@ -8,6 +8,7 @@ Usage: python examples/gallery.py [FOLDER]
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import polars_kmeans as pk
@@ -15,6 +16,15 @@ import polars_kmeans as pk
 ROOT = Path(__file__).parent.parent
 BILL = ["bill_length_mm", "bill_depth_mm"]
 BODY = [*BILL, "flipper_length_mm", "body_mass_g"]
+
+
+def meters() -> pk.Cluster:
+    """The made-up load curves of docs/charts.md, clustered by their shape."""
+    random = np.random.default_rng(0)
+    peaks, sizes = random.choice([7, 13, 19], (600, 1)), random.lognormal(0, 0.5, (600, 1))
+    shapes = 1 + 3 * np.exp(-((np.arange(24) - peaks) ** 2) / 8)
+    loads = pk.Cluster(pl.DataFrame({"load": sizes * random.normal(shapes, 0.2)}))
+    return pk.Cluster(loads.kmeans("load", k=3, metric="correlation"))
 
 
 def main(folder: Path) -> None:
@@ -34,6 +44,7 @@ def main(folder: Path) -> None:
         "components": flowers.plot.scatter(),
         "scatter3d": flowers.plot.scatter3d("Sepal.Length", "Sepal.Width", "Petal.Length"),
         "box": birds.plot.box(BILL),
+        "curves": meters().plot.curves("load"),
         "bar": birds.plot.bar("island", "sex"),
         "profile": birds.plot.profile(BODY, "island"),
         "silhouette": birds.plot.silhouette(BILL, scale="zscore"),

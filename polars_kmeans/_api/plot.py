@@ -151,6 +151,36 @@ class Plot:
         return each(Labelled(self._frame, label, by, weights, model).read(columns), box_chart)
 
     @verb
+    def curves(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
+    ) -> Chart:
+        """Draw each cluster's median curve, in a band that holds the middle half of its rows.
+
+        Parameters
+        ----------
+        *columns
+            One Array or List of measurements, or numeric columns in the order to draw them. By
+            default every numeric column.
+        label, by, weights, model
+            As for `box`.
+
+        Examples
+        --------
+        >>> df = pl.DataFrame({"load": [[1, 5, 2], [4, 1, 4]], "cluster": [0, 1]})
+        >>> df.cluster.plot.curves("load")
+        alt.LayerChart(...)
+        """
+        from polars_kmeans._charts.curves import curves_chart
+        from polars_kmeans._charts.layout import each
+
+        return each(Labelled(self._frame, label, by, weights, model).read(columns), curves_chart)
+
+    @verb
     def bar(
         self,
         *columns: IntoColumns,

@@ -26,7 +26,7 @@ from polars_kmeans._charts.layout import (
 from polars_kmeans._describe.tails import by_cluster
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Variable, variables
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, listed
 
 _MOST_OVERLAID = 5  # clusters: more bands hide each other, so each gets a panel
 _SPREAD = "The line is the median, and the band holds the middle half of the rows."
@@ -69,10 +69,11 @@ def curves_chart(group: Group, budget: int = MARKS) -> Chart:
 
 def _points(group: Group) -> list[Variable]:
     points = variables(group.columns)
-    if len(points) < 2 or any(point.kind != "number" for point in points):
-        found = ", ".join(f"{values.name!r} ({values.dtype})" for values in group.columns[:5])
+    is_mixed = 1 < len(group.columns) < len(points)
+    if len(points) < 2 or is_mixed or any(point.kind != "number" for point in points):
+        found = listed([f"{values.name!r} ({values.dtype})" for values in group.columns])
         raise ClusterError(
-            f"A curve needs an Array of numbers, or several numeric columns, but got {found}. "
+            f"A curve needs one Array of numbers, or several numeric columns, but got {found}. "
             "Show a single column with `plot.box`."
         )
     return points
