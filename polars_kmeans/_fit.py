@@ -42,7 +42,7 @@ def fit(
         try:
             return fit_prepared(data, k(data) if callable(k) else k, keep_labels)
         except TooFewRowsError:
-            if not (data.recipe.n_wild.any() or options.settings.trim):
+            if not (data.recipe.has_outliers.any() or options.settings.trim):
                 raise
         return fit(table, replace(options, outliers="keep"), k, keep_labels)  # k needs those rows
 

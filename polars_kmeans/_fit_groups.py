@@ -19,8 +19,9 @@ from polars_kmeans._model.model import GroupedModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._model.reference import Reference, learn_reference
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.cleaned import Cleaned
+from polars_kmeans._prepare.prepare import clean
 from polars_kmeans._prepare.survey import Survey, survey
+from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans._prepared import PreparedData
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, NoRowsError, warn
@@ -68,7 +69,7 @@ class _Runs:
         found = self._fit(some, options)
         short = np.zeros(0, int)
         if found and not callable(self.k):
-            short = np.flatnonzero((found.fitted.ks < self.k) & found.fitted.recipe.n_wild.any(1))
+            short = np.flatnonzero((found.fitted.ks < self.k) & found.fitted.recipe.has_outliers)
         if not len(short):
             yield some, found
         elif some.stop - some.start == 1:
@@ -147,7 +148,9 @@ def _pooled(table: MemoryTable, options: Options) -> Survey:
 
 
 def _baseline(pooled: Survey) -> Reference:
-    cleaned = Cleaned.of(pooled.raw, pooled.summary, pooled.plan, pooled.table.inputs.missing)
+    cleaned = clean(
+        TrainingData(pooled.plan, pooled.raw, pooled.summary), pooled.table.inputs.missing
+    )
     return learn_reference(cleaned)[1].result()
 
 

@@ -26,6 +26,7 @@ from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
 from polars_kmeans._prepare.plan import Plan, Scale, Scaling
 from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.steps import Fences
 from polars_kmeans._sources.memory import MemoryTable, Table
 from polars_kmeans._sources.streaming import StreamingTable
 from polars_kmeans.errors import ClusterError, check_choice, check_count
@@ -170,7 +171,7 @@ class Options:
         if (model := arguments.get("model")) is None:
             return cls.of(arguments).checked_for(NO_FIT)
         check_model(model)
-        outliers = arguments.get("outliers", "auto") if model._recipe.fenced.any() else "keep"
+        outliers = arguments.get("outliers", "auto") if model._recipe.find(Fences) else "keep"
         return cls.of(
             {**arguments, "init": model, "outliers": outliers, "missing": model._recipe.missing}
         )

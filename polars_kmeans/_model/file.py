@@ -15,6 +15,7 @@ from polars_kmeans._data.entries import Document, Entries, listed, packed, requi
 from polars_kmeans._data.files import write_whole
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._model.fitted import BY_CLUSTER, Fitted
+from polars_kmeans._model.old_formats import upgraded
 from polars_kmeans._model.reference import (
     DECILES,
     FIRST_MARK,
@@ -25,15 +26,14 @@ from polars_kmeans._model.reference import (
     watched,
 )
 from polars_kmeans._prepare.recipe import (
+    Recipe,
     document_of_encoding,
-    document_of_recipe,
     encoding_from,
-    recipe_from,
 )
 from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans.errors import ClusterError, check_count
 
-MODEL, GROUPS, VERSION = "polars_kmeans.KMeansModel", "polars_kmeans.GroupedModel", 2
+MODEL, GROUPS, VERSION = "polars_kmeans.KMeansModel", "polars_kmeans.GroupedModel", 3
 
 Loaded = TypeVar("Loaded")
 
@@ -67,37 +67,13 @@ def load(path: str | os.PathLike[str], kind: str, read: Callable[[Document], Loa
     try:
         check_count("version", document["version"])
         if document["version"] <= VERSION:
-            return read(_from_version_1(document) if document["version"] == 1 else document)
+            return read(upgraded(document))
     except (LookupError, TypeError, ValueError, AttributeError, pl.exceptions.PolarsError) as error:
         problem = f"{error} is absent." if isinstance(error, KeyError) else error
         raise ClusterError(f"{path} is damaged, so save the model again: {problem}") from error
     raise ClusterError(
         f"{path} has format version {document['version']}, but this release reads up to "
         f"{VERSION}. Upgrade polars_kmeans."
-    )
-
-
-def _from_version_1(old: Document) -> Document:
-    """Version 1 knew one scaling step, no outliers, and no label for a row with a missing cell."""
-    steps = [{"step": "rescale", "shift": old["shift"], "spread": old["spread"]}]
-    if old["metric"] != "euclidean":
-        steps.append({"step": "normalize", "centered": old["metric"] == "correlation"})
-    never = [False] * len(old["low"])
-    by_column = {"empty": never, "fenced": never, "n_wild": [0] * len(never)}
-    return (
-        old
-        | by_column
-        | {
-            "steps": steps,
-            "missing": "keep",
-            "importance": {},
-            "considered": {},
-            "names": [],
-            "n_outliers": 0,
-            "limit": 0,
-            "prices": [0] * len(old["centers"]),
-            "sample_size": 0 if old["sample_size"] is None else old["sample_size"],
-        }
     )
 
 
@@ -109,7 +85,7 @@ def document_of(fitted: Fitted, write: Callable[[Array], Any] = listed) -> Docum
     """The entries of a model."""
     arrays = *BY_CLUSTER, "total_ss", *_COUNTS, "converged"
     return {
-        **document_of_recipe(fitted.recipe, write),
+        **fitted.recipe.document(write),
         "names": fitted.names,
         **{key: write(getattr(fitted, key)) for key in arrays},
         "limit": write(np.nan_to_num(fitted.limit, posinf=0)),
@@ -120,7 +96,7 @@ def document_of(fitted: Fitted, write: Callable[[Array], Any] = listed) -> Docum
 def fitted_from(document: Document, n_tables: int | None = None) -> Fitted:
     """Read and check those entries."""
     entries = Entries(document, n_tables)
-    recipe = recipe_from(entries)
+    recipe = Recipe.read(entries)
     centers = entries.floats("centers", None, len(recipe.names))
     k, precision = centers.shape[1], recipe.encoding.precision
     require(np.abs(centers).max() < np.finfo(precision).max ** 0.5, "`centers` is too large.")

@@ -30,7 +30,7 @@ from polars_kmeans._model.file import document_of, document_of_groups, fitted_fr
 from polars_kmeans._model.fitted import Fitted, named, renamed
 from polars_kmeans._model.predict import Distance, Outputs, predict, predict_groups
 from polars_kmeans._model.reference import Reference
-from polars_kmeans._prepare.recipe import Recipe, treatments
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans.errors import ClusterError, check_choice, warn
 
 _LISTED = 6  # columns on a line of the summary
@@ -60,7 +60,7 @@ class KMeansModel:
     @property
     def preparation(self) -> pl.DataFrame:
         """For each `column` that was considered: whether it is `used`, and its `treatment`."""
-        return treatments(self._recipe)
+        return self._recipe.preparation()
 
     @property
     def metric(self) -> str:

@@ -18,6 +18,7 @@ from polars_kmeans._features.select import Missing
 from polars_kmeans._methods.assign import label_columns
 from polars_kmeans._model.checks import OnFault, looked_at
 from polars_kmeans._model.fitted import Fitted, label_type, named
+from polars_kmeans._prepare.steps import Fences, Rescale
 from polars_kmeans._sources.memory import cut
 from polars_kmeans.errors import ClusterError
 
@@ -159,9 +160,7 @@ def predict_groups(
 ) -> list[pl.Series]:
     """The same for consecutive groups of rows, each with its own table of the fit."""
     layout = Layout(counts)
-    block = fitted.recipe.block(
-        fitted.recipe.encoding.numbers(frame), missing, layout, outputs.flags
-    )
+    block = fitted.recipe.block(fitted.recipe.encoding.numbers(frame), missing, layout)
     columns = LabelColumns(fitted, block.n_rows, outputs)
     columns.fill(0, block, fitted.label(block))
     return columns.series(layout.slots)
@@ -173,14 +172,14 @@ def _is_plain(fitted: Fitted, frame: pl.DataFrame) -> bool:
     single = large and all(f.width == 1 and not f.levels for f in recipe.encoding.features)
     return (
         single
-        and len(recipe.steps) == 1
+        and all(isinstance(step, Rescale | Fences) for step in recipe.steps)
         and not fitted.prices.any()
         and bool(fitted.screened.screen)
     )
 
 
 def _by_block(columns: LabelColumns, missing: Missing | None, start: int, rows: Numbers) -> None:
-    block = columns.fitted.recipe.block(rows, missing, fence=columns.outputs.flags)
+    block = columns.fitted.recipe.block(rows, missing)
     columns.fill(start, block, columns.fitted.label(block))
 
 

@@ -13,7 +13,7 @@ from polars_kmeans._data.sampling import by_hash
 from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare.cleaned import Cleaned
+from polars_kmeans._prepare.prepare import Cleaned
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import MissingCodes
 
@@ -128,8 +128,8 @@ class Bins:
         parts = [matrix[some, ::step] for matrix, step in steps]
         values = np.concatenate(parts, axis=1, dtype=self.encoding.precision)
         if self.blank:
-            listed = self.blank.values[0, self.columns]
-            values[((values[:, :, None] == listed) & (listed != 0)).any(axis=2)] = np.nan
+            listed = self.blank.padded[0, self.columns].astype(values.dtype)
+            values[(values[:, :, None] == listed).any(axis=2)] = np.nan
         return values
 
     def of_values(self, values: Array, columns: Array | slice = slice(None)) -> Histogram:
@@ -234,24 +234,24 @@ def learn_reference(
     cleaned: Cleaned, streaming: bool = False
 ) -> tuple[Rows, SharedPass[Reference]]:
     """The rows to go on with. If each pass makes them anew, they are counted on the way."""
-    anew = streaming or isinstance(cleaned.rows, Mapped)
-    rider = SharedPass(cleaned.rows, _learn(cleaned, anew))
+    anew = streaming or isinstance(cleaned.data.rows, Mapped)
+    rider = SharedPass(cleaned.data.rows, _learn(cleaned, anew))
     if anew:
         return rider, rider
     rider.result()
-    return cleaned.rows, rider
+    return cleaned.data.rows, rider
 
 
 def _learn(cleaned: Cleaned, anew: bool) -> Passes[Reference]:
     """The excerpt only places the marks, as it leaves out copies. The counts are exact."""
-    encoding, summary = cleaned.plan.encoding, cleaned.summary
-    if "excerpt" in vars(cleaned) or (summary.n_rows <= _SAMPLE and not anew):
-        excerpt = cleaned.excerpt  # the scaling needed it, or it is the table itself
+    encoding, summary = cleaned.data.plan.encoding, cleaned.data.summary
+    if cleaned.data.has_sample or (summary.n_rows <= _SAMPLE and not anew):
+        excerpt = cleaned.data.sample  # the scaling needed it, or it is the table itself
     else:
         excerpt = yield from by_hash(summary, _SAMPLE)
     extremes = np.where(np.isfinite(summary.extremes), summary.extremes, 0)
     marks = _deciles(excerpt, watched(encoding))
-    census = Bins(encoding, cleaned.cleaning.blank, *range_of(encoding, extremes), marks)
+    census = Bins(encoding, cleaned.codes, *range_of(encoding, extremes), marks)
     return Reference(census, (yield census.of_block, add_histograms))
 
 

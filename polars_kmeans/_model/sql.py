@@ -1,11 +1,10 @@
 """`predict` as one statement: read the columns, prepare them, and take the nearest centre."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, replace
 from functools import cached_property, reduce
-from math import tau
 from operator import attrgetter
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,16 +14,7 @@ from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._model.fitted import Fitted
-from polars_kmeans._prepare.steps import (
-    Circle,
-    Globe,
-    Log,
-    MissingCodes,
-    Normalize,
-    Rescale,
-    Step,
-    Whiten,
-)
+from polars_kmeans._prepare.steps import STEPS, MissingCodes, Step, Whiten
 from polars_kmeans._sql import exp
 from polars_kmeans._sql.formulas import (
     Sql,
@@ -33,38 +23,38 @@ from polars_kmeans._sql.formulas import (
     case,
     first,
     indicator,
-    minus,
+    is_known,
     or_zero,
-    over,
     real,
     squared,
-    times,
     total,
-    unless_zero,
 )
+from polars_kmeans._sql.row import Cells, SqlRow
 from polars_kmeans._sql.statement import Parameters, Statement, Writer, inexpressible, without_tiny
 from polars_kmeans.errors import ClusterError
-
-# The models of all groups in one space, so that one formula serves them all.
-#
-# Groups that were fitted apart may differ in their levels, steps and number of clusters.
 
 Dimension = tuple[str, str | int | None]  # a feature, and a level, an element or its sine
 Identity = tuple[type[Step], tuple[str, ...]]  # a kind of step, and the features that it wraps
 
-_WRAPPED = "column", "latitude", "longitude"
-_AXES = {"values": "d.", "radius": "", "start": "", "matrix": "dd", "slopes": "dd"}  # others: "d"
+MOST_TERMS = 50_000  # in the formula; a database takes many seconds to plan more
+MOST_NUMBERS = 1_000_000  # in all groups' centres, for the same reason
+_SPARE = 1e300  # the price of a cluster that a group lacks
+_FEWEST_TICKS = 1000  # of a database's clock in a feature's range, for times to be told apart
 
 
 class Pooled:
-    """Arrays are indexed by group. Where a group lacks a step, its numbers for it are 0."""
+    """The models of all groups in one space, so that one formula serves them all.
+
+    Groups that were fitted apart may differ in their levels, steps and number of clusters. Arrays
+    are indexed by group, and where a group lacks a step, its numbers for it are 0.
+    """
 
     def __init__(self, runs: Sequence[Fitted]) -> None:
         self.runs, self.starts = runs, np.cumsum([0, *(len(run.centers) for run in runs)])
         self.k = max(run.centers.shape[1] for run in runs)
         self._own_steps = [*map(_identified, runs)]
         found = dict.fromkeys(identity for steps in self._own_steps for identity in steps)
-        self._identities = sorted(found, key=lambda identity: get_args(Step).index(identity[0]))
+        self._identities = sorted(found, key=lambda identity: STEPS.index(identity[0]))
         dimensions = _dimensions(self.encoding, self._identities)
         self._places = {dimension: place for place, dimension in enumerate(dimensions)}
         self.width = len(dimensions)
@@ -126,129 +116,25 @@ class Pooled:
     def _step(self, identity: Identity) -> Step:
         steps = {i: own[identity] for i, own in enumerate(self._own_steps) if identity in own}
         i, step = next(iter(steps.items()))
-        changes: dict[str, Any] = {}
-        for name, value in vars(step).items():
-            if name in _WRAPPED:
-                changes[name] = self._own_places[i][value]
-            elif isinstance(value, np.ndarray):
-                arrays = dict(zip(steps, map(attrgetter(name), steps.values()), strict=True))
-                changes[name] = self._joined(arrays, _AXES.get(name, "d"))
+        changes: dict[str, Any] = {n: self._own_places[i][j] for n, j in step.positions.items()}
+        for each in fields(step):
+            if (axes := each.metadata["axes"]) is not None:
+                arrays = {run: getattr(own, each.name) for run, own in steps.items()}
+                changes[each.name] = self._joined(arrays, axes).astype(each.metadata["dtype"])
         return replace(step, **changes)
 
 
 def _identified(run: Fitted) -> dict[Identity, Step]:
-    def wrapped(step: Step) -> tuple[str, ...]:
-        columns = (value for name, value in vars(step).items() if name in _WRAPPED)
-        return tuple(run.recipe.encoding.owners[j].name for j in columns)
-
-    return {(type(step), wrapped(step)): step for step in run.recipe.steps}
+    owners = run.recipe.encoding.owners
+    return {
+        (type(step), tuple(owners[j].name for j in step.positions.values())): step
+        for step in run.recipe.steps
+    }
 
 
 def _dimensions(encoding: Encoding, steps: Iterable[Identity]) -> list[Dimension]:
     parts = ((f.name, part) for f in encoding.features for part in f.levels or range(f.size))
-    return [*parts, *((names[0], None) for kind, names in steps if kind in (Circle, Globe))]
-
-
-Cells = list[Sql]
-
-
-@dataclass(frozen=True)
-class Steps:
-    statement: Statement
-    present: Array  # by group: the dimensions that it has
-
-    def each_cell(self, step: Step, cells: Cells) -> Cells:
-        """Take a step that works on single columns. Any other leaves the cells as they are."""
-        match step:
-            case Log(origin, knee):
-                return [*map(self._logged, cells, origin.T, knee.T)]
-            case Rescale(shift, spread):
-                return [*map(self._rescaled, cells, shift.T, spread.T)]
-            case Circle(j, period):
-                angle = _angle(cells[j], period)
-                return self._expanded(cells, step.radius, {j: _cos(angle)}, _sin(angle))
-            case Globe(latitude, longitude):
-                north, east = _angle(cells[latitude], 360), _angle(cells[longitude], 360)
-                x, y = times(_cos(north), _cos(east)), times(_cos(north), _sin(east))
-                z = case([(cells[longitude].is_(exp.null()).not_(), _sin(north))])
-                return self._expanded(cells, step.radius, {latitude: x, longitude: y}, z)
-            case MissingCodes() | Normalize() | Whiten():
-                return cells
-
-    def own(self, cells: Cells) -> Cells:
-        """A dimension that a row's group lacks is missing."""
-        return [*map(self._where, self.present.T, cells)]
-
-    def normalized(self, step: Normalize, cells: Cells) -> Cells:
-        stage = self.statement.stage
-        count = unless_zero(total(indicator(cell.is_(exp.null()).not_()) for cell in cells))
-        if step.centered:  # measured from its first value, a constant row is exactly 0
-            start, count = stage("first", [first(cells), count])
-            (mean,) = stage("mean", [over(total(or_zero(minus(x, start)) for x in cells), count)])
-            cells = [minus(minus(cell, start), mean) for cell in cells]
-        share = over(count, self._given(self.present.sum(axis=1, dtype=float)))
-        squares = unless_zero(total(or_zero(squared(cell)) for cell in cells))
-        (length,) = stage("length", [call("SQRT", over(squares, share))])
-        return stage("unit", (over(cell, length) for cell in cells))
-
-    def whitened(self, step: Whiten, cells: Cells) -> Cells:
-        stage, means = self.statement.stage, [*map(self._given, step.mean.T)]
-        deviations = stage("deviation", map(or_zero, map(minus, cells, means)))
-        predicted = map(total, zip(means, self._product(deviations, step.slopes), strict=True))
-        filled = stage("filled", map(first, zip(cells, predicted, strict=True)))
-        return stage("round", self._product(filled, step.matrix))
-
-    def shifted(self, cell: Sql, by: Array) -> Sql:
-        return minus(cell, self._given(by)) if by.any() else cell
-
-    def _given(self, values: Array) -> Sql:
-        return self.statement.given(values)
-
-    def _where(self, groups: Array, value: Sql, otherwise: Sql | None = None) -> Sql:
-        if groups.all():
-            return value
-        return case([(self._given(groups.astype(int)).eq(1), value)], otherwise=otherwise)
-
-    def _rescaled(self, cell: Sql, shift: Array, spread: Array) -> Sql:
-        cell, spread = self.shifted(cell, shift), np.where(spread > 0, spread, 1)
-        return cell if (spread == 1).all() else over(cell, self._given(spread))
-
-    def _logged(self, cell: Sql, origin: Array, knee: Array) -> Sql:
-        if not knee.any():
-            return cell
-        return self._where(knee > 0, call("ASINH", self._rescaled(cell, origin, knee)), cell)
-
-    def _expanded(self, cells: Cells, radius: Array, replaced: dict[int, Sql], last: Sql) -> Cells:
-        cells, length = [*cells], self._given(radius)
-        for j, value in replaced.items():
-            cells[j] = self._where(radius > 0, times(length, value), cells[j])
-        return [*cells, times(length, last)]
-
-    def _product(self, cells: Cells, matrices: Array) -> Cells:
-        return [
-            total(times(cells[i], self._given(column[i])) for i in np.flatnonzero(column.any(1)))
-            for column in matrices.T
-        ]
-
-
-def _angle(cell: Sql, period: float) -> Sql:
-    """Whole turns come off first. Not every database takes the remainder of a double."""
-    turns = call("FLOOR", over(cell, real(period)))
-    return times(minus(cell, times(turns, real(period))), real(tau / period))
-
-
-def _cos(angle: Sql) -> Sql:
-    return call("COS", angle)
-
-
-def _sin(angle: Sql) -> Sql:
-    return call("SIN", angle)
-
-
-MOST_TERMS = 50_000  # in the formula; a database takes many seconds to plan more
-MOST_NUMBERS = 1_000_000  # in all groups' centres, for the same reason
-_SPARE = 1e300  # the price of a cluster that a group lacks
-_FEWEST_TICKS = 1000  # of a database's clock in a feature's range, for times to be told apart
+    return [*parts, *((names[0], None) for _, names in steps if names)]
 
 
 def model_sql(
@@ -259,22 +145,24 @@ def model_sql(
     name: str,
 ) -> str:
     """The statement for one model, or with `keys` for one in each group."""
-    for computed in runs[0].recipe.computed:
-        raise inexpressible(computed)
+    if computed := runs[0].recipe.computed:
+        raise inexpressible(next(iter(computed)))
     model = Pooled(runs)
     columns = [feature.name for feature in model.encoding.features] + [key.name for key in keys]
     check_outputs(name, [name], columns)
     writer = Writer(dialect, [*columns, name])
     _check_size(model, writer)
     statement = Statement(writer, Parameters(writer, keys))
-    steps = Steps(statement, model.present)
-    cells, usable = _prepared(model, steps, _read(model, statement))
-    return statement.select(table, _nearest(model, steps, cells, usable), name)
+    row = SqlRow(statement, model.present, model.encoding.precision)
+    cells, usable = _prepared(model, row, _read(model, statement))
+    return statement.select(table, _nearest(model, row, cells, usable), name)
 
 
 def _check_size(model: Pooled, writer: Writer) -> None:
     writer.check_width(max(model.width, model.k))
-    terms = model.width * (model.k + 2 * model.width * model.has(Whiten))
+    terms = model.width * model.k
+    if model.has(Whiten):  # its two matrices
+        terms += 2 * model.width**2
     n_groups = model.starts[-1]
     if terms > MOST_TERMS or terms * n_groups > MOST_NUMBERS:
         raise ClusterError(
@@ -284,32 +172,20 @@ def _check_size(model: Pooled, writer: Writer) -> None:
         )
 
 
-def _read(model: Pooled, statement: Statement) -> list[Cells]:
-    """Each feature's values, with null for a placeholder. A category is still text."""
-    features, values = model.encoding.features, Cells()
+def _read(model: Pooled, statement: Statement) -> Cells:
+    """The row's encoded columns."""
+    features, values, writer = model.encoding.features, Cells(), statement.writer
     ranges = model.gathered(lambda run: np.ptp(run.recipe.extremes, axis=1), "d")
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
-        _check_clock(feature, ranges[:, own.start].max(), statement.writer)
-        offset = statement.given(-origins) if origins.any() else None
-        read = statement.writer.values(feature, offset)
-        for listed in _placeholders(model, own.start):
-            given = statement.given(listed)
-            read = [call("NULLIF", read[0], given if listed.all() else unless_zero(given))]
-        values += read if feature.is_indicator else map(statement.writer.flushed, read)
-    staged = iter(statement.stage("value", values))
-    return [[next(staged) for _ in range(feature.size)] for feature in features]
-
-
-def _placeholders(model: Pooled, j: int) -> Iterator[Array]:
-    """Each group's first placeholder in a column, its second, and so on, or else 0."""
-    for step in model.steps:
-        for listed in step.values[:, j].T if isinstance(step, MissingCodes) else ():
-            if listed.any():
-                yield listed
-            # A table of doubles has -999.9 where Float32 has -999.900024.
-            written = listed.astype(model.encoding.precision).astype(str).astype(float)
-            if (written != listed).any():
-                yield written
+        _check_clock(feature, ranges[:, own.start].max(), writer)
+        read = writer.values(feature, statement.given(-origins) if origins.any() else None)
+        values += read if feature.is_indicator else map(writer.flushed, read)
+    staged, cells = iter(statement.stage("value", values)), Cells()
+    for feature in features:
+        read = [next(staged) for _ in range(feature.size)]
+        levels = map(writer.literal, feature.levels)
+        cells += [indicator(read[0].eq(level), "DOUBLE") for level in levels] or read
+    return cells
 
 
 def _check_clock(feature: Feature, seconds: float, writer: Writer) -> None:
@@ -321,34 +197,30 @@ def _check_clock(feature: Feature, seconds: float, writer: Writer) -> None:
         )
 
 
-def _prepared(model: Pooled, steps: Steps, values: list[Cells]) -> tuple[Cells, Sql]:
+def _prepared(model: Pooled, row: SqlRow, cells: Cells) -> tuple[Cells, Sql]:
     """The row in the fitted space, and whether it gets a label."""
-    statement, features = steps.statement, model.encoding.features
-    cells = [
-        cell for pair in zip(features, values, strict=True) for cell in _encoded(statement, *pair)
-    ]
-    cells = steps.own(reduce(lambda cells, step: steps.each_cell(step, cells), model.steps, cells))
-    (usable,) = statement.stage("enough", [_has_enough(model, statement, values)])
-    cells = statement.stage("x", cells)
-    for step in model.steps:
-        if isinstance(step, Normalize):
-            cells = steps.normalized(step, cells)
-    if model.has(Globe) or model.has(Normalize):  # these may leave a row without any cell
-        (usable,) = statement.stage("usable", [usable.and_(first(cells).is_(exp.null()).not_())])
-    for step in model.steps:
-        if isinstance(step, Whiten):
-            cells = steps.whitened(step, cells)
+
+    def through(steps: Iterable[Step], cells: Cells) -> Cells:
+        return reduce(lambda cells, step: step.sql(cells, row), steps, cells)
+
+    codes = [step for step in model.steps if isinstance(step, MissingCodes)]
+    mixing = [step for step in model.steps if step.mixes_columns]
+    cells = through(codes, cells)
+    (usable,) = row.stage("enough", [_has_enough(model, row.statement, cells)])
+    cells = through((step for step in model.steps if step not in codes + mixing), cells)
+    # A dimension that a row's group lacks is missing.
+    cells = row.stage("x", map(row.where, model.present.T, cells))
+    if model.width > model.encoding.width:  # half a place is none, which may leave no cell
+        (usable,) = row.stage("placed", [usable.and_(is_known(first(cells)))])
+    if mixing:  # and so may a row without a direction
+        cells = through(mixing, cells)
+        (usable,) = row.stage("usable", [usable.and_(is_known(first(cells)))])
     return cells, usable
 
 
-def _encoded(statement: Statement, feature: Feature, values: Cells) -> Cells:
-    levels = map(statement.writer.literal, feature.levels)
-    return [indicator(values[0].eq(level), "DOUBLE") for level in levels] or values
-
-
-def _has_enough(model: Pooled, statement: Statement, values: list[Cells]) -> Sql:
+def _has_enough(model: Pooled, statement: Statement, cells: Cells) -> Sql:
     """Whether a row's group is known, and it lacks few enough features. An infinity is too many."""
-    features = model.encoding.features
+    features, values = model.encoding.features, [cells[own] for own in model.encoding.slices]
 
     def lacking(feature: Feature, own: Cells) -> Sql:
         absent = total(call("ABS", value) for value in own) if not feature.levels else own[0]
@@ -363,12 +235,12 @@ def _has_enough(model: Pooled, statement: Statement, values: list[Cells]) -> Sql
     return exp.LTE(this=total(map(lacking, features, values)), expression=most)
 
 
-def _nearest(model: Pooled, steps: Steps, cells: Cells, usable: Sql) -> Sql:
+def _nearest(model: Pooled, row: SqlRow, cells: Cells, usable: Sql) -> Sql:
     """The label of the first centre with the least squared distance plus price."""
-    statement, given = steps.statement, steps.statement.given
+    statement, given = row.statement, row.given
 
     def cost(center: Array, price: Array) -> Sql:
-        squares = [or_zero(squared(gap)) for gap in map(steps.shifted, cells, center)]
+        squares = [or_zero(squared(gap)) for gap in map(row.shifted, cells, center)]
         # Outside a CASE, DuckDB would search the terms for repeats, in quadratic time.
         return case([(usable, total([*squares, given(price)] if price.any() else squares))])
 

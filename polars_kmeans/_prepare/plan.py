@@ -24,7 +24,7 @@ class Plan:
     encoding: Encoding
     scale: str | Mapping[str, str]
     metric: Metric = "euclidean"
-    wild: bool = False  # whether to set wild rows aside
+    finds_outliers: bool = False
     importance: Mapping[str, float] = field(default_factory=dict)
     cyclic: Mapping[str, float] = field(default_factory=dict)
     wraps: bool = True  # whether a column may become several
@@ -52,32 +52,47 @@ class Plan:
         return found
 
     @cached_property
-    def single(self) -> Array:
-        """The columns that are an amount by themselves, in which a value can be far."""
-        single = self.by_column(
-            [not f.is_indicator and f.size == 1 for f in self.encoding.features]
-        )
-        single[[*self.periods]] = False
-        return single
+    def indicators(self) -> Array:
+        """The columns of Booleans and categories."""
+        return self.by_column([feature.is_indicator for feature in self.encoding.features])
 
     @cached_property
-    def blanks(self) -> Array:
-        """The columns that may have placeholders."""
-        automatic = self.methods == "auto"
-        cyclic = np.isin(np.arange(len(automatic)), [*self.periods]) if self.periods else False
-        return np.asarray(automatic & (self.single | cyclic))
+    def scalars(self) -> Array:
+        """The numbers of the columns that are one number or time by themselves."""
+        single = self.by_column([feature.size == 1 for feature in self.encoding.features])
+        return np.flatnonzero(single & ~self.indicators)
 
     @cached_property
-    def fenced(self) -> Array:
-        """The columns that may have wild values."""
-        return np.asarray(self.single & (self.wild and self.metric not in DIRECTIONAL))
+    def amounts(self) -> Array:
+        """The scalars that do not wrap, in which a value can be far from the others."""
+        amounts = np.zeros(self.encoding.width, bool)
+        amounts[self.scalars] = True
+        amounts[[*self.periods]] = False
+        return amounts
+
+    @cached_property
+    def may_have_codes(self) -> Array:
+        """The columns in which to look for numbers that stand for a missing value."""
+        found = np.zeros(self.encoding.width, bool)
+        found[self.scalars] = self.methods[self.scalars] == "auto"
+        return found
+
+    @cached_property
+    def may_have_outliers(self) -> Array:
+        """The columns in which to look for far values."""
+        return np.asarray(self.amounts & (self.finds_outliers and self.metric not in DIRECTIONAL))
+
+    @property
+    def has_own_methods(self) -> bool:
+        """Whether a mapping names the method of some columns."""
+        return not isinstance(self.scale, str) and {*self.scale.values()} - {"auto"} != set()
 
     @property
     def exact(self) -> bool:
         """Whether some column needs its mean."""
         return not {"zscore", "log"}.isdisjoint(self.methods.tolist())
 
-    @property
+    @cached_property
     def factors(self) -> Array:
         """Each column's importance."""
         return self.by_column(
@@ -91,10 +106,10 @@ class Plan:
     @cached_property
     def _named_places(self) -> list[tuple[int, int]]:
         wanted = (self.methods == "auto") | (self.metric == "haversine")
-        candidates = np.flatnonzero(self.single & wanted & self.wraps).tolist()
+        candidates = np.flatnonzero(self.amounts & wanted & self.wraps).tolist()
         column = {self.encoding.owners[j].name: j for j in candidates}
         named = [(column[north], column[east]) for north, east in places(column)]
-        return named or [(0, 1)] * (self.metric == "haversine")
+        return [(0, 1)] if self.metric == "haversine" and not named else named
 
     def across_date_line(self, low: Array, high: Array) -> Array:
         """By table and column: longitudes in which the two ends may be neighbours."""
@@ -105,18 +120,20 @@ class Plan:
 
     def places(self, extremes: Array) -> list[tuple[int, int]]:
         """The pairs of columns that are a latitude and a longitude."""
-        found = [pair for pair in self._named_places if _on_globe(extremes, *pair)]
+        found = [pair for pair in self._named_places if on_globe(extremes, *pair)]
         if self.metric == "haversine" and not found:
-            raise _off_globe(self.encoding, extremes, *self._named_places[0])
+            raise off_globe(self.encoding, extremes, *self._named_places[0])
         return found
 
 
-def _on_globe(extremes: Array, latitude: int, longitude: int) -> bool:
+def on_globe(extremes: Array, latitude: int, longitude: int) -> bool:
+    """Whether columns with these least and greatest values can be degrees."""
     (south, west), (north, east) = extremes[:, [latitude, longitude]]
     return bool(south >= -90 and north <= 90 and west >= -180 and east <= 360)
 
 
-def _off_globe(encoding: Encoding, extremes: Array, *pair: int) -> ClusterError:
+def off_globe(encoding: Encoding, extremes: Array, *pair: int) -> ClusterError:
+    """The error for a latitude or a longitude that is none."""
     ranges = [
         f"{encoding.owners[j].name!r} from {extremes[0, j]:g} to {extremes[1, j]:g}" for j in pair
     ]

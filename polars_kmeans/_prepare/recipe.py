@@ -1,6 +1,6 @@
-"""Preparation as data: learned once, then applied row by row."""
+"""Preparation as data: learned once, then applied row by row, put into words and saved."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, get_args
@@ -15,12 +15,18 @@ from polars_kmeans._data.groups import Layout
 from polars_kmeans._features.encode import Encoding, Numbers, Precision
 from polars_kmeans._features.feature import Feature, Kind, TimeUnit
 from polars_kmeans._features.select import Inputs, Missing, Selection, check_weights
-from polars_kmeans._prepare.cleaning import beyond_fences
-from polars_kmeans._prepare.metrics import SPHERICAL, Metric, check_metric, distance_under
-from polars_kmeans._prepare.plan import Scaling
-from polars_kmeans._prepare.scale import SAFE
+from polars_kmeans._prepare.metrics import (
+    DIRECTIONAL,
+    SPHERICAL,
+    Metric,
+    check_metric,
+    distance_under,
+)
+from polars_kmeans._prepare.plan import Scaling, off_globe, on_globe
 from polars_kmeans._prepare.steps import (
+    STEPS,
     Circle,
+    Fences,
     Globe,
     Log,
     MissingCodes,
@@ -28,11 +34,15 @@ from polars_kmeans._prepare.steps import (
     Rescale,
     Step,
     Whiten,
-    logged,
 )
-from polars_kmeans.errors import ClusterError, check_choice, check_count
+from polars_kmeans._prepare.steps.log import logged
+from polars_kmeans._prepare.steps.rescale import SAFE
+from polars_kmeans._prepare.steps.step import Treatment
+from polars_kmeans.errors import ClusterError, check_choice, check_count, plural
 
 Record = TypeVar("Record", bound=Any)
+
+_PREPARATION = {"column": pl.String, "used": pl.Boolean, "treatment": pl.String}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +56,6 @@ class Recipe:
     importance: Mapping[str, float]
     extremes: Array  # by table: each encoded column's least and greatest fitted value
     empty: Array  # by table: the columns without any value, as a group may have
-    fenced: Array  # by table: the columns in which a value far from those is wild
-    n_wild: Array  # by table: how many distinct values of each column were
     missing: Missing  # what `predict` does by default
     computed: dict[str, pl.Expr] = field(default_factory=dict)  # features that were expressions
     considered: dict[str, str] = field(default_factory=dict)  # as in `Selection`
@@ -56,9 +64,8 @@ class Recipe:
     def names(self) -> list[str]:
         """A name for each dimension of the fitted space."""
         names = [name for feature in self.encoding.features for name in feature.names]
-        wrapped = (step for step in self.steps if isinstance(step, Circle | Globe))
-        sines = (s.column if isinstance(s, Circle) else s.latitude for s in wrapped)
-        return [*names, *(f"sin({names[j]})" for j in sines)]
+        wrapped = [next(iter(step.positions.values())) for step in self.steps if step.positions]
+        return [*names, *(f"sin({names[j]})" for j in wrapped)]
 
     @property
     def cyclic(self) -> dict[str, float]:
@@ -66,9 +73,23 @@ class Recipe:
         circles = (step for step in self.steps if isinstance(step, Circle))
         return {self.encoding.owners[step.column].name: step.period for step in circles}
 
+    @property
+    def has_outliers(self) -> Array:
+        """For each table, whether a far value set some of its training rows aside."""
+        outliers = self.find(Fences)
+        if outliers is None:
+            return np.zeros(len(self.extremes), bool)
+        return np.asarray(outliers.counts.any(axis=1))
+
     def find(self, kind: type[Record]) -> Record | None:
         """The first step of a kind."""
         return next((step for step in self.steps if isinstance(step, kind)), None)
+
+    def with_steps(self, kind: type[Step], steps: Iterable[Step]) -> Self:
+        """The recipe with these steps in place of any that it has of their kind."""
+        others = [step for step in self.steps if not isinstance(step, kind)]
+        ordered = sorted([*others, *steps], key=lambda step: STEPS.index(type(step)))
+        return replace(self, steps=tuple(ordered))
 
     @property
     def columns(self) -> list[Column]:
@@ -98,33 +119,29 @@ class Recipe:
         return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
 
     def block(
-        self,
-        numbers: Numbers,
-        missing: Missing | None = None,
-        layout: Layout | None = None,
-        fence: bool = False,
+        self, numbers: Numbers, missing: Missing | None = None, layout: Layout | None = None
     ) -> Block:
-        """New rows in the fitted space. To `fence` is to set the wild ones aside."""
-        encode = partial(self.encoding.block, missing=(missing := missing or self.missing))
+        """New rows in the fitted space."""
+        missing = missing or self.missing
+        encode = partial(self.encoding.block, missing=missing)
         block = layout.block(numbers, encode) if layout else encode(numbers)
-        if blank := self.find(MissingCodes):
-            blank.apply(block)
+        if codes := self.find(MissingCodes):
+            codes.apply(block)
             self.encoding.screen(block, missing)
-        if fence:
-            low, high = self.extremes.swapaxes(0, 1)
-            block.set_aside(beyond_fences(block, low, high, self.fenced))
         return self.apply(block)
 
     def apply(self, block: Block) -> Block:
-        """Take a cleaned block through the other steps, in place."""
+        """Take a block whose missing codes are gone through the other steps, in place."""
         self.check_range(block.extremes)
+        if self.metric == "haversine":
+            self._check_degrees(block)
         for step in self.steps:
             if not isinstance(step, MissingCodes):
                 step.apply(block)
         block.close_holes()
         return block
 
-    @property
+    @cached_property
     def rescale(self) -> Rescale:
         """The one step that every recipe has."""
         return next(step for step in self.steps if isinstance(step, Rescale))
@@ -143,6 +160,19 @@ class Recipe:
                 f"in the fitted space, too large to square in {precision}. Mend that value, "
                 "scale the column, or cast it to Float64."
             )
+
+    def _check_degrees(self, block: Block) -> None:
+        """Refuse a place that is off the globe, which would wrap to some other place."""
+        globe = self.find(Globe)
+        if globe is None or not block.extremes.size:
+            return
+        pair = globe.latitude, globe.longitude
+        if on_globe(block.extremes, *pair):
+            return
+        rows = block.values()  # those extremes may be codes, which are gone by now
+        low, high = np.fmin.reduce(rows, initial=np.inf), np.fmax.reduce(rows, initial=-np.inf)
+        if not on_globe(np.array([low, high]), *pair):
+            raise off_globe(self.encoding, np.array([low, high]), *pair)
 
     def take(self, tables: Array) -> Self:
         """The recipe for some of its tables."""
@@ -165,133 +195,98 @@ class Recipe:
         rows = self.undo(points)
         return self.encoding.decode(rows, self.empty.repeat(len(rows) // len(self.empty), axis=0))
 
+    def treatments(self) -> dict[str, list[Treatment]]:
+        """What is done to each feature in the first table, step by step."""
+        pairs = zip(self.encoding.features, self.encoding.slices, strict=True)
+        return {feature.name: self._treatments_of(feature, own.start) for feature, own in pairs}
+
+    def _treatments_of(self, feature: Feature, column: int) -> list[Treatment]:
+        if self.empty[0, column]:
+            return [Treatment("has no value here")]
+        found = []
+        if feature.kind == "category":
+            found.append(Treatment(f"an indicator for each of {plural(feature.width, 'level')}"))
+        elif feature.kind == "boolean":
+            found.append(Treatment("an indicator"))
+        found += filter(None, (step.describe(feature, column) for step in self.steps))
+        if (factor := self.importance.get(feature.name, 1)) != 1:
+            found.append(Treatment(f"importance {factor:g}"))
+        return found
+
+    def preparation(self) -> pl.DataFrame:
+        """A row for each column that was considered: whether it is used, and its treatment."""
+        words = {name: f"left out: {reason}" for name, reason in self.considered.items()}
+        used = self.treatments()
+        words |= {name: ", ".join(each.words for each in own) for name, own in used.items()}
+        rows = [(name, name in used, treatment) for name, treatment in words.items()]
+        return pl.DataFrame(rows, _PREPARATION, orient="row")
+
+    def document(self, write: Callable[[Array], Any]) -> Document:
+        """The recipe's entries in a saved file. Its arrays go through `write`."""
+        if self.computed:
+            raise ClusterError(
+                f"Feature {next(iter(self.computed))!r} is an expression, and a saved model holds "
+                "no code. Make it a column with `with_columns`, both before `fit` and before "
+                "`predict`."
+            )
+        options = "considered", "scale", "importance", "metric", "missing"
+        return {
+            **document_of_encoding(self.encoding),
+            **{key: getattr(self, key) for key in options},
+            "steps": [step.document(write) for step in self.steps],
+            "n_steps": len(self.steps),
+            "low": write(self.extremes[:, 0]),
+            "high": write(self.extremes[:, 1]),
+            "empty": write(self.empty),
+        }
+
+    @classmethod
+    def read(cls, entries: Entries) -> Self:
+        """Read and check the entries that `document` wrote."""
+        document, encoding = entries.document, encoding_from(entries.document)
+        scale, metric, width = document["scale"], document["metric"], encoding.width
+        for method in scale.values() if isinstance(scale, dict) else [scale]:
+            check_choice("scale", method, ("none", *get_args(Scaling)))
+        check_choice("missing", document["missing"], ("partial", "keep"))
+        check_choice("metric", metric, get_args(Metric))
+        check_metric(metric, width)
+        low, high = entries.floats("low", width), entries.floats("high", width)
+        require((low <= high).all(), "`low` is above `high`.")
+        return cls(
+            encoding,
+            _read_steps(entries, width, metric),
+            scale,
+            metric,
+            {name: float(factor) for name, factor in document["importance"].items()},
+            np.stack([low, high], axis=1),
+            entries.array("empty", width, kinds="b"),
+            document["missing"],
+            considered={name: str(reason) for name, reason in document["considered"].items()},
+        )
+
+
+def _read_steps(entries: Entries, width: int, metric: Metric) -> tuple[Step, ...]:
+    kinds = {kind.key: kind for kind in STEPS}
+    steps: list[Step] = []
+    for entry in entries.document["steps"]:
+        require(entry["step"] in kinds, f"The step {entry['step']!r} is unknown.")
+        n_dimensions = width + sum(1 for step in steps if step.positions)
+        steps.append(
+            kinds[entry["step"]].read(entries._replace(document=entry), width, n_dimensions)
+        )
+    found = [type(step) for step in steps]
+    require(found == sorted(found, key=STEPS.index), "The steps are out of order.")
+    require(found.count(Rescale) == 1, "It must rescale once.")
+    needed = {"haversine": Globe, "mahalanobis": Whiten, **dict.fromkeys(DIRECTIONAL, Normalize)}
+    complete = len(steps) == entries.document["n_steps"] and needed.get(metric, Rescale) in found
+    require(complete, "A step is absent.")
+    return tuple(steps)
+
 
 def taken(record: Record, tables: Array) -> Record:
     """A record whose arrays are indexed by table, for some of its tables."""
     values = ((each.name, getattr(record, each.name)) for each in fields(record))
     return replace(record, **{name: v[tables] for name, v in values if isinstance(v, np.ndarray)})
-
-
-_SCALED = {
-    "zscore": "z-scored",
-    "minmax": "scaled from 0 to 1",
-    "robust": "scaled by its median and quartiles",
-    "log": "z-scored",
-    "auto": "standardised",
-}
-_SCHEMA = {"column": pl.String, "used": pl.Boolean, "treatment": pl.String}
-
-
-def treatments(recipe: Recipe) -> pl.DataFrame:
-    """A row for each column that was considered, in the recipe's first table."""
-    pairs = zip(recipe.encoding.features, recipe.encoding.slices, strict=True)
-    used = {f.name: ", ".join(_words(recipe, f, own.start)) for f, own in pairs}
-    left_out = {name: f"left out: {reason}" for name, reason in recipe.considered.items()}
-    rows = [(name, name in used, words) for name, words in (left_out | used).items()]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
-
-
-def _words(recipe: Recipe, feature: Feature, j: int) -> list[str]:
-    if recipe.empty[0, j]:
-        return ["has no value here"]
-    words = []
-    if (blank := recipe.find(MissingCodes)) and (values := blank.values[0, j]).any():
-        shown = feature.decode(values[values != 0, None])[0].to_list()
-        listed = " and ".join(f"{v:.10g}" if isinstance(v, float) else str(v) for v in shown)
-        words.append(f"{listed} taken as missing")
-    if n_wild := int(recipe.n_wild[0, j]):
-        words.append(f"{n_wild:,} wild value{'s' * (n_wild > 1)} set aside")
-    if (log := recipe.find(Log)) and log.knee[0, j]:
-        words.append("logarithm")
-    words.append(_wrapped(recipe, feature, j) or _scaled(recipe, feature, j))
-    if (factor := recipe.importance.get(feature.name, 1)) != 1:
-        words.append(f"importance {factor:g}")
-    if (whiten := recipe.find(Whiten)) and np.count_nonzero(whiten.matrix[0, j]) > 1:
-        words.append("decorrelated")
-    return words
-
-
-def _wrapped(recipe: Recipe, feature: Feature, j: int) -> str | None:
-    for step in recipe.steps:
-        if isinstance(step, Circle) and step.column == j:
-            return "wraps at midnight" if feature.kind == "time" else f"wraps every {step.period:g}"
-        if isinstance(step, Globe) and j in (step.latitude, step.longitude):
-            return f"{'latitude' if j == step.latitude else 'longitude'} on the globe"
-    return None
-
-
-def _scaled(recipe: Recipe, feature: Feature, j: int) -> str:
-    scale, (low, high) = recipe.scale, recipe.extremes[0, :, j]
-    method = scale if isinstance(scale, str) else scale.get(feature.name, "auto")
-    as_it_is = recipe.rescale.spread[0, j] == 1 / recipe.importance.get(feature.name, 1)
-    if feature.kind == "category":
-        return f"an indicator for each of {feature.width:,} levels"
-    if feature.kind == "boolean" or (method == "auto" and as_it_is and (low, high) == (0, 1)):
-        return "an indicator" if feature.kind == "boolean" else "as it is, from 0 to 1"
-    if method == "none" or (method == "auto" and as_it_is):
-        several = method == "auto" and len(recipe.encoding.features) > 1 and high - low != 1
-        return "as it is" + ": the columns share a scale" * bool(several and high > low)
-    return "scaled as a whole" if feature.size > 1 and method == "auto" else _SCALED[method]
-
-
-_POSITIVE = 1e-300
-
-
-def document_of_recipe(recipe: Recipe, write: Callable[[Array], Any]) -> Document:
-    """The entries for a recipe, whose arrays go through `write`."""
-    for name in recipe.computed:
-        raise ClusterError(
-            f"Feature {name!r} is an expression, and a saved model holds no code. Make it a column "
-            "with `with_columns`, both before `fit` and before `predict`."
-        )
-    return {
-        **document_of_encoding(recipe.encoding),
-        **{
-            key: getattr(recipe, key)
-            for key in ("considered", "scale", "importance", "metric", "missing")
-        },
-        "steps": [
-            {"step": type(step).__name__.lower()}
-            | {key: write(v) if isinstance(v, np.ndarray) else v for key, v in vars(step).items()}
-            for step in recipe.steps
-        ],
-        "low": write(recipe.extremes[:, 0]),
-        "high": write(recipe.extremes[:, 1]),
-        "empty": write(recipe.empty),
-        "fenced": write(recipe.fenced),
-        "n_wild": write(recipe.n_wild),
-    }
-
-
-def recipe_from(entries: Entries) -> Recipe:
-    """Read and check those entries."""
-    document, encoding = entries.document, encoding_from(entries.document)
-    scale, width = document["scale"], encoding.width
-    for method in scale.values() if isinstance(scale, dict) else [scale]:
-        check_choice("scale", method, ("none", *get_args(Scaling)))
-    check_choice("missing", document["missing"], ("partial", "keep"))
-    check_choice("metric", document["metric"], get_args(Metric))
-    check_metric(document["metric"], width)
-    low, high = entries.floats("low", width), entries.floats("high", width)
-    require((low <= high).all(), "`low` is above `high`.")
-    steps: list[Step] = []
-    for entry in document["steps"]:
-        n_appended = sum(isinstance(step, Circle | Globe) for step in steps)
-        steps.append(_step(entries._replace(document=entry), width, width + n_appended))
-    require(sum(isinstance(step, Rescale) for step in steps) == 1, "It must rescale once.")
-    return Recipe(
-        encoding,
-        tuple(steps),
-        scale,
-        document["metric"],
-        {name: float(factor) for name, factor in document["importance"].items()},
-        np.stack([low, high], axis=1),
-        entries.array("empty", width, kinds="b"),
-        entries.array("fenced", width, kinds="b"),
-        entries.counts("n_wild", width),
-        document["missing"],
-        considered={name: str(reason) for name, reason in document["considered"].items()},
-    )
 
 
 def document_of_encoding(encoding: Encoding) -> Document:
@@ -331,38 +326,4 @@ def _feature(entry: Document) -> Feature:
     return feature
 
 
-def _step(entries: Entries, width: int, width_now: int) -> Step:
-    entry, floats = entries.document, entries.floats
-    require(
-        width_now == width or entry["step"] not in ("blank", "log", "rescale"),
-        "The steps are out of order.",
-    )
-    for key in entry.keys() & {"column", "latitude", "longitude"}:
-        check_count(key, entry[key], least=0, most=width - 1)
-    match entry["step"]:
-        case "blank":
-            return MissingCodes(floats("values", width, None))
-        case "log":
-            return Log(floats("origin", width), floats("knee", width, least=0))
-        case "rescale":
-            return Rescale(floats("shift", width), floats("spread", width, least=_POSITIVE))
-        case "circle":
-            period = Entries(entry).floats("period", least=_POSITIVE).item()
-            return Circle(
-                entry["column"], period, floats("start"), floats("radius", least=_POSITIVE)
-            )
-        case "globe":
-            return Globe(
-                entry["latitude"],
-                entry["longitude"],
-                floats("start"),
-                floats("radius", least=_POSITIVE),
-            )
-        case "normalize":
-            return Normalize(bool(entry["centered"]))
-        case "whiten":
-            square = width_now, width_now
-            return Whiten(
-                floats("matrix", *square), floats("mean", width_now), floats("slopes", *square)
-            )
-    raise ValueError(f"The step {entry['step']!r} is unknown.")
+treatments = Recipe.preparation

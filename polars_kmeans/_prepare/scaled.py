@@ -27,16 +27,15 @@ from polars_kmeans._features.encode import LARGEST, Encoding, Numbers, all_missi
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Inputs, Missing
 from polars_kmeans._features.text import check_text
-from polars_kmeans._prepare.cleaned import Cleaned
 from polars_kmeans._prepare.plan import Plan, Scaling
-from polars_kmeans._prepare.scale import learn_steps
-from polars_kmeans._prepare.survey import summarized
+from polars_kmeans._prepare.prepare import clean, learn_transforms
+from polars_kmeans._prepare.steps.log import PLAIN_KNEE, SAFE_KNEE
+from polars_kmeans._prepare.summary import summarized
+from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import ClusterError, NoRowsError, check_choice
 
 _COMPLETE = "\0complete"
 _NUMBERS = pl.col(r"^number \d+$")
-_PLAIN_KNEE = 0.01  # of the least value, so that positive values get a plain logarithm
-_SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive
 _FEWEST_COUNTED = 20  # rows; fewer whole numbers may all differ by chance
 _SKIPPED = 0.2  # of the row numbers, by a filter
 
@@ -171,7 +170,7 @@ def _by_formula(table: pl.DataFrame, keys: list[str], method: Scaling) -> pl.Dat
     x = _NUMBERS
     if method == "log":
         low = x.min()
-        knee = pl.when(low > 0).then(low * _PLAIN_KNEE).otherwise((x.mean() - low) * _SAFE_KNEE)
+        knee = pl.when(low > 0).then(low * PLAIN_KNEE).otherwise((x.mean() - low) * SAFE_KNEE)
         table = replaced(table, (x / _or_one(knee)).arcsinh())
     if method == "robust":
         iqr = x.quantile(0.75, "linear") - x.quantile(0.25, "linear")
@@ -190,16 +189,16 @@ def _or_one(divisor: pl.Expr) -> pl.Expr:
 
 def _scaled_automatically(encoding: Encoding, numbers: Numbers, groups: Groups | None) -> Array:
     """The numbers as a fit would scale them, a line for each column."""
-    plan = Plan(encoding, "auto", wild=True, wraps=False)
+    plan = Plan(encoding, "auto", finds_outliers=True, wraps=False)
     groups = groups or Groups.consecutive(np.array([numbers.n_rows]))
     lines = np.empty((encoding.width, numbers.n_rows))
     for some, positions in groups.batches(encoding.width):
         layout = Layout(groups.counts[some])
         block = layout.block(numbers.take(positions), partial(encoding.block, missing=None))
         rows = InMemory([block])
-        cleaned = Cleaned.of(rows, summarized(rows, plan, plan.blanks), plan, missing=None)
-        for step in learn_steps(rows, cleaned.summary, plan, partial(getattr, cleaned, "excerpt")):
-            rows.map(step.apply)
+        cleaned = clean(TrainingData(plan, rows, summarized(rows, plan)), missing=None)
+        for step in learn_transforms(cleaned.data):
+            step.apply(block)
         lines[:, positions] = columns_of(block.tiles, block.n_rows)[:, layout.slots]
     return lines
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,12 +10,10 @@ from polars_kmeans._features.encode import Encoding, all_missing
 from polars_kmeans._features.select import ROW_NUMBER
 from polars_kmeans._prepare.metrics import DIRECTIONAL, check_metric
 from polars_kmeans._prepare.plan import Plan
-from polars_kmeans._prepare.summary import Summary, merge_summaries, summarize
+from polars_kmeans._prepare.summary import Summary, summarized
 from polars_kmeans.errors import NoRowsError, warn
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
     from polars_kmeans._data.blocks import Array
     from polars_kmeans._data.passes import Rows
     from polars_kmeans._features.select import Inputs
@@ -40,7 +37,7 @@ def survey(table: Table, options: Options) -> Survey:
     encoding = earlier.encoding if earlier else Encoding.learn(table.inputs, table.frames)
     while True:
         plan, raw = options.plan(encoding), table.blocks(encoding)
-        summary = summary or summarized(raw, plan, plan.blanks | plan.fenced)
+        summary = summary or summarized(raw, plan)
         if table.layout:  # what follows has been settled for all groups at once
             return Survey(table, plan, raw, summary)
         inputs = _narrowed(table.inputs, encoding, summary, options.metric in DIRECTIONAL)
@@ -58,11 +55,6 @@ def survey(table: Table, options: Options) -> Survey:
             _warn_of_embeddings(inputs)
             return Survey(table, plan, raw, summary)
         encoding, summary = rebased, None
-
-
-def summarized(raw: Rows, plan: Plan, watched: ArrayLike = ()) -> Summary:
-    """Make the pass, looking for far values in the `watched` columns."""
-    return raw.fold(partial(summarize, plan.exact, np.flatnonzero(watched)), merge_summaries)
 
 
 def _narrowed(inputs: Inputs, encoding: Encoding, summary: Summary, keep_constants: bool) -> Inputs:

@@ -59,6 +59,10 @@ def unless_zero(value: Sql) -> Sql:
     return call("NULLIF", value, real(0))
 
 
+def is_known(value: Sql) -> Sql:
+    return value.is_(exp.null()).not_()
+
+
 def indicator(condition: Sql, type_: str = "INT") -> Sql:
     """1 or 0, and null if the condition is."""
     return exp.cast(exp.cast(condition, "INT"), type_, copy=False)

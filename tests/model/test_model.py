@@ -150,7 +150,7 @@ def test_an_expression_is_not_saved(tmp_path):
     [
         (lambda text: text[:200], "cut short"),
         (lambda text: '{"a": 1}', "not a saved model"),
-        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 4'), "Upgrade"),
         (lambda text: text.replace('"a", ', ""), "damaged.*shape"),
         (lambda text: text.replace('"precedence": [', '"precedence": [NaN, '), "damaged"),
     ],

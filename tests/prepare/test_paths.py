@@ -1,5 +1,7 @@
 """Every preparation gives the same labels in any row order, on every path, and once saved."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -107,3 +109,14 @@ def test_far_values_are_judged_alike_in_a_sorted_table(fit, far, n_gaps):
     values = [*np.arange(16) % 5, *[None] * n_gaps, *far]
     frame = pl.DataFrame({"x": values, "y": np.sqrt(range(len(values)))}, strict=False)
     assert fit(frame.sort("x"), k=2).preparation.equals(frame.cluster.fit(k=2).preparation)
+
+
+def test_a_file_that_lacks_a_step_is_refused(case, tmp_path):
+    frame, columns, options, _ = case
+    frame.cluster.fit(columns, **options).save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text())
+    for i in range(len(document["steps"])):
+        steps = document["steps"][:i] + document["steps"][i + 1 :]
+        path.write_text(json.dumps(document | {"steps": steps}))
+        with pytest.raises(pk.ClusterError, match="is damaged"):
+            pk.KMeansModel.load(path)

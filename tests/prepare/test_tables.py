@@ -49,7 +49,7 @@ def test_textbook_methods_keep_outliers_unless_asked(algorithm):
     assert frame.cluster.fit(k=3, algorithm=algorithm, outliers="auto").n_outliers == 1
 
 
-def test_wild_rows_count_when_k_needs_them():
+def test_outliers_count_when_k_needs_them():
     frame = pl.DataFrame({"x": [0, 1] * 100 + [500]})
     assert frame.cluster.fit(k=2).n_outliers == 1
     assert frame.cluster.fit(k=3).wcss == 0
@@ -71,7 +71,7 @@ def test_placeholders_are_missing(fit, placeholder):
         fit(coded, k=3, missing="raise")
 
 
-def test_long_tails_are_tamed_and_centres_keep_their_units():
+def test_long_tails_get_a_logarithm_and_centres_keep_their_units():
     logs = [(5.3, 0.4, 4.5), (3.8, 1.7, 6.2), (2.2, 3.2, 8.2)]
     values, truth = around(logs, [0.35, 0.45, 0.55], [1200, 600, 200])
     values = np.exp(values)
@@ -247,7 +247,7 @@ def test_a_mapping_and_importance_are_applied_by_column():
     assert model.wcss == pytest.approx(by_hand.cluster.fit(k=3, scale="none").wcss, rel=1e-6)
     assert treatments(model) == {
         "x": "scaled from 0 to 1, importance 30",
-        "y": "as it is",
+        "y": "not scaled",
         "money": "logarithm, z-scored",
     }
     assert "money: logarithm, z-scored" in repr(model)
@@ -266,3 +266,38 @@ def test_a_column_of_very_rare_values_does_not_count_in_its_own_unit():
     refunds[[5, 150_000, 299_000]] = 5000, 6000, 9000
     found = pl.DataFrame(values).with_columns(refunds=refunds).cluster.kmeans(k=3)
     assert agreement(found, truth) > 0.95
+
+
+def test_an_outlier_among_a_run_of_nulls_is_found_in_any_order(fit):
+    values = np.random.default_rng(0).normal(size=(20_000, 3))
+    values[:10_000, 0] = np.nan
+    values[17, 0] = 1e6
+    frame = pl.DataFrame(values, ["a", "b", "c"])
+    for ordered in (frame, frame.sample(fraction=1, shuffle=True, seed=1)):
+        model = fit(ordered, k=3)
+        assert model.n_outliers == 1
+        assert model.centers["a"].abs().max() < 3
+
+
+def test_columns_beside_one_with_its_own_method_are_scaled():
+    income, truth = around([[30_000], [80_000]], 4000)
+    a, b = np.random.default_rng(1).uniform(0, 100, (2, 400))
+    frame = pl.DataFrame({"income": income.ravel(), "a": a.round(), "b": b.round()})
+    assert agreement(frame.cluster.kmeans(k=2, scale={"income": "zscore"}), truth) > 0.9
+
+
+@pytest.mark.parametrize(("metric", "counts"), [("cosine", "direction"), ("correlation", "shape")])
+def test_unscaled_columns_are_not_said_to_share_a_scale(metric, counts):
+    frame = BLOBS.select(income=40_000 + 900 * pl.col("x"), age=40 + pl.col("y"), x="x")
+    found = treatments(frame.cluster.fit(k=2, metric=metric))
+    assert found["income"] == f"not scaled, only the row's {counts} counts"
+
+
+def test_a_latitude_off_the_globe_is_named():
+    values, _ = around([(40, -70), (45, -60)], 1)
+    frame = pl.DataFrame(values, ["lat", "lon"], orient="row")
+    broken = pl.concat([frame, pl.DataFrame({"lat": [-999.0], "lon": [-70.0]})])
+    with pytest.raises(pk.ClusterError, match="'lat' from -999"):
+        broken.cluster.fit(k=2, metric="haversine")
+    with pytest.raises(pk.ClusterError, match="'lat' from -999"):
+        broken.cluster.predict(frame.cluster.fit(k=2, metric="haversine"))

@@ -60,10 +60,13 @@ def test_errors(fit, frame, message):
         fit(frame, k=2)
 
 
-def test_streaming_takes_five_scans_and_is_as_good():
+@pytest.mark.parametrize(("outliers", "n_scans"), [("keep", 5), ("auto", 6)])
+def test_streaming_takes_few_scans_and_is_as_good(outliers, n_scans):
     frame, scans = table(blobs(400_000, 4, 8, apart=1)).with_columns(note=pl.lit("a")), []
-    model = counting(frame, scans).cluster.fit(k=8, scale="zscore", streaming=True)
-    assert len(scans) == 5
+    model = counting(frame, scans).cluster.fit(
+        k=8, scale="zscore", outliers=outliers, streaming=True
+    )
+    assert len(scans) == n_scans
     assert model.wcss == pytest.approx(frame.cluster.fit(k=8, scale="zscore").wcss, rel=1e-3)
 
 
