@@ -7,13 +7,25 @@ ODD_NAMES = [
     *("^a$", "*", "size", "Petal.Width", "mass [g]", 'it\'s "x"', "a:Q", "x", "image"),
     *("constructor", "ends in \\", 'a\\"b', "two\nlines", "<!--<script>", HOSTILE),
 ]
+QUIET_CHROMIUM = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+    "--no-first-run",
+]
 
 
 class Drawing:
     """The items of a chart's scene graph."""
 
-    def __init__(self, chart):
-        self.items = list(_items(vl_convert.vegalite_to_scenegraph(chart.to_dict())["scenegraph"]))
+    def __init__(self, chart=None, *, scene=None):
+        if scene is None:
+            picture = vl_convert.vegalite_to_scenegraph(chart.to_dict())
+            scene, self.height = picture["scenegraph"], picture["height"]
+        marks = list(_marks(scene))
+        self.items = [(m.get("role"), m["marktype"], item) for m in marks for item in m["items"]]
+        self.series = [m["marktype"] for m in marks if m.get("role") == "mark" and m["items"]]
 
     def marks(self, kind):
         """The visible data marks of one Vega type: symbol, rect, rule, line, area or text."""
@@ -42,9 +54,9 @@ def records(chart, *fields):
     return [row for table in tables for row in table if set(fields) <= set(row)]
 
 
-def _items(mark):
-    for item in mark["items"]:
-        yield mark.get("role"), mark["marktype"], item
-        if mark["marktype"] == "group":
+def _marks(mark):
+    yield mark
+    if mark["marktype"] == "group":
+        for item in mark["items"]:
             for child in item.get("items", []):
-                yield from _items(child)
+                yield from _marks(child)

@@ -13,6 +13,7 @@ import polars as pl
 from polars_kmeans._charts.layout import level_axis, number_tip, plain, time_tip, tip
 from polars_kmeans._describe.tails import Tails
 from polars_kmeans._view.variables import Variable
+from polars_kmeans.errors import plural
 
 # Okabe and Ito's colours come first, then Paul Tol's. No thirty colours stay apart for every
 # reader, so shapes, axis labels and numbered centres carry the cluster as well.
@@ -33,6 +34,12 @@ UNLABELLED = "(no label)"
 
 _LARGEST_NUMBER = 1_000  # larger labels are codes of the user's, and not cluster numbers
 _LEGEND_ROWS = 16  # as tall as a chart
+_LONGEST_TITLE = 400  # pixels
+_TICKS = 6
+# Vega's own labels for days and hours name no year, or no month.
+_TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
+# Ticks that divide a period come at the same values on every turn.
+_STEPS = 1, 2, 3, 4, 5, 6, 10, 15, 30, 60, 300, 900, 3_600, 7_200, 14_400, 21_600
 
 
 @dataclass(frozen=True)
@@ -102,14 +109,6 @@ def _name(label: object) -> str:
     return UNLABELLED if label is None else plain(label)
 
 
-_LONGEST_TITLE = 400  # pixels
-_TICKS = 6
-# Vega's own labels for days and hours name no year, or no month.
-_TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
-# Ticks that divide a period come at the same values on every turn.
-_STEPS = 1, 2, 3, 4, 5, 6, 10, 15, 30, 60, 300, 900, 3_600, 7_200, 14_400, 21_600
-
-
 class Measure(NamedTuple):
     """What a field is called, the variable that it holds, if any, and the scale that suits it."""
 
@@ -128,7 +127,8 @@ class Measure(NamedTuple):
 
     @property
     def axis_title(self) -> str:
-        return plain(self.title) + " (log scale)" * bool(self.tails.knee)
+        title = plain(self.title)
+        return f"{title} (log scale)" if self.tails.knee else title
 
     def x(self, field: str) -> alt.X:
         """The field on the horizontal axis."""
@@ -142,7 +142,16 @@ class Measure(NamedTuple):
         """The field in a tooltip."""
         if self._on_its_turn(field):
             return tip(f"{field}_text", self.title)
-        return (time_tip if self.is_time else number_tip)(field, self.title)
+        if self.is_time:
+            return time_tip(field, self.title)
+        return number_tip(field, self.title, f"{self._separator}.6~r")
+
+    @property
+    def _separator(self) -> str:
+        """Thousands are set apart only where there are five digits, so that years read as years."""
+        if self.variable is None:
+            return ","
+        return "" if np.fmax.reduce(abs(self.variable.values), initial=0) < 10_000 else ","
 
     def for_tips(self, chart: alt.Chart, *fields: str) -> alt.Chart:
         """The chart with what `tip` needs for these fields."""
@@ -177,7 +186,8 @@ class Measure(NamedTuple):
         return {"type": kind, "axis": axis, "scale": alt.Scale(padding=10, **scale)}
 
     def _labels(self) -> dict[str, Any]:
-        variable, digits = self.variable, ",.14~g"  # Vega would round a constant column's one tick
+        variable = self.variable
+        digits = f"{self._separator}.14~g"  # Vega would round a constant column's one tick
         if self.is_time:
             return {"labelExpr": _TIME_LABEL}
         if variable is not None and variable.period:
@@ -190,7 +200,9 @@ class Measure(NamedTuple):
 def far_note(*tails: Tails) -> str:
     """What a chart says of the values that its axes do not reach."""
     count = sum(each.n_far for each in tails)
-    return f"{count:,} far value{'s are' if count > 1 else ' is'} drawn at the edge." * (count > 0)
+    if not count:
+        return ""
+    return f"{plural(count, 'far value')} {'is' if count == 1 else 'are'} drawn at the edge."
 
 
 def _ticks(values: Sequence[float]) -> dict[str, Any]:

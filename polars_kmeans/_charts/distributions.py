@@ -40,6 +40,8 @@ _STATISTICS = {
     "q1": "lower quartile",
     "low": "lower whisker",
 }
+_MOST_LEVELS = 12  # more do not fit along a panel's axis
+_MOST_BARS = PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
 
 
 def box_chart(group: Group, budget: int = MARKS) -> Chart:
@@ -60,7 +62,7 @@ def box_tile(group: Group, budget: int) -> Chart:
     """The boxes of the group's one column, for a page's grid."""
     boxes, measure = _boxes(unwrapped(group)[0], group.labels, budget)
     panel = _box_panel(boxes, measure, Palette.of(group.labels.levels, group.label), TILE_AXIS)
-    scale = "Log scale." * bool(measure.tails.knee)
+    scale = "Log scale." if measure.tails.knee else ""
     return tile(panel, measure.title, scale, far_note(measure.tails))
 
 
@@ -103,12 +105,9 @@ def _box_panel(
     thickness = min(44, 0.66 * width / len(palette.present))
     color = palette.color(legend=False)
     tips = [measure._replace(title=title).tip(field) for field, title in _STATISTICS.items()]
-    base = alt.Chart(boxes).encode(palette.across(width))
+    base = alt.Chart(boxes.drop("outliers")).encode(palette.across(width))
     summary = measure.for_tips(base, *_STATISTICS).encode(
         tooltip=[palette.tip(), number_tip("size", "rows", ","), *tips]
-    )
-    outliers = measure.for_tips(base.transform_flatten(["outliers"]), "outliers").mark_point(
-        size=18, strokeWidth=1.2, clip=True
     )
     layers = [
         summary.mark_rule(color=INK).encode(y("low"), y2="high"),
@@ -119,13 +118,15 @@ def _box_panel(
             size=thickness, thickness=2, color=INK, opacity=1, orient="horizontal"
         ).encode(y("median")),
     ]
-    if boxes["outliers"].list.len().sum():
-        layers.append(outliers.encode(y("outliers"), color, tooltip=[measure.tip("outliers")]))
+    outliers = boxes.select("cluster", outlier="outliers").explode("outlier", empty_as_null=False)
+    if len(outliers):
+        points = measure.for_tips(alt.Chart(outliers), "outlier")
+        layers.append(
+            points.mark_point(size=18, strokeWidth=1.2, clip=True).encode(
+                palette.across(width), y("outlier"), color, tooltip=[measure.tip("outlier")]
+            )
+        )
     return alt.LayerChart(layer=layers, width=width, height=PANEL_HEIGHT)
-
-
-_MOST_LEVELS = 12  # more do not fit along a panel's axis
-_MOST_BARS = PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
 
 
 def bar_chart(group: Group, budget: int = MARKS) -> Chart:
@@ -161,10 +162,12 @@ def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
     coded = Coded.of(as_categories(values, "columns"))
     counts = coded.against(labels)[:, :-1]
     names = [*coded.levels.cast(pl.String), "(missing)"]
-    ranked = np.argsort(-counts.sum(axis=1), kind="stable")[: np.count_nonzero(counts.any(axis=1))]
-    common = ranked if len(ranked) <= _MOST_LEVELS else ranked[: _MOST_LEVELS - 1]
+    totals = counts.sum(axis=1)
+    present = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
+    n_shown = len(present) if len(present) <= _MOST_LEVELS else _MOST_LEVELS - 1
+    common, rare = present[:n_shown], present[n_shown:]
     levels = [(names[i], counts[i]) for i in sorted(common)]
-    if len(rare := ranked[len(common) :]):
+    if len(rare):
         levels.append((f"({len(rare)} others)", counts[rare].sum(axis=0)))
     return pl.concat(
         pl.DataFrame(

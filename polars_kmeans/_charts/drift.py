@@ -4,11 +4,12 @@ import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.channels import COLORS, GREY, INK
-from polars_kmeans._charts.layout import WIDTH, Chart, heading, number_tip, plain_column, tip
+from polars_kmeans._charts.layout import WIDTH, Chart, heading, number_tip, plain, plain_column, tip
 
 _MOST_LINES = 20
 _LINE_HEIGHT = 22
-_COLORS = {"then": GREY, "now": INK, "now, drifted": COLORS[5]}
+_THEN = plain("then")
+_COLORS = {_THEN: GREY, "now": INK, "now, drifted": COLORS[5]}
 
 
 def drift_chart(features: pl.DataFrame, clusters: pl.DataFrame, *, ok: bool, reason: str) -> Chart:
@@ -22,7 +23,7 @@ def _panel(shares: pl.DataFrame, title: str) -> alt.LayerChart:
     change = [pl.col("drifted").fill_null(False), (pl.col("now") - pl.col("then")).abs()]
     shown = shares.with_row_index().top_k(_MOST_LINES, by=change).sort("index")
     table = plain_column(shown, "line").with_columns(
-        before=pl.lit("then"),
+        before=pl.lit(_THEN),
         after=pl.when("drifted").then(pl.lit("now, drifted")).otherwise(pl.lit("now")),
     )
     axis = alt.Axis(
@@ -41,7 +42,9 @@ def _panel(shares: pl.DataFrame, title: str) -> alt.LayerChart:
         base.mark_circle(size=130, opacity=1).encode(then, before),
         base.mark_circle(size=70, opacity=1).encode(now, after),
     ]
-    cut = f"The {len(shown)} of {len(shares):,} that changed most." * (len(shown) < len(shares))
+    cut = None
+    if len(shown) < len(shares):
+        cut = f"The {len(shown)} of {len(shares):,} that changed most."
     return alt.LayerChart(
         layer=layers, title=heading(title, cut), width=WIDTH, height=_LINE_HEIGHT * len(shown)
     )

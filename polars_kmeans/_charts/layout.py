@@ -1,4 +1,8 @@
-"""What every chart shares: sizes, titles, tooltips, and the arrangement of panels."""
+"""What every chart shares: sizes, titles, tooltips, and the arrangement of panels.
+
+Users' text must be shown, and never run or parsed. No cell of a chart's table may hold a list:
+Streamlit sends tables as Arrow, whose lists Vega cannot read.
+"""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -22,10 +26,26 @@ _TAG_OPENING = re.compile(r"<(?=[A-Za-z/!])")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\u2028\u2029]")
 
 # Vega keeps its lookups in JavaScript objects, and its tooltips read "image" as an address.
+# From 6.4 it also refuses the key "then", which would make an object pass for a promise.
 _RESERVED = re.compile(
-    r"image|title|constructor|toString|toLocaleString|valueOf|hasOwnProperty|isPrototypeOf"
+    r"image|title|then|constructor|toString|toLocaleString|valueOf|hasOwnProperty|isPrototypeOf"
     r"|propertyIsEnumerable|__\w+__"
 )
+Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart
+WIDTH, HEIGHT = 400, 320
+PANEL_WIDTH, PANEL_HEIGHT = 240, 200
+PAGE_WIDTH = 780
+MARKS = 3_000  # a chart's budget: under Altair's 5,000 rows, and well under a megabyte
+MOST_PANELS = 24  # a few screens, beyond which nobody compares them
+# In a grid, the title names the column, and each vertical axis takes the same room.
+TILE_AXIS: dict[str, Any] = {
+    "title": None,
+    "minExtent": 60,
+    "maxExtent": 60,
+    "labelLimit": 60,
+    "labelFlush": 6,
+}
+_T = TypeVar("_T")
 
 
 def plain(value: object) -> str:
@@ -74,25 +94,6 @@ def _tip_title(title: str) -> str:
     return plain(title).replace("\\", "\N{REVERSE SOLIDUS OPERATOR}")
 
 
-Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart
-
-WIDTH, HEIGHT = 400, 320
-PANEL_WIDTH, PANEL_HEIGHT = 240, 200
-PAGE_WIDTH = 780
-MARKS = 3_000  # a chart's budget: under Altair's 5,000 rows, and well under a megabyte
-MOST_PANELS = 24  # a few screens, beyond which nobody compares them
-# In a grid, the title names the column, and each vertical axis takes the same room.
-TILE_AXIS: dict[str, Any] = {
-    "title": None,
-    "minExtent": 60,
-    "maxExtent": 60,
-    "labelLimit": 60,
-    "labelFlush": 6,
-}
-
-_T = TypeVar("_T")
-
-
 def parameter_name(prefix: str, table: pl.DataFrame, *details: object) -> str:
     """A name that follows from a chart's content, since composed charts share their parameters."""
     return f"{prefix}_{crc32(repr((table.write_csv(), details)).encode()):08x}"
@@ -109,6 +110,14 @@ def tile(panel: alt.Chart | alt.LayerChart, name: str, *notes: str) -> Chart:
         limit=panel.width,
     )
     return panel.properties(title=title)
+
+
+def rigid(chart: alt.LayerChart, title: alt.TitleParams) -> alt.VConcatChart:
+    """A chart that is laid out in pixels, and so must keep its size.
+
+    Streamlit squeezes a single view to fit its page, but leaves a stack of layers alone.
+    """
+    return alt.VConcatChart(vconcat=[chart], title=title)
 
 
 def panel_width(clusters: int) -> int:
@@ -147,7 +156,13 @@ def by_group(groups: Mapping[str, _T], draw: Callable[[_T], Chart]) -> Chart:
         )
     charts = {name: draw(group) for name, group in groups.items()}
     panels = [alt.ConcatChart(concat=[charts[name]], title=heading(name)) for name in charts]
-    columns = 2 if all(isinstance(chart, alt.LayerChart) for chart in charts.values()) else 1
+    columns = 2 if all(map(_is_one_view, charts.values())) else 1
     joined = alt.ConcatChart(concat=panels, columns=columns, spacing=36)
     whole: Chart = joined.resolve_scale(color="independent", shape="independent")
     return whole
+
+
+def _is_one_view(chart: Chart) -> bool:
+    if isinstance(chart, alt.VConcatChart):
+        return len(chart.vconcat) == 1
+    return isinstance(chart, alt.LayerChart)

@@ -30,6 +30,7 @@ from polars_kmeans._view.variables import variables
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 _MOST_STEPS = 60  # each adds a label to every row of the chart
+_MOST_ROWS = 1_500  # each carries a label for every step
 
 
 @dataclass
@@ -105,9 +106,6 @@ def _start(data: PreparedData, k: int) -> Array:
     return centers
 
 
-_MOST_ROWS = 1_500  # each carries a label for every step
-
-
 def steps_chart(group: Group, **options: Any) -> Chart:
     """One run on the group's two columns. `options` are those of `trace`."""
     if len(group.columns) != 2 or any(values.dtype.is_nested() for values in group.columns):
@@ -117,7 +115,7 @@ def steps_chart(group: Group, **options: Any) -> Chart:
     sampled = cloud.rows.take(cloud.sample(_MOST_ROWS))
     rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
     total = len(cloud.rows.labels.codes)
-    note = f"Run on a sample of {len(rows):,} of {total:,} rows." * (len(rows) < total)
+    note = f"Run on a sample of {len(rows):,} of {total:,} rows." if len(rows) < total else ""
     return _draw_steps(trace(rows.lazy(), (rows.columns,), **options), cloud.tails, note)
 
 
@@ -132,7 +130,7 @@ def _draw_steps(run: Trace, tails: list[Tails], note: str) -> Chart:
     """Step 0 is the start, odd steps assign and even steps update."""
     x, y = variables(run.points)
     units = [1_000 if axis.is_time else 1 for axis in (x, y)]  # a fit counts time in seconds
-    labels = np.transpose(run.labels).tolist()
+    labels = [" ".join(map(str, row)) for row in np.transpose(run.labels).tolist()]
     points = pl.DataFrame({"x": x.values, "y": y.values, "labels": labels})
     centers = pl.concat(
         pl.DataFrame(positions * units, ["x", "y"], orient="row")
@@ -159,7 +157,7 @@ def _points(points: pl.DataFrame, centers: pl.DataFrame, step: str) -> alt.Chart
     shape = alt.when(f"{step} > 0").then(palette.shape()).otherwise(alt.value("circle"))
     marks: alt.Chart = (
         alt.Chart(points)
-        .transform_calculate(cluster=f"'' + datum.labels[max(0, ceil({step} / 2) - 1)]")
+        .transform_calculate(cluster=f"split(datum.labels, ' ')[max(0, ceil({step} / 2) - 1)]")
         .mark_point(filled=True, size=36, opacity=0.75)
         .encode(color=color, shape=shape)
     )

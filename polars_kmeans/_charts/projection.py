@@ -27,6 +27,10 @@ _Decomposition = tuple[Array, Array, Array]  # falling variances, their directio
 
 _BLOCK_VALUES = 1 << 17  # a block stays in cache, and the table is never copied whole
 _FEWEST_ROWS = 2_048  # in a block, or the loop over many columns takes longer than the sums
+_FIELDS = ("x", "y", "z")
+_MOST_DETAILS = 6  # columns in a tooltip
+_MOST_TAMED = 100  # columns: among more, no single one decides the components
+_GRID = 8  # bands of each axis, by which rows without labels are sampled
 
 
 @dataclass(frozen=True)
@@ -92,12 +96,6 @@ def _oriented(directions: Array) -> Array:
     return directions * signs
 
 
-_FIELDS = ("x", "y", "z")
-_MOST_DETAILS = 6  # columns in a tooltip
-_MOST_TAMED = 100  # columns: among more, no single one decides the components
-_GRID = 8  # bands of each axis, by which rows without labels are sampled
-
-
 @dataclass(frozen=True)
 class Cloud:
     """The rows that can be placed. `fitted` holds a model's centres."""
@@ -155,8 +153,10 @@ class Cloud:
             for axis, each in pairs
             if each.n_far
         ]
-        codes = np.where(np.any(far, axis=0), len(labels.levels), labels.codes) if far else None
-        return labels if codes is None else replace(labels, codes=codes)
+        if not far:
+            return labels
+        unlabelled = len(labels.levels)
+        return replace(labels, codes=np.where(np.any(far, axis=0), unlabelled, labels.codes))
 
     def sample(self, budget: int) -> Array:
         """About `budget` rows, from every cluster or else every region, in an order of values."""
@@ -192,11 +192,15 @@ class Cloud:
     def heading(self, n_drawn: int, *notes: str) -> alt.TitleParams:
         """The title, with notes on what is not drawn."""
         placed, total = len(self.rows.labels.codes), self.n_rows
-        sampled = f"A sample of {n_drawn:,} of {placed:,} rows that keeps small groups in view."
-        missing = f"Left out for missing values: {total - placed:,} of {total:,} rows."
+        told = [*notes, self.note]
+        if n_drawn < placed:
+            told.append(
+                f"A sample of {n_drawn:,} of {placed:,} rows that keeps small groups in view."
+            )
+        if placed < total:
+            told.append(f"Left out for missing values: {total - placed:,} of {total:,} rows.")
         title = f"Rows by {self.rows.label}" if self.rows.is_labelled else "All rows"
-        left = sampled * (n_drawn < placed), missing * (placed < total), far_note(*self.tails)
-        return heading(title, *notes, self.note, *left)
+        return heading(title, *told, far_note(*self.tails))
 
     def _fields(self) -> Iterator[tuple[str, Variable]]:
         return zip(_FIELDS, self.axes, strict=False)
@@ -287,7 +291,7 @@ def _principal(
 
 
 def _filled(positions: Array, values: Array, labels: Coded) -> Array:
-    """A gap takes its cluster's mean, so that the row is drawn where its other values put it."""
+    """A missing value takes its cluster's mean, so the row lies where its other values put it."""
     if (known := np.isfinite(values)).all():
         return positions
     totals, shares = labels.means(np.where(known, positions, 0)), labels.means(known)
@@ -297,8 +301,9 @@ def _filled(positions: Array, values: Array, labels: Coded) -> Array:
 
 
 def _components_note(subject: str, tails: list[Tails]) -> str:
-    tamed = ", with long tails pulled in" * any(each.is_long for each in tails)
-    return f"Principal components of {subject}{tamed}."
+    if any(each.is_long for each in tails):
+        return f"Principal components of {subject}, with long tails pulled in."
+    return f"Principal components of {subject}."
 
 
 def _centers(model: KMeansModel, axes: Iterable[Array]) -> pl.DataFrame:
@@ -311,8 +316,9 @@ def _among(centers: Variable, axis: Variable) -> Array:
     if not axis.period:
         return centers.values
     turns = centers.values + axis.period * np.array([[0], [-1], [1]])
-    ends = (np.sort(axis.values).searchsorted(turns + side * axis.period / 8) for side in (1, -1))
-    return np.asarray(np.choose(np.subtract(*ends).argmax(axis=0), turns))
+    rows, reach = np.sort(axis.values), axis.period / 8
+    neighbours = rows.searchsorted(turns + reach) - rows.searchsorted(turns - reach)
+    return np.asarray(np.choose(neighbours.argmax(axis=0), turns))
 
 
 def _shortened(values: Array) -> Array:

@@ -8,7 +8,17 @@ import altair as alt
 import polars as pl
 
 from polars_kmeans._charts.channels import GREY, INK, Palette, named
-from polars_kmeans._charts.layout import LETTER, SOFT, heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.layout import (
+    LETTER,
+    SOFT,
+    Chart,
+    heading,
+    number_tip,
+    plain,
+    plain_column,
+    rigid,
+    tip,
+)
 
 _LINE = 30  # pixels for a leaf
 _LONGEST = 44  # letters of a condition; the tooltip has the whole rule
@@ -17,7 +27,7 @@ _PADDING = 20
 
 def tree_chart(
     paths: Sequence[Sequence[str]], leaves: pl.DataFrame, *, label: str, note: str
-) -> alt.LayerChart:
+) -> Chart:
     """The conditions on the way to each leaf, and its `cluster`, `rule`, `purity` and `figures`."""
     branches = pl.DataFrame(_branches([path or ["always"] for path in paths]))
     width = max(branches["end"]) + _PADDING
@@ -31,9 +41,9 @@ def tree_chart(
         ),
         *_leaves(leaves, Palette.of(leaves["cluster"], label), width),
     ]
-    title = heading(f"Rules for {label}", note)
-    chart = alt.LayerChart(layer=layers, width=width, height=_LINE * len(paths), title=title)
-    return chart.properties(view=alt.ViewBackground(stroke=None))
+    frameless = alt.ViewBackground(stroke=None)
+    chart = alt.LayerChart(layer=layers, width=width, height=_LINE * len(paths), view=frameless)
+    return rigid(chart, heading(f"Rules for {label}", note))
 
 
 def _branches(paths: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
@@ -49,7 +59,8 @@ def _branches(paths: Sequence[Sequence[str]]) -> list[dict[str, Any]]:
             shown = plain(text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…")
             place = {"start": start, "end": end, "y": _middle(side), "parent": _middle(leaves)}
             branches.append({**place, "text": shown, "is_leaf": is_leaf})
-            waiting += [] if is_leaf else [(side, depth + 1, end)]
+            if not is_leaf:
+                waiting.append((side, depth + 1, end))
     return branches
 
 

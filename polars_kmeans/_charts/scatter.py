@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
-from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_name, tip
+from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_name, rigid, tip
 from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.tails import Tails
@@ -20,6 +20,10 @@ _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the row
 _FEW_POINTS = 1_000  # which can be drawn large without covering each other
 _ELLIPSE_RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a two-dimensional normal
 _ELLIPSE_CORNERS = 24  # enough for a smooth curve through them
+_AXES = ("x", "y", "z")
+_YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another
+_RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
+_REACH = 1.8  # a little over the distance to a corner of the cube
 
 
 def scatter_chart(
@@ -62,15 +66,21 @@ def point_marks(
 
 def center_marks(table: pl.DataFrame) -> list[alt.Chart]:
     """A cross for each centre, not yet placed, and its name if they are few."""
+    if table.is_empty():
+        return []
     centers, few = alt.Chart(named(table)), table["cluster"].n_unique() <= _MOST_MARKED
     cross = centers.mark_point(
         shape="cross", filled=True, size=130 if few else 24, color=INK, opacity=1
-    ).encode(stroke=alt.value("white"), strokeWidth=alt.value(1 if few else 0))
+    ).encode(
+        stroke=alt.value("white"),
+        strokeWidth=alt.value(1 if few else 0),
+        tooltip=[tip("cluster", "centre of")],
+    )
+    if not few:
+        return [cross]
     names = centers.encode(text="cluster:N")
     halo = names.mark_text(dy=-13, fontWeight="bold", stroke="white", strokeWidth=3, aria=False)
-    text = names.mark_text(dy=-13, fontWeight="bold", color=INK)
-    cross = cross.encode(tooltip=[tip("cluster", "centre of")])
-    return [] if table.is_empty() else [cross, halo, text] if few else [cross]
+    return [cross, halo, names.mark_text(dy=-13, fontWeight="bold", color=INK)]
 
 
 def _ellipses(cloud: Cloud) -> pl.DataFrame:
@@ -109,11 +119,6 @@ def _ellipse_marks(ellipses: pl.DataFrame, palette: Palette) -> alt.Chart:
 #
 # Vega-Lite has no third dimension, so the chart does the projection itself, from two angles.
 
-_AXES = ("x", "y", "z")
-_YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another
-_RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
-_REACH = 1.8  # a little over the distance to a corner of the cube
-
 
 def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) -> Chart:
     """The rows in a cube."""
@@ -129,11 +134,10 @@ def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) 
         "drag", points, group.name, group.label, [m.title for m in measures.values()]
     )
     scene = alt.layer(*(_projected(layer, drag) for layer in layers))
-    title = cloud.heading(len(points), "Drag to turn.")
-    chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH, title=title)
+    chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH)
     chart.view = alt.ViewBackground(cursor="grab")
-    whole: alt.LayerChart = chart.resolve_scale(x="independent", y="independent")
-    return whole
+    chart = chart.resolve_scale(x="independent", y="independent")
+    return rigid(chart, cloud.heading(len(points), "Drag to turn."))
 
 
 def _handle(name: str) -> alt.Chart:
@@ -195,13 +199,16 @@ def _axis_names(points: pl.DataFrame, measures: Mapping[str, Measure]) -> alt.Ch
             "b": [-1.25, 0, 1.1],
             "c": [-1.15, -1.15, 0.3],
             "name": [
-                [measures[axis].axis_title, _range(points[axis], measures[axis])] for axis in _AXES
+                f"{measures[axis].axis_title}\n{_range(points[axis], measures[axis])}"
+                for axis in _AXES
             ],
         },
         strict=False,
     )
     marks: alt.Chart = (
-        alt.Chart(table).mark_text(color=INK, fontSize=11, limit=160).encode(text="name:N")
+        alt.Chart(table)
+        .mark_text(color=INK, fontSize=11, limit=160, lineBreak="\n")
+        .encode(text="name:N")
     )
     return marks
 

@@ -17,6 +17,7 @@ from polars_kmeans._charts.layout import (
     arrange,
     heading,
     number_tip,
+    rigid,
 )
 from polars_kmeans._describe.tails import ranked_by_cluster
 from polars_kmeans._view.labelled import Group
@@ -33,6 +34,7 @@ METHODS = {
 }
 _USUAL = ("elbow", "silhouette", "gap")
 _PICKED = COLORS[5]
+_THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name
 
 
 def choice_chart(
@@ -61,7 +63,7 @@ def choice_chart(
 
 
 def usual_methods(table: pl.DataFrame) -> list[str]:
-    """Those of the elbow, silhouette and gap that have scores."""
+    """Which of the elbow, silhouette and gap have scores."""
     return [name for name in _scored(table) if name in _USUAL]
 
 
@@ -101,9 +103,6 @@ def _k_axis(ks: list[int]) -> alt.X:
     scale = alt.Scale(domain=[min(ks) - 0.5, max(ks) + 0.5], nice=False, zero=False)
     axis = alt.Axis(title="Number of clusters, k", values=ks, format="d", grid=False)
     return alt.X("k:Q", scale=scale, axis=axis)
-
-
-_THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name
 
 
 def silhouette_chart(group: Group, budget: int = MARKS) -> Chart:
@@ -155,7 +154,7 @@ def _draw_widths(clusters: pl.DataFrame, label: str, note: str | None) -> Chart:
         f"Silhouette widths by {label}", f"The dashed line is the mean, {mean:.2f}.", note
     )
     layers = [bars, overall.encode(alt.X("width:Q", axis=axis)), _names(bands)]
-    return alt.LayerChart(layer=layers, width=WIDTH - 40, height=height, title=title)
+    return rigid(alt.LayerChart(layer=layers, width=WIDTH - 40, height=height), title)
 
 
 def _bands(clusters: pl.DataFrame) -> pl.DataFrame:

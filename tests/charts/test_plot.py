@@ -245,14 +245,15 @@ def test_boxes_are_numpys_quartiles_with_tukeys_whiskers(penguins):
         inside = abs(values - (q1 + q3) / 2) <= 2 * (q3 - q1)
         assert (box["q1"], box["median"], box["q3"]) == (q1, median, q3)
         assert (box["low"], box["high"]) == (values[inside].min(), values[inside].max())
-        assert box["outliers"] == sorted(values[~inside])
+        drawn = [row for row in records(chart, "outlier") if row["cluster"] == box["cluster"]]
+        assert [row["outlier"] for row in drawn] == sorted(values[~inside])
     assert len(Drawing(chart).marks("symbol")) == 1
 
 
 def test_thinned_outliers_are_declared_and_keep_the_extremes():
     df = blobs(100_000)
     chart = df.cluster.plot.box("a")
-    outliers = records(chart, "median")[0]["outliers"]
+    outliers = [row["outlier"] for row in records(chart, "outlier")]
     assert (outliers[0], outliers[-1]) == (df["a"].min(), df["a"].max())
     assert "sampled" in " ".join(chart.title.subtitle)
 
@@ -269,6 +270,11 @@ def test_bars_are_shares_of_each_cluster_with_missing_and_rare_levels():
         "rows": 9,
         "share": 0.45,
     }
+
+
+def test_years_have_no_thousands_separator_and_large_amounts_do():
+    df = pl.DataFrame({"built": [1880, 2020], "price": [10_000, 80_000], "cluster": [0, 1]})
+    assert {"1900", "20,000"} <= set(Drawing(df.cluster.plot.scatter("built", "price")).texts)
 
 
 def test_the_profile_shows_means_and_variance_explained():

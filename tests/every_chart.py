@@ -1,0 +1,66 @@
+"""One of each chart and result. Under `streamlit run`, a page that shows them all."""
+
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+
+import polars_kmeans as pk
+
+BILL = ["bill_length_mm", "bill_depth_mm"]
+BODY = [*BILL, "flipper_length_mm", "body_mass_g"]
+
+
+def read_penguins():
+    return pl.read_csv(Path(__file__).parent.parent / "data/penguins.csv", null_values="NA")
+
+
+def results():
+    penguins = read_penguins()
+    model = penguins.cluster.fit(BILL, k=3, scale="zscore")
+    birds = penguins.cluster.predict(model)
+    return {
+        pk.KMeansModel: model,
+        pk.GroupedModel: penguins.cluster.fit(BILL, k=2, by="island"),
+        pk.KChoice: penguins.cluster.choose_k(BILL, k_max=5, scale="zscore", n_refs=5),
+        pk.Confusion: birds.cluster.confusion("species"),
+        pk.Drift: penguins.filter(island="Dream").cluster.drift(model),
+        pk.Rules: birds.cluster.rules(BILL, "island"),
+        pk.Report: penguins.cluster.report(BILL, k=3, n_refs=5, n_resamples=5),
+    }
+
+
+def charts(results):
+    birds = read_penguins().cluster.predict(results[pk.KMeansModel])
+    plot = birds.cluster.plot
+    # Vega refuses this word as a key, so no name or label of the user's may become one.
+    odd = birds.rename({BILL[0]: "then"}).with_columns(pl.col("species").replace("Adelie", "then"))
+    makers = {
+        "scatter": partial(plot.scatter, BILL),
+        "components": partial(plot.scatter, BODY),
+        "groups": partial(plot.scatter, BILL, by="island"),
+        "scatter3d": partial(plot.scatter3d, BODY[:3]),
+        "box": partial(plot.box, BODY),
+        "bar": partial(plot.bar, "island", "sex"),
+        "profile": partial(plot.profile, BODY, "island"),
+        "silhouette": partial(plot.silhouette, BILL, scale="zscore"),
+        "steps": partial(plot.steps, BILL, k=3, scale="zscore"),
+        "choice": results[pk.KChoice].plot,
+        "gap": partial(results[pk.KChoice].plot, "gap"),
+        "confusion": results[pk.Confusion].plot,
+        "drift": results[pk.Drift].plot,
+        "rules": results[pk.Rules].plot,
+        "odd_names": partial(odd.cluster.plot.scatter, "then", BILL[1], label="species"),
+    }
+    return {name: make() for name, make in makers.items()}
+
+
+if __name__ == "__main__":
+    import streamlit as st
+
+    found = results()
+    for name, chart in charts(found).items():
+        st.container(key=name).altair_chart(chart)
+    for kind, result in found.items():
+        st.container(key=kind.__name__).write(result)
+    st.text("The end")
