@@ -33,7 +33,7 @@ GREY = "#a8adb3"
 UNLABELLED = "(no label)"
 
 _LARGEST_NUMBER = 1_000  # larger labels are codes of the user's, and not cluster numbers
-_LEGEND_ROWS = 16  # as tall as a chart
+_LEGEND_ROWS, _LEGEND_COLUMNS = 16, 6  # as tall as a chart, or as wide
 _LONGEST_TITLE = 400  # pixels
 _TICKS = 6
 # Vega's own labels for days and hours name no year, or no month.
@@ -62,10 +62,10 @@ class Palette:
         domain = [*known, None] if None in values else known
         return cls(title, list(map(_name, values)), list(map(_name, domain)))
 
-    def color(self, *, legend: bool = True) -> alt.Color:
-        """The colour channel."""
+    def color(self, *, legend: bool = True, beneath: bool = False) -> alt.Color:
+        """The colour channel. A legend `beneath` the chart leaves the page's width to panels."""
         scale = alt.Scale(domain=self.domain, range=self._range(COLORS, GREY))
-        return alt.Color("cluster:N", scale=scale, legend=self._legend() if legend else None)
+        return alt.Color("cluster:N", scale=scale, legend=self._legend(beneath) if legend else None)
 
     def shape(self, *, legend: bool = True) -> alt.Shape:
         """The shape channel, which shares the legend of the colours."""
@@ -92,12 +92,13 @@ class Palette:
             styles[self.domain.index(UNLABELLED)] = unlabelled
         return styles
 
-    def _legend(self) -> alt.Legend:
-        absent: dict[str, Any] = {} if self.present == self.domain else {"values": self.present}
-        columns = 1 if len(self.present) <= _LEGEND_ROWS else 2
-        return alt.Legend(
-            title=plain(self.title), columns=columns, symbolLimit=40, symbolOpacity=1, **absent
-        )
+    def _legend(self, beneath: bool = False) -> alt.Legend:
+        style: dict[str, Any] = {"columns": 1 if len(self.present) <= _LEGEND_ROWS else 2}
+        if beneath:
+            style = {"orient": "bottom", "columns": _LEGEND_COLUMNS}
+        if self.present != self.domain:
+            style["values"] = self.present
+        return alt.Legend(title=plain(self.title), symbolLimit=40, symbolOpacity=1, **style)
 
 
 def named(table: pl.DataFrame) -> pl.DataFrame:

@@ -197,7 +197,7 @@ def _bar_panel(
             alt.X("level:N", scale=alt.Scale(domain=levels), axis=across),
             alt.XOffset("cluster:N", scale=alt.Scale(domain=palette.present)),
             alt.Y("share:Q", axis=up),
-            palette.color(legend=not in_grid),
+            palette.color(legend=not in_grid, beneath=True),
             tooltip=[palette.tip(), *tips],
         )
     )

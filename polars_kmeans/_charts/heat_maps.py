@@ -15,12 +15,17 @@ from polars_kmeans._charts.layout import (
     heading,
     number_tip,
     plain_column,
+    rigid,
     tip,
 )
 from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._view.labelled import Group
 
 _LONGEST_ROW, _WIDEST_CELL = 280, 120  # pixels for names
+_MOST_ROWS = 40  # about a screen
+_STRONG = 2  # standard deviations, where the colours are at their deepest
+_DARK = 1.4  # standard deviations, from which white text is the easier to read
+_MOST_CELLS = 4_000  # under Altair's limit of 5,000 rows
 
 
 def grid(
@@ -48,11 +53,6 @@ def grid(
     return alt.LayerChart(layer=layers, width=width, height=height)
 
 
-_MOST_ROWS = 40  # about a screen
-_STRONG = 2  # standard deviations, where the colours are at their deepest
-_DARK = 1.4  # standard deviations, from which white text is the easier to read
-
-
 def profile_chart(group: Group, budget: int = MARKS) -> Chart:
     """The group's means, or its medians where a column has a long tail."""
     return profile_map(without_repeats(group_profile(group, robust=True)), group.label, budget)
@@ -76,7 +76,7 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
     means = grid(cells, Palette.of(cells["cluster"], label), fill, f"abs(datum.z) > {_DARK}", tips)
     chart = means + _explained(cells, means.width)
     subject = "Typical values" if "median" in table["statistic"] else "Means"
-    return chart.properties(title=heading(f"{subject} by {label}", note))
+    return rigid(chart, heading(f"{subject} by {label}", note))
 
 
 def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
@@ -112,12 +112,9 @@ def _explained(cells: pl.DataFrame, width: int) -> alt.LayerChart:
     return alt.LayerChart(layer=[values, header])
 
 
-_MOST_CELLS = 4_000  # under Altair's limit of 5,000 rows
-
-
 def confusion_chart(
     cells: pl.DataFrame, *, truth: str, label: str, notes: Sequence[str | None] = ()
-) -> alt.LayerChart:
+) -> Chart:
     """`cells` has `cluster`, `row`, `rows` and their `share` of the class, in the order to draw."""
     if len(cells) > _MOST_CELLS:
         cells = cells.filter(pl.col("rows").rank("ordinal", descending=True) <= _MOST_CELLS)
@@ -135,4 +132,4 @@ def confusion_chart(
     )
     tips = [tip("row", truth), tip("text", "rows"), number_tip("share", "share", ".1%")]
     counts = grid(cells, Palette(label, matched, palette.domain), fill, "datum.share > 0.55", tips)
-    return counts.properties(title=heading(f"{truth} against {label}", *notes))
+    return rigid(counts, heading(f"{truth} against {label}", *notes))

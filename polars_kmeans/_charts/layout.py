@@ -132,10 +132,8 @@ def first_panels(columns: Sequence[_T], most: int) -> tuple[Sequence[_T], str | 
 
 
 def arrange(panels: Sequence[Chart], width: int, title: alt.TitleParams) -> alt.ConcatChart:
-    """Panels of that width under one title, in as many rows as a page needs."""
-    columns = max(1, PAGE_WIDTH // width)
-    if len(panels) == 4:
-        columns = min(columns, 2)
+    """Panels of that width under one title, in pairs if those fit in Streamlit's 704 pixels."""
+    columns = 2 if width <= PANEL_WIDTH else 1
     return alt.ConcatChart(concat=list(panels), columns=columns, title=title, spacing=28)
 
 
@@ -154,15 +152,7 @@ def by_group(groups: Mapping[str, _T], draw: Callable[[_T], Chart]) -> Chart:
             f"`by` gives {len(groups):,} groups, and a chart holds at most {MOST_PANELS}. "
             "Filter the frame to the groups of interest."
         )
-    charts = {name: draw(group) for name, group in groups.items()}
-    panels = [alt.ConcatChart(concat=[charts[name]], title=heading(name)) for name in charts]
-    columns = 2 if all(map(_is_one_view, charts.values())) else 1
-    joined = alt.ConcatChart(concat=panels, columns=columns, spacing=36)
+    panels = [alt.ConcatChart(concat=[draw(groups[name])], title=heading(name)) for name in groups]
+    joined = alt.ConcatChart(concat=panels, columns=1, spacing=36)
     whole: Chart = joined.resolve_scale(color="independent", shape="independent")
     return whole
-
-
-def _is_one_view(chart: Chart) -> bool:
-    if isinstance(chart, alt.VConcatChart):
-        return len(chart.vconcat) == 1
-    return isinstance(chart, alt.LayerChart)

@@ -115,13 +115,8 @@ def _ellipse_marks(ellipses: pl.DataFrame, palette: Palette) -> alt.Chart:
     return marks
 
 
-# Rows as points in a cube that turns when dragged.
-#
-# Vega-Lite has no third dimension, so the chart does the projection itself, from two angles.
-
-
 def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) -> Chart:
-    """The rows in a cube."""
+    """The rows in a cube. Vega-Lite has no third dimension, so it is projected by two angles."""
     cloud = Cloud.of(group, 3, group.model)
     points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
     palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None

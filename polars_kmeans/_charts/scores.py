@@ -56,9 +56,8 @@ def choice_chart(
     panels = [_curve(table, name, picks.get(name), recommended) for name in shown]
     notes = f"Dashed line: the recommended k = {recommended}.", note
     if method:
-        return panels[0].properties(
-            title=heading(_verdict(method, picks.get(method)), *notes, width=48)
-        )
+        title = heading(_verdict(method, picks.get(method)), *notes, width=48)
+        return rigid(panels[0].properties(title=alt.Undefined), title)
     return arrange(panels, PANEL_WIDTH, heading("The number of clusters", *notes))
 
 

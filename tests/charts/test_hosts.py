@@ -19,9 +19,9 @@ from rendering import QUIET_CHROMIUM, Drawing, records
 import polars_kmeans as pk
 
 KINDS = ["symbol", "rect", "rule", "line", "area", "text"]
-# The data marks that lie within the picture.
+# The data marks that lie within the page's column.
 VISIBLE_MARKS = """svg => {
-  const frame = svg.getBoundingClientRect();
+  const frame = svg.closest(".stVerticalBlock").getBoundingClientRect();
   return [...svg.querySelectorAll(".role-mark > *")]
     .filter(mark => {
       const box = mark.getBoundingClientRect();

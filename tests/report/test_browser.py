@@ -4,16 +4,9 @@ import shutil
 
 import polars as pl
 import pytest
-from rendering import HOSTILE, visible
+from rendering import HOSTILE, QUIET_CHROMIUM, visible
 
 CHROMIUM = shutil.which("chromium")
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
-]
 BILL = ["bill_length_mm", "bill_depth_mm"]
 POINTS = ".mark-symbol.role-mark path[aria-label]"
 
@@ -23,7 +16,7 @@ pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium o
 @pytest.fixture(scope="module")
 def browser():
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_CHROMIUM)
 
 
 @pytest.fixture
