@@ -32,7 +32,7 @@ def results():
 
 def charts(results):
     birds = read_penguins().cluster.predict(results[pk.KMeansModel])
-    plot = birds.cluster.plot
+    plot, scaled = birds.cluster.plot, birds.cluster.scale(BODY)
     # Vega refuses this word as a key, so no name or label of the user's may become one.
     odd = birds.rename({BILL[0]: "then"}).with_columns(pl.col("species").replace("Adelie", "then"))
     makers = {
@@ -42,6 +42,7 @@ def charts(results):
         "scatter3d": partial(plot.scatter3d, BODY[:3]),
         "box": partial(plot.box, BODY),
         "bar": partial(plot.bar, "island", "sex"),
+        "curves": partial(scaled.cluster.plot.curves, BODY),
         "profile": partial(plot.profile, BODY, "island"),
         "silhouette": partial(plot.silhouette, BILL, scale="zscore"),
         "steps": partial(plot.steps, BILL, k=3, scale="zscore"),

@@ -103,7 +103,7 @@ class Plot:
         --------
         >>> df = pl.DataFrame({"a": [0, 1, 9], "b": [1, 0, 9], "c": [2, 3, 7]})
         >>> df.cluster.plot.scatter3d("a", "b", "c", label=None)
-        alt.LayerChart(...)
+        alt.VConcatChart(...)
         """
         from polars_kmeans._charts.layout import each
         from polars_kmeans._charts.scatter import scatter3d_chart
@@ -236,7 +236,7 @@ class Plot:
         --------
         >>> df = pl.DataFrame({"a": [0, 1, 9], "paid": [False, False, True], "cluster": [0, 0, 1]})
         >>> df.cluster.plot.profile("a", "paid")
-        alt.LayerChart(...)
+        alt.VConcatChart(...)
         """
         from polars_kmeans._charts.heat_maps import profile_chart
         from polars_kmeans._charts.layout import each

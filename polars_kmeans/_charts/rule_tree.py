@@ -33,7 +33,9 @@ def tree_chart(
     leaves = leaves.hstack(outline.filter("is_leaf").select("y", "end"))
     layers = [
         lines.mark_rule(color=GREY).encode(y2="top:Q"),
-        lines.mark_rule(color=GREY, x2=alt.ExprRef(f"datum.start + {_PADDING}")),
+        lines.transform_calculate(stop=f"datum.start + {_PADDING}")
+        .mark_rule(color=GREY)
+        .encode(x2="stop:Q"),
         lines.mark_text(align="left", dx=_PADDING + 3, color=INK).encode(text="text:N"),
         *_leaf_marks(leaves, Palette.of(leaves["cluster"], label), width),
     ]
@@ -65,7 +67,7 @@ def _leaf_marks(leaves: pl.DataFrame, palette: Palette, x: int) -> list[alt.Char
     base = alt.Chart(table).encode(_at(alt.Y, "y"), x=alt.value(x), tooltip=tips)
     figures_at = 20 + (LETTER + 1) * max(map(len, palette.present))
     return [
-        base.mark_rule(color=GREY, strokeDash=[1, 3], x2=x).encode(x=_at(alt.X, "end")),
+        base.mark_rule(color=GREY, strokeDash=[1, 3]).encode(x=_at(alt.X, "end"), x2=alt.value(x)),
         base.mark_point(filled=True, size=130, opacity=1).encode(
             palette.color(legend=False), palette.shape(legend=False)
         ),

@@ -52,12 +52,16 @@ def choice_chart(
             f"`method` is {method!r}, which has no scores here. Add it to `methods` in "
             f"`choose_k`, or plot one of {', '.join(map(repr, run))}."
         )
-    shown = [method] if method else usual_methods(table)
-    panels = [_curve(table, name, picks.get(name), recommended) for name in shown]
     notes = f"Dashed line: the recommended k = {recommended}.", note
     if method:
-        title = heading(_verdict(method, picks.get(method)), *notes, width=48)
-        return rigid(panels[0].properties(title=alt.Undefined), title)
+        curve = _curve(table, method, picks.get(method), recommended)
+        return rigid(curve, heading(_verdict(method, picks.get(method)), *notes, width=48))
+    panels = [
+        _curve(table, name, picks.get(name), recommended).properties(
+            title=alt.TitleParams(_verdict(name, picks.get(name)), fontSize=12, fontWeight="normal")
+        )
+        for name in usual_methods(table)
+    ]
     return arrange(panels, PANEL_WIDTH, heading("The number of clusters", *notes))
 
 
@@ -89,8 +93,7 @@ def _curve(table: pl.DataFrame, method: str, pick: int | None, recommended: int)
     if pick is not None:
         ring = base.mark_point(color=_PICKED, size=190, strokeWidth=2.5, opacity=1)
         layers.append(ring.transform_filter(f"datum.k == {pick}"))
-    title = alt.TitleParams(_verdict(method, pick), fontSize=12, fontWeight="normal")
-    return alt.LayerChart(layer=layers, width=PANEL_WIDTH, height=PANEL_HEIGHT, title=title)
+    return alt.LayerChart(layer=layers, width=PANEL_WIDTH, height=PANEL_HEIGHT)
 
 
 def _verdict(method: str, pick: int | None) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import existing, unclaimed
 from polars_kmeans._methods.numbering import best_matching
+from polars_kmeans._results import result
 from polars_kmeans._scores import agreement
 from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories
 from polars_kmeans.errors import ClusterError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@result
 class Confusion:
     """How far the clusters agree with known classes.
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import cache, partial
 from html import escape
 from pathlib import Path
@@ -23,6 +22,7 @@ from polars_kmeans._prepare.steps import Log
 from polars_kmeans._report.analysis import LARGEST_COMPARED_K, Analysis, Request, analyse
 from polars_kmeans._report.findings import Findings, findings, handling, treatment_lines, verdict
 from polars_kmeans._report.sentences import Description, descriptions
+from polars_kmeans._results import result
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans.errors import ClusterError, ClusterWarning, listed, plural, warn
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@result
 class Report:
     """What was found, how far to trust it, and how it was done. Notebooks show its page.
 
@@ -154,7 +154,7 @@ def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
     with _noting_warnings() as noted, progress.shown(request.options.progress):
         found = analyse(frame.collect(), request)
         told = _report(found)
-    return replace(told, warnings=tuple(noted))
+    return Report(**vars(told) | {"warnings": tuple(noted)})
 
 
 def _report(found: Analysis) -> Report:

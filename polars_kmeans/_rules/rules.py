@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 import polars as pl
 
 from polars_kmeans._data.frames import Column, literal
+from polars_kmeans._results import result
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
@@ -165,7 +166,7 @@ def _written(bound: Any) -> str:
 Path = tuple[Condition, ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@result
 class Rules:
     """Short conditions that give most rows their cluster. No row meets two of them.
 
@@ -183,7 +184,7 @@ class Rules:
     @property
     def table(self) -> pl.DataFrame:
         """Each `cluster`'s `rule`s, the `rows` that meet them, and the share of those in it."""
-        return self._leaves.sort("cluster", "rows", descending=[False, True], maintain_order=True)
+        return _by_cluster(self._leaves)
 
     def expr(self) -> pl.Expr:
         """The label of the rule that a row meets, or null, as an expression named `cluster`.
@@ -219,7 +220,7 @@ class Rules:
         long = dict.fromkeys(levels for levels in named if len(levels) > _MOST_LISTED)
         lists = {levels: f"list {number}" for number, levels in enumerate(long, 1)}
         texts = pl.Series([rule_text(path, lists) for path in self._paths])
-        table = replace(self, _leaves=self._leaves.with_columns(rule=texts)).table
+        table = _by_cluster(self._leaves.with_columns(rule=texts))
         notes = [f"{name.title()}: {_written_levels(levels)}." for levels, name in lists.items()]
         return table, notes
 
@@ -254,6 +255,10 @@ def leaf_of(paths: Sequence[Path], values: Callable[[Subject], pl.Expr] = Subjec
     for leaf, path in enumerate(paths):
         chain = chain.when(each.holds(values(each.subject)) for each in merged(path)).then(leaf)
     return cast(pl.Expr, chain)
+
+
+def _by_cluster(leaves: pl.DataFrame) -> pl.DataFrame:
+    return leaves.sort("cluster", "rows", descending=[False, True], maintain_order=True)
 
 
 def _figures(rows: float, purity: float) -> str:

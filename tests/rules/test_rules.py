@@ -302,7 +302,7 @@ def test_the_chart_shows_each_condition_and_leaf_as_text():
     drawing = Drawing(rules.plot())
     assert {f"{HOSTILE[:20]} <= 5", HOSTILE, "2 rows, 100% pure"} <= {*map(visible, drawing.texts)}
     lines = {visible(mark["text"]): mark["y"] for mark in drawing.marks("text")}
-    leaves = [f"{HOSTILE[:20]} {test}" for test in ("<= 5", "<= 15", "> 15")]
+    leaves = [f"{HOSTILE[:20]} {test}" for test in ("<= 5", "> 5", "> 15")]
     heights = [mark["y"] for mark in drawing.marks("symbol")]
     assert heights == [lines[text] for text in leaves] == [lines[c] for c in ("a", HOSTILE, "c")]
     assert "<img" not in rules._repr_html_() + rules.plot().to_json()
