@@ -1,5 +1,6 @@
 """The error and the warning that this package raises, and the wording of its messages."""
 
+import sys
 import warnings
 from collections.abc import Collection, Sequence
 from inspect import currentframe
@@ -32,6 +33,11 @@ def warn(message: str, category: type[Warning] = ClusterWarning) -> None:
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe()))
     inside = takewhile(lambda name: name.partition(".")[0] in _PASSED_OVER, modules)
     warnings.warn(message, category, stacklevel=1 + len([*inside]))
+
+
+def is_watched() -> bool:
+    """Whether a person sees what goes to stderr: in a terminal, or in a notebook."""
+    return "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", lambda: False)()
 
 
 def check_choice(

@@ -1,10 +1,11 @@
 """One progress bar for each call, which any loop beneath it can advance."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+
+from polars_kmeans.errors import is_watched
 
 _PATIENCE_SECONDS = 2
 _bar: ContextVar[Any] = ContextVar("bar", default=None)
@@ -13,8 +14,7 @@ _bar: ContextVar[Any] = ContextVar("bar", default=None)
 @contextmanager
 def shown(wanted: bool | None) -> Iterator[None]:
     """Show a bar at once if `wanted`. If unset, show it late, and only where a person looks."""
-    watched = "ipykernel" in sys.modules or getattr(sys.stderr, "isatty", lambda: False)()
-    if _bar.get() is not None or not (watched if wanted is None else wanted):
+    if _bar.get() is not None or not (is_watched() if wanted is None else wanted):
         yield
         return
     from tqdm import tqdm
