@@ -10,6 +10,7 @@ from polars_kmeans._api.expr import ClusterExpr
 from polars_kmeans._api.frame import Cluster
 from polars_kmeans._choose_k.choice import KChoice
 from polars_kmeans._compare.confusion import Confusion
+from polars_kmeans._compare.transitions import Transitions
 from polars_kmeans._drift import Drift
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._report.report import Report
@@ -31,6 +32,7 @@ __all__ = [
     "KMeansModel",
     "Report",
     "Rules",
+    "Transitions",
     "distance",
     "fit_distributed",
 ]

@@ -14,9 +14,12 @@ from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KCho
 from polars_kmeans._choose_k.gap import Box, Rule
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of
 from polars_kmeans._compare.confusion import Confusion, confusion
+from polars_kmeans._compare.transitions import Transitions, transitions
 from polars_kmeans._data.frames import By, Frame
 from polars_kmeans._data.progress import shown
 from polars_kmeans._describe.examples import examples
+from polars_kmeans._describe.keywords import keywords
+from polars_kmeans._describe.outcomes import outcomes
 from polars_kmeans._describe.profile import profile
 from polars_kmeans._drift import Drift, find_drift
 from polars_kmeans._features.select import IntoColumns, Missing
@@ -407,6 +410,95 @@ class Cluster(Generic[Frame]):
         [1.0, 11.0]
         """
         return profile(Labelled(self._frame, label, by, weights, model).read(columns))
+
+    @verb
+    def outcomes(
+        self,
+        *columns: IntoColumns,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
+    ) -> pl.DataFrame:
+        """Each cluster's rate or mean of the columns that matter, such as churn or revenue.
+
+        A row for each `outcome` and `cluster` gives the `rows` that have a value, their `mean`
+        with its 95% interval from `low` to `high`, the `lift` over the mean of all labelled rows,
+        and the cluster's `share` of their total.
+
+        For a column of two values, `mean` is the rate of true, 1 or yes. If it has none of those,
+        the rate is that of the rarer value, and a last column, `level`, names it.
+
+        `label`, `by`, `weights` and `model` are as for `profile`.
+
+        Examples
+        --------
+        >>> frame = pl.DataFrame({"left": ["Yes", "No", "No", "No"], "cluster": [0, 0, 1, 1]})
+        >>> frame.cluster.outcomes("left").select("mean", "lift", "share").rows()
+        [(0.5, 2.0, 1.0), (0.0, 0.0, 0.0)]
+        """
+        return outcomes(Labelled(self._frame, label, by, weights, model), columns)
+
+    @verb
+    def keywords(
+        self,
+        text: str | pl.Expr,
+        n: int = 8,
+        *,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
+    ) -> pl.DataFrame:
+        """Each `cluster` and its `keywords`: up to `n` words and phrases that set its texts apart.
+
+        They are in lower case, and the most telling comes first. Any language that has spaces
+        will do. `label`, `by`, `weights` and `model` are as for `profile`.
+
+        Examples
+        --------
+        >>> texts = ["My card is lost", "Lost my wallet", "My refund is late", "Refund, please"]
+        >>> frame = pl.DataFrame({"text": texts, "cluster": [0, 0, 1, 1]})
+        >>> frame.cluster.keywords("text", n=1).rows()
+        [(0, ['lost']), (1, ['refund'])]
+        """
+        return keywords(Labelled(self._frame, label, by, weights, model), text, n)
+
+    @verb
+    def transitions(
+        self,
+        later: pl.DataFrame | pl.LazyFrame | _ArrowDataset | _ForeignTable,
+        on: str | Sequence[str],
+        *,
+        label: str = "cluster",
+        by: By = None,
+        weights: str | None = None,
+        model: Model | None = None,
+    ) -> Transitions:
+        """Who moved from which cluster to which between this frame and a later one.
+
+        Label both with one model, or refit with `init=model`, so that a label keeps its meaning.
+
+        Parameters
+        ----------
+        on
+            The columns that identify a row, once in each frame.
+        label, by, weights
+            As for `profile`, in both frames. A key weighs what it did in the first that has it.
+        model
+            A model, which labels both frames unless both have a `cluster` column.
+
+        Examples
+        --------
+        >>> january = pl.DataFrame({"id": [1, 2, 3], "cluster": [0, 0, 1]})
+        >>> february = pl.DataFrame({"id": [1, 2, 4], "cluster": [0, 1, 1]})
+        >>> january.cluster.transitions(february, on="id").table.rows()
+        [(0, 0, 1, 0.5), (0, 1, 1, 0.5), (1, None, 1, 1.0), (None, 1, 1, 1.0)]
+        """
+        frames = self._frame, _as_polars(later)
+        relabel = any("cluster" not in frame.collect_schema() for frame in frames)
+        before, after = (Labelled(frame, label, by, weights, model, relabel) for frame in frames)
+        return transitions(before, after, on)
 
     @verb
     def examples(self, model: Model, n: int = 3, *, name: str = "cluster") -> Frame:

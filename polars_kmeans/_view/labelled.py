@@ -155,7 +155,7 @@ class Group:
     @property
     def name(self) -> str:
         """The group's `by` values, in words."""
-        return ", ".join(f"{key.name} = {key[0]}" for key in self.keys)
+        return group_name(self.keys)
 
     def take(self, rows: Array) -> "Group":
         """The rows at these positions."""
@@ -272,6 +272,11 @@ class Labelled:
         is_labelled = self.label is not None
         group = Group(keys, columns, labels, label, is_labelled, places=self._places, model=model)
         return group if model is None else as_modelled(group, model._recipe)
+
+
+def group_name(keys: Iterable[pl.Series]) -> str:
+    """The first row of some key columns, as "shop = north, year = 2024"."""
+    return ", ".join(f"{key.name} = {key[0]}" for key in keys)
 
 
 def _keys_of(model: Model, by: list[str]) -> list[str]:

@@ -1,0 +1,164 @@
+"""Who moved from which cluster to which, between two labelled frames."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING, cast
+
+import polars as pl
+
+from polars_kmeans._data.frames import By, existing, read, side_by_side
+from polars_kmeans._methods.numbering import best_matching
+from polars_kmeans._view.labelled import Coded, Labelled, as_categories, group_name, read_weights
+from polars_kmeans.errors import ClusterError, plural
+
+if TYPE_CHECKING:
+    from polars_kmeans._charts.layout import Chart
+
+_RENUMBERED = 0.2  # of the keys: so many more would stay if the later clusters were renumbered
+_BEFORE, _AFTER, _ROWS = pl.col("before"), pl.col("after"), pl.col("rows")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Transitions:
+    """How the keys moved between the clusters of two frames.
+
+    Attributes
+    ----------
+    table
+        The `rows` that went from cluster `before` to cluster `after`, and their `share` of all
+        that were in `before`. A null `before` is a new key, and a null `after` a lost one. With
+        `by` the table starts with those columns, and with `weights` the rows are total weights.
+    stayed
+        Among the keys in both frames, the share that kept its label. None if there are none.
+    n_missing
+        The keys that are left out, because they have a null label in either frame.
+    """
+
+    table: pl.DataFrame
+    stayed: float | None
+    n_missing: int
+
+    def plot(self) -> Chart:
+        """A flow chart: a bar for each cluster, and a ribbon for the keys that made each move."""
+        from polars_kmeans._charts.flows import flow_chart
+        from polars_kmeans._charts.layout import by_group
+
+        def draw(moves: pl.DataFrame) -> Chart:
+            flows = moves.select("before", "after", "rows", step=0)
+            return flow_chart(flows, ["before", "after"], "Who moved where", *_findings(moves))
+
+        return by_group(self._groups(), draw)
+
+    def __repr__(self) -> str:
+        return f"{self._summary()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{escape(self._summary())}</p>{self.table._repr_html_()}"
+
+    def _groups(self) -> dict[str, pl.DataFrame]:
+        if not (by := self.table.columns[:-4]):
+            return {"": self.table}
+        parts = self.table.partition_by(by)
+        return {group_name(part.get_columns()[:-4]): part for part in parts}
+
+    def _summary(self) -> str:
+        sentences = _findings(self.table)
+        if self.n_missing:
+            sentences.append(f"Left out for a null label: {plural(self.n_missing, 'key')}.")
+        return "\n".join(sentences)
+
+
+def transitions(earlier: Labelled, later: Labelled, on: By) -> Transitions:
+    """The verb `transitions`. A key weighs what it did in the first frame that has it."""
+    names = [*on] if isinstance(on, list | tuple) else [on]
+    if not names:
+        raise ClusterError("`on` is empty. Name the column that identifies a row in both frames.")
+    keys = [*dict.fromkeys([*earlier.by, *cast(list[str], names)])]
+    pairs = _joined(_keyed(earlier, keys, "this"), _keyed(later, keys, "the later"), keys)
+    has_labels = (pl.col("label").is_not_null() | pl.col("weight").is_null()) & (
+        pl.col("label_later").is_not_null() | pl.col("weight_later").is_null()
+    )
+    groups = [str(position) for position in range(len(earlier.by))]
+    table = (
+        pairs.lazy()
+        .filter(has_labels)
+        .group_by(*groups, before="label", after="label_later")
+        .agg(rows=pl.coalesce("weight", "weight_later").sum())
+        .filter(_ROWS > 0)
+        .with_columns(share=_ROWS / _ROWS.sum().over(*groups, "before"))
+        .sort(*groups, "before", "after", nulls_last=True)
+        .collect()
+    )
+    if table.is_empty():
+        raise ClusterError("No key has a label. Fit the clusters, or check the filters before.")
+    columns = table.get_columns()
+    table = side_by_side([*map(pl.Series.alias, columns, earlier.by), *columns[len(groups) :]])
+    return Transitions(table, _stayed(table), pairs.select((~has_labels).sum()).item())
+
+
+def _keyed(labelled: Labelled, keys: list[str], which: str) -> pl.DataFrame:
+    """A frame's keys by position, then its `label`, and a `weight` that is never null."""
+    label, weights = cast(str, labelled.label), labelled.weights
+    for key in keys:
+        existing(labelled.frame.collect_schema(), key, "on")
+    *columns, labels, sizes = read(labelled.frame, [*keys, label, weights or label])
+    table = pl.DataFrame(map(_comparable, columns))
+    for key, values in [*zip(keys, table, strict=True)][len(labelled.by) :]:
+        if values.has_nulls():
+            raise ClusterError(
+                f"Key {key!r} is null in {plural(values.null_count(), 'row')} of {which} frame, "
+                "which cannot be matched. Filter those out."
+            )
+    if table.n_unique() < table.height:
+        repeated = table.filter(table.is_duplicated()).sort(table.columns)
+        first = group_name(map(pl.Series.alias, repeated, keys))
+        raise ClusterError(
+            f"Keys are repeated in {which} frame, such as {first}. `on` must identify one row: "
+            "name more columns, or keep one row for each key."
+        )
+    clusters = Coded.of(as_categories(labels.alias(label), "label"))
+    return table.with_columns(
+        label=clusters.decode(clusters.codes),
+        weight=read_weights(sizes) if weights else pl.lit(1, pl.Int64),
+    )
+
+
+def _comparable(values: pl.Series) -> pl.Series:
+    return values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum) else values
+
+
+def _joined(earlier: pl.DataFrame, later: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    on = earlier.columns[: len(keys)]
+    try:
+        return earlier.join(later, on, "full", suffix="_later", nulls_equal=True, coalesce=True)
+    except pl.exceptions.PolarsError as error:
+        raise ClusterError(
+            f"The keys {keys} are {earlier.select(on).dtypes} in this frame, but "
+            f"{later.select(on).dtypes} in the later one. Cast them to one type."
+        ) from error
+
+
+def _stayed(table: pl.DataFrame) -> float | None:
+    both = table.drop_nulls(["before", "after"])
+    same = both.filter(_BEFORE.cast(pl.String) == _AFTER.cast(pl.String))
+    return float(same["rows"].sum()) / float(both["rows"].sum()) if both.height else None
+
+
+def _findings(table: pl.DataFrame) -> list[str]:
+    """What a table of moves comes to, in a sentence or two."""
+    both = table.drop_nulls(["before", "after"])
+    new, lost = (table.filter(side.is_null())["rows"].sum() for side in (_BEFORE, _AFTER))
+    changes = f"New: {new:,.0f}. Lost: {lost:,.0f}."
+    if (stayed := _stayed(table)) is None:
+        return [f"No key is in both frames. {changes}"]
+    sentences = [f"{stayed:.0%} of the {both['rows'].sum():,.0f} in both frames stayed. {changes}"]
+    after = Coded.of(both["after"])
+    counts = Coded.of(both["before"]).against(replace(after, weights=both["rows"].to_numpy()))
+    if (best := counts[best_matching(-counts)].sum() / counts.sum()) > stayed + _RENUMBERED:
+        sentences.append(
+            f"{best:.0%} would have, with the later clusters renumbered. Were both labelled by "
+            "one model?"
+        )
+    return sentences
