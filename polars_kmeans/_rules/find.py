@@ -11,10 +11,11 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import Column, literal
-from polars_kmeans._data.sampling import members
+from polars_kmeans._data.sampling import by_label, equal_runs
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Selection, select
 from polars_kmeans._model.model import KMeansModel, check_model
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans._rules.cuts import (
     MOST_LEVELS,
@@ -35,7 +36,6 @@ _WORTH_READING = 0.001  # of the rows: by default, a rule must put more than the
 SAMPLE_ROWS = 20_000  # place a threshold to a hundredth of a percent; their ranks fit in 16 bits
 SAMPLE_VALUES = 2_000_000  # a wide table gets fewer rows,
 FEWEST_ROWS = 8_000  # down to these
-_RESERVED = 0.25  # a share of the sample's size on top, for the clusters in equal parts
 _WEIGHT_BITS = 24  # weights become whole numbers, whose sums do not depend on their order
 _FEW_NULLS = 0.05  # of every cluster: they then say nothing about any, and would clutter all rules
 
@@ -56,10 +56,10 @@ def find_rules(
     """The verb `rules`."""
     if max_leaves is not None:
         check_count("max_leaves", max_leaves)
-    rows = read_rows(frame, columns, label, model, weights)
+    rows = _read_rows(frame, columns, label, model, weights)
     n_leaves = _n_leaves(max_leaves, len(rows.clusters.levels))
     sample = _sample(rows, min(max(SAMPLE_VALUES // len(rows.subjects), FEWEST_ROWS), SAMPLE_ROWS))
-    rows = _acquainted(rows, sample)
+    rows = _with_levels_and_stand_ins(rows, sample)
     leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING)
     _warn_of_omissions(rows.clusters.levels, leaves)
     paths, labels = [leaf.path for leaf in leaves], np.array([leaf.label for leaf in leaves])
@@ -101,7 +101,7 @@ class LabelledRows(NamedTuple):
     weights: Array
 
 
-def read_rows(
+def _read_rows(
     frame: pl.LazyFrame,
     columns: Columns,
     label: str | None,
@@ -116,7 +116,7 @@ def read_rows(
     name = "cluster" if label is None else label
     source = Labelled(frame, name, weights=weights, model=model, relabel=label is None)
     selection = select(frame, columns, exclude=source.taken)
-    subjects = [*_subjects(frame, selection, _placeholders(model) if model else {})]
+    subjects = [*_subjects(frame, selection, _missing_codes(model._recipe) if model else {})]
     (group,) = source.collect({f"subject {j}": each.expr() for j, each in enumerate(subjects)})
     group = group.labelled()
     _check_finite(subjects, group.columns)
@@ -134,20 +134,19 @@ def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:
             yield name if name in schema else column
 
 
-def _placeholders(model: KMeansModel) -> dict[str, tuple[Any, ...]]:
-    """For each column that the model reads as it is, the values that stand for a missing one."""
-    recipe = model._recipe
-    if (blank := recipe.find(MissingCodes)) is None:
+def _missing_codes(recipe: Recipe) -> dict[str, tuple[Any, ...]]:
+    """For each column that a model reads as it is, the values that stand for a missing one."""
+    if (step := recipe.find(MissingCodes)) is None:
         return {}
     return {
-        feature.name: (*feature.decode(listed[listed != 0, None])[0],)
-        for feature, listed in zip(recipe.encoding.owners, blank.values[0], strict=True)
-        if listed.any() and feature.name not in recipe.computed
+        feature.name: tuple(feature.decode(codes[:, None])[0])
+        for j, feature in enumerate(recipe.encoding.owners)
+        if len(codes := np.array(step.of_column(j))) and feature.name not in recipe.computed
     }
 
 
 def _subjects(
-    frame: pl.LazyFrame, selection: Selection, placeholders: dict[str, tuple[Any, ...]]
+    frame: pl.LazyFrame, selection: Selection, missing_codes: dict[str, tuple[Any, ...]]
 ) -> Iterator[Subject]:
     for name, column in selection.columns.items():
         dtype = selection.schema[name]
@@ -159,7 +158,7 @@ def _subjects(
             for element, part in enumerate(feature.names):
                 yield Subject(part, column, cast(pl.DataType, dtype.inner), element)
         else:
-            listed = placeholders.get(name, ()) if isinstance(column, str) else ()
+            listed = missing_codes.get(name, ()) if isinstance(column, str) else ()
             yield Subject(name, column, dtype, missing_codes=listed)
 
 
@@ -181,32 +180,19 @@ class RuleSample(NamedTuple):
 
 
 def _sample(rows: LabelledRows, size: int) -> RuleSample:
-    """A priority sample (Duffield, Lund and Thorup) of each cluster, with unbiased weights."""
+    """Each cluster's share of the distinct rows, and enough of a small one."""
     hashes = rows.values.with_columns(label=rows.clusters.codes).hash_rows().to_numpy()
-    order = hashes.argsort()
-    hashes = hashes[order]
-    starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1]])
+    order, firsts = equal_runs(hashes, np.empty((len(hashes), 0)))
     whole = np.ceil(np.ldexp(rows.weights, _WEIGHT_BITS - np.frexp(rows.weights.max())[1]))
-    weights = np.add.reduceat(whole[order].astype(np.int64), starts).astype(float)
-    distinct = order[starts]
+    totals = np.add.reduceat(whole[order].astype(np.int64), firsts).astype(float)
+    distinct = order[firsts]
     labels = rows.clusters.codes[distinct]
-    if len(distinct) <= size:
-        return RuleSample(distinct, labels, weights)
-    totals = np.bincount(labels, weights)
-    quotas = np.ceil(size * (totals / totals.sum() + _RESERVED / len(totals))).astype(int)
-    priorities = weights / (hashes[starts] + 1.0) * 2.0**64
-    by_label = (priorities[own] for own in members(labels, np.bincount(labels)))
-    bars = np.array([*map(_first_left_out, by_label, quotas)])[labels]
-    kept = np.flatnonzero(priorities > bars)
-    return RuleSample(distinct[kept], labels[kept], np.maximum(weights[kept], bars[kept].round()))
+    kept, weights = by_label(hashes[distinct], labels, size, totals)
+    return RuleSample(distinct[kept], labels[kept], weights.round())
 
 
-def _first_left_out(priorities: Array, quota: int) -> float:
-    return np.partition(priorities, -quota - 1)[-quota - 1] if len(priorities) > quota else 0.0
-
-
-def _acquainted(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
-    """The rows with what their values tell of each subject: its levels, and any stand-in."""
+def _with_levels_and_stand_ins(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
+    """Tell each subject its levels and any stand-in, which also takes the place of its nulls."""
     subjects, columns = [], []
     for subject, values in zip(rows.subjects, rows.values, strict=True):
         stand_in = _stand_in(values[sample.rows], sample) if values.has_nulls() else None
