@@ -20,7 +20,7 @@ import polars_kmeans as pk
 from polars_kmeans._model.checks import evidence
 from polars_kmeans._prepared import prepare
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 # For each real table, two columns to break.
 PAIRS = {
     "iris": ("petal length (cm)", "sepal width (cm)"),
@@ -171,6 +171,7 @@ def test_false_alarms_are_rare(n_fitted):
     assert alarms <= 1
 
 
+@pytest.mark.filterwarnings("ignore:.* get no label")
 def test_shares_are_exact():
     then = pl.DataFrame({"x": [0, 0, 1, 2, 3, None] * 100, "kind": [*"aaaabc"] * 100})
     now = pl.DataFrame({"x": [0, 0, 1, 2, 3, *[None] * 5] * 30, "kind": [*"abbbb"] * 60})
@@ -292,6 +293,7 @@ def saved(model, folder):
 
 @pytest.mark.parametrize("n", [300, 3000, 20_000])
 @pytest.mark.parametrize("scale", ["auto", "zscore"])
+@pytest.mark.filterwarnings("ignore:.* get no label")
 def test_the_baseline_is_the_same_on_every_path_and_in_any_order(fit, tmp_path, n, scale):
     frame = shoppers(n, 0).sample(n, with_replacement=True, seed=0)
     options = {"k": 2, "n_init": 1, "scale": scale, "missing": "keep"}
@@ -371,7 +373,7 @@ def test_a_refit_warns_when_its_segments_cut_across_the_old_ones():
         return table(np.random.default_rng(0).normal(places, 0.1))
 
     model = corners(11, 10).cluster.fit(k=2, scale="none").with_names({0: "west", 1: "east"})
-    with pytest.warns(pk.ClusterWarning, match="Clusters 'west', 'east' have a new meaning"):
+    with pytest.warns(pk.ClusterWarning, match="Clusters 'west' and 'east' have a new meaning"):
         corners(11, 14).cluster.fit(init=model)
 
 

@@ -1,4 +1,10 @@
-"""Lloyd's algorithm under size limits, whose assign step is a min-cost flow."""
+"""Lloyd's algorithm under size limits, whose assign step is a min-cost flow.
+
+Successive shortest paths move mass from clusters with too much to those with too little. The
+prices are the flow's potentials: every share stays in a cluster where its squared distance plus the
+price is least, so once the limits hold the assignment is the best that they allow. Each cluster
+aims at a quota within its limits, and a slack node trades quota between clusters at no cost.
+"""
 
 from typing import NamedTuple
 
@@ -7,18 +13,18 @@ import numpy as np
 from .buckets import (
     NONE,
     UNKNOWN,
+    Buckets,
     Graph,
-    Shelves,
-    bound_gaps,
+    add_share,
+    bound_edges,
     clear,
     costs_of,
-    measure_gap,
+    measure_edge,
     note_arrival,
     note_departure,
     offsets,
-    shelve,
+    sibling_in,
     tiles_of,
-    twin_in,
     vacate,
 )
 from .compiler import Array, inline, kernel, signed, step
@@ -42,15 +48,15 @@ from .vector import (
 
 # Successive shortest paths: move mass from clusters with too much to those with too little.
 #
-# Every piece stays in a cluster where its squared distance plus the price is least, so once the
+# Every share stays in a cluster where its squared distance plus the price is least, so once the
 # limits hold the assignment is the best that they allow. Each cluster aims at a quota within its
-# limits, and one more node, the market, trades quota between clusters at no cost.
+# limits, and one more node, the slack, trades quota between clusters at no cost.
 
-_CRUMB = 1e-12  # a share of a piece or a quota this small is rounding
+_EPSILON = 1e-12  # a part of a share or a quota this small is rounding
 
 
 class Flow(NamedTuple):
-    """The clusters and, after them, the market."""
+    """The clusters and, after them, the slack node."""
 
     least: Array
     most: Array
@@ -60,31 +66,31 @@ class Flow(NamedTuple):
     stop: Array  # a flag that another thread raises on Ctrl-C
 
 
-class Trail(NamedTuple):
+class Dijkstra(NamedTuple):
     """Room for Dijkstra's search."""
 
-    tolls: Array  # the prices, but infinite for a node already reached
+    potentials: Array  # the prices, but infinite for a node already reached
     frontier: Array  # the shortest way to each other node so far,
     before: Array  # and the node that it comes from
     reached: Array  # the nodes in order of distance,
-    lengths: Array  # and those distances
+    distances: Array  # and those distances
 
 
 @inline
-def _relax(graph: Graph, trail: Trail, a: int, length: float, price: float) -> None:
+def _relax(graph: Graph, paths: Dijkstra, a: int, length: float, price: float) -> None:
     wide = wide_zeros()
-    for t in range(len(trail.tolls)):
-        way = load(graph.gaps, (a, t), wide) + load(trail.tolls, t, wide) + (length - price)
-        way, known = maximum(way, wide + length), load(trail.frontier, t, wide)
-        store(trail.frontier, t, minimum(known, way))
-        store(trail.before, t, where(way < known, a, load(trail.before, t, wide)))
+    for t in range(len(paths.potentials)):
+        way = load(graph.lengths, (a, t), wide) + load(paths.potentials, t, wide) + (length - price)
+        way, known = maximum(way, wide + length), load(paths.frontier, t, wide)
+        store(paths.frontier, t, minimum(known, way))
+        store(paths.before, t, where(way < known, a, load(paths.before, t, wide)))
 
 
 @inline
-def _closest(trail: Trail) -> tuple[int, float]:
+def _closest(paths: Dijkstra) -> tuple[int, float]:
     least, tile = wide_zeros() + np.inf, wide_zeros()
-    for t in range(len(trail.frontier)):
-        way = load(trail.frontier, t, least)
+    for t in range(len(paths.frontier)):
+        way = load(paths.frontier, t, least)
         least, tile = minimum(least, way), where(way < least, t, tile)
     length = lowest(least)
     lane = first_lane(bits(least == length))
@@ -92,152 +98,155 @@ def _closest(trail: Trail) -> tuple[int, float]:
 
 
 @inline
-def _reroute(graph: Graph, prices: Array, trail: Trail, count: int, b: int) -> None:
+def _reroute(graph: Graph, prices: Array, paths: Dijkstra, count: int, b: int) -> None:
     """Find the shortest way to `b` again, after an edge to it has grown."""
-    trail.frontier.flat[b] = np.inf
+    paths.frontier.flat[b] = np.inf
     for i in range(count):
-        a, length = trail.reached[i], trail.lengths[i]
-        way = max(graph.gaps[a].flat[b] + prices.flat[b] + (length - prices.flat[a]), length)
-        if way < trail.frontier.flat[b]:
-            trail.frontier.flat[b], trail.before.flat[b] = way, a
+        a, length = paths.reached[i], paths.distances[i]
+        way = max(graph.lengths[a].flat[b] + prices.flat[b] + (length - prices.flat[a]), length)
+        if way < paths.frontier.flat[b]:
+            paths.frontier.flat[b], paths.before.flat[b] = way, a
 
 
 @inline
-def explore(
-    shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, a: int, short: float, limit: float
+def shortest_paths(
+    buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, a: int, short: float, limit: float
 ) -> int:
     """Dijkstra's search, up to a length or to a node whose excess is below `short`.
 
     Returns how many nodes it reached.
     """
     for t in range(len(flow.prices)):
-        store(trail.tolls, t, load(flow.prices, t, wide_zeros()))
-        store(trail.frontier, t, wide_zeros() + np.inf)
+        store(paths.potentials, t, load(flow.prices, t, wide_zeros()))
+        store(paths.frontier, t, wide_zeros() + np.inf)
     count, length = 0, 0.0
     while length < limit:
-        trail.reached[count], trail.lengths[count], count = a, length, count + 1
+        paths.reached[count], paths.distances[count], count = a, length, count + 1
         if flow.excess[a] < short:
             break
-        trail.tolls.flat[a] = trail.frontier.flat[a] = np.inf
-        _relax(graph, trail, a, length, flow.prices.flat[a])
-        a, length = _closest(trail)
-        while length < limit and graph.slots[int(trail.before.flat[a])].flat[a] == UNKNOWN:
-            measure_gap(shelves, graph, int(trail.before.flat[a]), a)
-            _reroute(graph, flow.prices, trail, count, a)
-            a, length = _closest(trail)
+        paths.potentials.flat[a] = paths.frontier.flat[a] = np.inf
+        _relax(graph, paths, a, length, flow.prices.flat[a])
+        a, length = _closest(paths)
+        while length < limit and graph.slots[int(paths.before.flat[a])].flat[a] == UNKNOWN:
+            measure_edge(buckets, graph, int(paths.before.flat[a]), a)
+            _reroute(graph, flow.prices, paths, count, a)
+            a, length = _closest(paths)
     return count
 
 
 @inline
-def open_market(graph: Graph, flow: Flow, c: int, buying: bool, selling: bool) -> None:
-    """Set the edges between a cluster and the market."""
-    market = len(flow.quotas)
-    graph.gaps[c].flat[market] = 0.0 if buying else np.inf
-    graph.gaps[market].flat[c] = 0.0 if selling else np.inf
-    graph.slots[c].flat[market] = graph.slots[market].flat[c] = NONE
+def open_slack(graph: Graph, flow: Flow, c: int, buying: bool, selling: bool) -> None:
+    """Set the edges between a cluster and the slack node."""
+    slack = len(flow.quotas)
+    graph.lengths[c].flat[slack] = 0.0 if buying else np.inf
+    graph.lengths[slack].flat[c] = 0.0 if selling else np.inf
+    graph.slots[c].flat[slack] = graph.slots[slack].flat[c] = NONE
 
 
 @inline
 def set_quota(graph: Graph, flow: Flow, c: int, quota: float) -> None:
-    change, crumb = quota - flow.quotas[c], _CRUMB * quota
+    change, epsilon = quota - flow.quotas[c], _EPSILON * quota
     flow.quotas[c] = quota
     flow.excess[c] -= change
     flow.excess[len(flow.quotas)] += change
-    open_market(graph, flow, c, quota < flow.most[c] - crumb, quota > flow.least[c] + crumb)
+    open_slack(graph, flow, c, quota < flow.most[c] - epsilon, quota > flow.least[c] + epsilon)
 
 
 @inline
-def _capacity(shelves: Shelves, graph: Graph, flow: Flow, a: int, b: int) -> float:
+def _capacity(buckets: Buckets, graph: Graph, flow: Flow, a: int, b: int) -> float:
     if a == len(flow.quotas):
         return float(flow.quotas[b] - flow.least[b])
     if b == len(flow.quotas):
         return float(flow.most[a] - flow.quotas[a])
-    return float(shelves.amounts.flat[graph.slots[a].flat[b]])
+    return float(buckets.amounts.flat[graph.slots[a].flat[b]])
 
 
 @inline
-def _move(shelves: Shelves, graph: Graph, flow: Flow, a: int, b: int, amount: float) -> bool:
-    """Move some of the cheapest piece on an edge. Returns whether there was room."""
+def _move(buckets: Buckets, graph: Graph, flow: Flow, a: int, b: int, amount: float) -> bool:
+    """Move some of the cheapest share on an edge. Returns whether there was room."""
     slot = signed(graph.slots[a].flat[b])
-    whole = amount >= shelves.amounts.flat[slot] * (1 - _CRUMB)
-    amount = shelves.amounts.flat[slot] if whole else amount
-    twin = twin_in(shelves, slot, b)
-    if twin == NONE:
-        twin = shelve(shelves, b, shelves.tiles, slot)
-        if twin == NONE:
+    whole = amount >= buckets.amounts.flat[slot] * (1 - _EPSILON)
+    amount = buckets.amounts.flat[slot] if whole else amount
+    sibling = sibling_in(buckets, slot, b)
+    if sibling == NONE:
+        sibling = add_share(buckets, b, buckets.tiles, slot)
+        if sibling == NONE:
             return False
-        shelves.points.flat[twin] = shelves.points.flat[slot]
-        shelves.pulls.flat[twin] = shelves.pulls.flat[slot]
-        shelves.twins.flat[twin], shelves.twins.flat[slot] = shelves.twins.flat[slot], twin
-        note_arrival(shelves, graph, twin)
-    shelves.amounts.flat[twin] += amount
-    shelves.amounts.flat[slot] -= amount
+        buckets.points.flat[sibling] = buckets.points.flat[slot]
+        buckets.unit_weights.flat[sibling] = buckets.unit_weights.flat[slot]
+        buckets.siblings.flat[sibling], buckets.siblings.flat[slot] = (
+            buckets.siblings.flat[slot],
+            sibling,
+        )
+        note_arrival(buckets, graph, sibling)
+    buckets.amounts.flat[sibling] += amount
+    buckets.amounts.flat[slot] -= amount
     flow.excess[a] -= amount
     flow.excess[b] += amount
     if whole:
-        note_departure(shelves, graph, slot)
-        vacate(shelves, slot)
+        note_departure(buckets, graph, slot)
+        vacate(buckets, slot)
     return True
 
 
 @inline
-def _skip_relays(shelves: Shelves, graph: Graph, trail: Trail, source: int, b: int) -> None:
+def _skip_relays(buckets: Buckets, graph: Graph, paths: Dijkstra, source: int, b: int) -> None:
     """Where a path hands one point on through a cluster, let it go straight, which costs the same.
 
-    Otherwise that cluster's piece of it, however small, would limit each of endless rounds.
+    Otherwise that cluster's share of it, however small, would limit each of endless rounds.
     """
-    while int(trail.before.flat[b]) != source:
-        a = int(trail.before.flat[b])
-        z = int(trail.before.flat[a])
+    while int(paths.before.flat[b]) != source:
+        a = int(paths.before.flat[b])
+        z = int(paths.before.flat[a])
         into, out = signed(graph.slots[z].flat[a]), signed(graph.slots[a].flat[b])
-        if min(into, out) != NONE and shelves.points.flat[into] == shelves.points.flat[out]:
-            trail.before.flat[b], graph.slots[z].flat[b] = z, into
+        if min(into, out) != NONE and buckets.points.flat[into] == buckets.points.flat[out]:
+            paths.before.flat[b], graph.slots[z].flat[b] = z, into
         else:
             b = a
 
 
 @inline
-def _augment(shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, count: int) -> bool:
+def _augment(buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, count: int) -> bool:
     """Raise the prices to make the path just found free, and send all that it can carry."""
-    source, end, market = trail.reached[0], trail.reached[count - 1], len(flow.quotas)
+    source, end, slack = paths.reached[0], paths.reached[count - 1], len(flow.quotas)
     for i in range(count):
-        flow.prices.flat[trail.reached[i]] += trail.lengths[count - 1] - trail.lengths[i]
-    _skip_relays(shelves, graph, trail, source, end)
+        flow.prices.flat[paths.reached[i]] += paths.distances[count - 1] - paths.distances[i]
+    _skip_relays(buckets, graph, paths, source, end)
     amount, b = min(flow.excess[source], -flow.excess[end]), end
     while b != source:
-        a = int(trail.before.flat[b])
-        amount, b = min(amount, _capacity(shelves, graph, flow, a, b)), a
+        a = int(paths.before.flat[b])
+        amount, b = min(amount, _capacity(buckets, graph, flow, a, b)), a
     b = end
     while b != source:
-        a = int(trail.before.flat[b])
-        if market in (a, b):
+        a = int(paths.before.flat[b])
+        if slack in (a, b):
             c = min(a, b)
             set_quota(graph, flow, c, flow.quotas[c] + (amount if c == a else -amount))
-        elif not _move(shelves, graph, flow, a, b, amount):
+        elif not _move(buckets, graph, flow, a, b, amount):
             return False
         b = a
     return True
 
 
 @step
-def balance(shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, mean_size: float) -> bool:
+def balance(buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, mean_size: float) -> bool:
     """Bring every cluster to its quota. Returns whether there was room."""
-    crumb, busy = 10 * _CRUMB * mean_size, True
+    epsilon, busy = 10 * _EPSILON * mean_size, True
     while busy and not flow.stop[0]:
         busy = False
         for source in range(len(flow.excess)):
-            if flow.excess[source] > crumb and not flow.stop[0]:
-                count = explore(shelves, graph, flow, trail, source, -crumb, np.inf)
-                if flow.excess[trail.reached[count - 1]] < -crumb:
-                    if not _augment(shelves, graph, flow, trail, count):
+            if flow.excess[source] > epsilon and not flow.stop[0]:
+                count = shortest_paths(buckets, graph, flow, paths, source, -epsilon, np.inf)
+                if flow.excess[paths.reached[count - 1]] < -epsilon:
+                    if not _augment(buckets, graph, flow, paths, count):
                         return False
                     busy = True
-    for node in range(len(flow.excess)):  # the market comes last, and ends at a price of 0
+    for node in range(len(flow.excess)):  # the slack node comes last, and ends at a price of 0
         flow.prices.flat[node] -= flow.prices.flat[len(flow.quotas)]
     return True
 
 
-__all__ = ["NO_ROOM", "Flow", "Graph", "Points", "Shelves", "Trail", "descend", "ease", "resize"]
+__all__ = ["Buckets", "Graph"]
 
 NO_ROOM = -1
 
@@ -245,10 +254,10 @@ NO_ROOM = -1
 _STRIDE, _SLOWLY = 0.7, 0.5
 
 
-class Points(NamedTuple):
+class Supplies(NamedTuple):
     tiles: Array
     masses: Array
-    pulls: Array
+    unit_weights: Array
     complete: bool  # no cell is missing
     spherical: bool
 
@@ -267,25 +276,20 @@ def _cheapest(tiles: Array, t: int, centers: Array, prices: Array, found: Array)
     store(found, 1, own)
 
 
-@kernel
-def label(tiles: Array, centers: Array, prices: Array, found: Array) -> None:
-    """For each tile, its rows' nearest centres after prices, then their squared distances."""
-    for t in range(len(tiles)):
-        _cheapest(tiles, t, centers, prices, found[t])
-
-
 @step
-def _stock(points: Points, shelves: Shelves, centers: Array, flow: Flow, found: Array) -> None:
+def _fill_buckets(
+    points: Supplies, buckets: Buckets, centers: Array, flow: Flow, found: Array
+) -> None:
     """Put each point in its cheapest cluster, and add its mass to that one's excess."""
-    clear(shelves)
+    clear(buckets)
     for t in range(len(points.tiles)):
         _cheapest(points.tiles, t, centers, flow.prices, found)
         for point in range(t * LANES, min((t + 1) * LANES, len(points.masses))):
             c = int(found[0, point % LANES])
-            slot = shelve(shelves, c, points.tiles, point)
-            shelves.points.flat[slot], shelves.costs.flat[slot] = point, found[1, point % LANES]
-            shelves.amounts.flat[slot] = points.masses[point]
-            shelves.pulls.flat[slot] = points.pulls[point]
+            slot = add_share(buckets, c, points.tiles, point)
+            buckets.points.flat[slot], buckets.costs.flat[slot] = point, found[1, point % LANES]
+            buckets.amounts.flat[slot] = points.masses[point]
+            buckets.unit_weights.flat[slot] = points.unit_weights[point]
             flow.excess[c] += points.masses[point]
         if flow.stop[0]:
             return
@@ -293,7 +297,7 @@ def _stock(points: Points, shelves: Shelves, centers: Array, flow: Flow, found: 
 
 @step
 def _assign(
-    points: Points, shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, found: Array
+    points: Supplies, buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, found: Array
 ) -> bool:
     """The best assignment to the present centres, starting from the present prices."""
     k, mass = len(graph.centers), 0.0
@@ -301,8 +305,8 @@ def _assign(
         flow.excess[c] = flow.quotas[c] = 0.0
         for j in range(graph.centers.shape[1]):
             graph.center_tiles[c // LANES, j, c % LANES] = graph.centers[c, j]
-    _stock(points, shelves, graph.centers, flow, found)
-    bound_gaps(shelves, graph, flow.prices, points.complete)
+    _fill_buckets(points, buckets, graph.centers, flow, found)
+    bound_edges(buckets, graph, flow.prices, points.complete)
     for c in range(k):
         mass += flow.excess[c]
     flow.excess[k] = -mass
@@ -310,26 +314,26 @@ def _assign(
         price = flow.prices.flat[c]
         wanted = np.inf if price > 0 else -np.inf if price < 0 else flow.excess[c]
         set_quota(graph, flow, c, min(max(wanted, flow.least[c]), flow.most[c]))
-    return balance(shelves, graph, flow, trail, mass / k)
+    return balance(buckets, graph, flow, paths, mass / k)
 
 
 @inline
-def _column_sums(shelves: Shelves, centers: Array, c: int, j: int) -> tuple[float, float, float]:
+def _column_sums(buckets: Buckets, centers: Array, c: int, j: int) -> tuple[float, float, float]:
     """The weight of a cluster's observed cells in a column, their offsets and their squares."""
     weights = sums = squares = wide_zeros()
-    shelf = shelves.newest[c]
-    while shelf != NONE:
-        first, last = tiles_of(shelves, shelf)
+    bucket = buckets.newest[c]
+    while bucket != NONE:
+        first, last = tiles_of(buckets, bucket)
         for t in range(first, last):
-            weight = load(shelves.amounts, t, sums) * load(shelves.pulls, t, sums)
-            value, gap = (
-                load(shelves.tiles, (t, j), sums),
-                offsets(shelves.tiles, t, j, centers[c, j]),
+            weight = load(buckets.amounts, t, sums) * load(buckets.unit_weights, t, sums)
+            value, offset = (
+                load(buckets.tiles, (t, j), sums),
+                offsets(buckets.tiles, t, j, centers[c, j]),
             )
             weights += where(value == value, weight, 0.0)
-            sums += weight * gap
-            squares = multiply_add(weight * gap, gap, squares)
-        shelf = shelves.older[shelf]
+            sums += weight * offset
+            squares = multiply_add(weight * offset, offset, squares)
+        bucket = buckets.older[bucket]
     return total(weights), total(sums), total(squares)
 
 
@@ -343,13 +347,13 @@ def _normalize(centers: Array, c: int, otherwise: Array) -> None:
 
 
 @kernel
-def average(shelves: Shelves, centers: Array, spherical: bool, means: Array) -> tuple[float, float]:
+def average(buckets: Buckets, centers: Array, spherical: bool, means: Array) -> tuple[float, float]:
     """Write each cluster's mean. Returns the WCSS, and about what moving there would gain."""
     wcss = gain = 0.0
     for c in range(len(centers)):
         heaviest = 0.0
         for j in range(centers.shape[1]):
-            weight, offset, squares = _column_sums(shelves, centers, c, j)
+            weight, offset, squares = _column_sums(buckets, centers, c, j)
             means[c, j] = centers[c, j] + (offset / weight if weight > 0 else 0.0)
             wcss, heaviest = wcss + squares, max(heaviest, weight)
         if spherical:
@@ -359,7 +363,7 @@ def average(shelves: Shelves, centers: Array, spherical: bool, means: Array) -> 
     return wcss, gain
 
 
-class Descent(NamedTuple):
+class Stopping(NamedTuple):
     max_iter: int
     tol: float
     rival: float  # a WCSS that the run should give up on if it plainly cannot reach
@@ -369,24 +373,26 @@ class Descent(NamedTuple):
 
 @kernel
 def descend(
-    points: Points, shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, plan: Descent
+    points: Supplies, buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, plan: Stopping
 ) -> tuple[float, int]:
     """Assign and update until the centres settle, and end on an assign step.
 
     Returns the WCSS, and the updates made: one over the limit if cut short, or else NO_ROOM.
     """
-    # Wild rows move without pulling, and could keep a run going: it ends when the WCSS rises.
+    # Outliers move without weight, and could keep a run going: it ends when the WCSS rises.
     centers, means, before, last_gain = graph.centers, plan.means, np.inf, np.inf
     for iteration in range(plan.max_iter + 1):
-        if not _assign(points, shelves, graph, flow, trail, plan.found):
+        if not _assign(points, buckets, graph, flow, paths, plan.found):
             return before, NO_ROOM
-        wcss, gain = average(shelves, centers, points.spherical, means)
+        wcss, gain = average(buckets, centers, points.spherical, means)
         hopeless = wcss - HOPELESS * gain > plan.rival
         if settled(gain, wcss, plan.tol) or wcss >= before or hopeless or flow.stop[0]:
             return wcss, iteration
-        stride = _STRIDE * (gain > _SLOWLY * last_gain)
+        stride = _STRIDE if gain > _SLOWLY * last_gain else 0.0
         before, last_gain = wcss, gain
-        for c in range(len(centers) * (iteration < plan.max_iter)):
+        if iteration == plan.max_iter:  # the centres stay those that the points were assigned to
+            break
+        for c in range(len(centers)):
             for j in range(centers.shape[1]):
                 centers[c, j] = means[c, j] + stride * (means[c, j] - centers[c, j])
             if points.spherical:
@@ -395,31 +401,31 @@ def descend(
 
 
 @kernel
-def resize(shelves: Shelves, graph: Graph, slots: Array, amounts: Array) -> None:
-    """Give some pieces new amounts."""
+def resize(buckets: Buckets, graph: Graph, slots: Array, amounts: Array) -> None:
+    """Give some shares new amounts."""
     for i in range(len(slots)):
-        shelves.amounts.flat[slots[i]] = amounts[i]
+        buckets.amounts.flat[slots[i]] = amounts[i]
         if amounts[i] == 0:
-            note_departure(shelves, graph, slots[i])
-            vacate(shelves, slots[i])
+            note_departure(buckets, graph, slots[i])
+            vacate(buckets, slots[i])
 
 
 @kernel
 def ease(
-    shelves: Shelves, graph: Graph, flow: Flow, trail: Trail, reach: float, prices: Array
+    buckets: Buckets, graph: Graph, flow: Flow, paths: Dijkstra, reach: float, prices: Array
 ) -> None:
-    """Write prices under which no piece is on a boundary, unless all valid prices put it there.
+    """Write prices under which no share is on a boundary, unless all valid prices put it there.
 
     The distances from any one cluster, capped at `reach`, are a valid change of prices, and it
-    frees the pieces on the edges into that cluster. The mean of these k changes frees them all.
+    frees the shares on the edges into that cluster. The mean of these k changes frees them all.
     """
     k = len(prices)
     for c in range(k):
         prices[c] = flow.prices.flat[c]
-        open_market(graph, flow, c, False, False)
+        open_slack(graph, flow, c, False, False)
     for source in range(k):
-        count = explore(shelves, graph, flow, trail, source, -np.inf, reach)
+        count = shortest_paths(buckets, graph, flow, paths, source, -np.inf, reach)
         for i in range(1, count):
-            prices[trail.reached[i]] += (reach - trail.lengths[i]) / k
+            prices[paths.reached[i]] += (reach - paths.distances[i]) / k
         if flow.stop[0]:
             return

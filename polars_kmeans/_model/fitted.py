@@ -1,114 +1,211 @@
-"""What a fit learns, for one table or for many groups at once."""
+"""What a fit learns: a recipe, an assigner and statistics, for one table or for each group.
 
-from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+Arrays are indexed by table first, and then by cluster number. A table with fewer clusters than
+the others has spare ones, of size 0.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.frames import side_by_side
 from polars_kmeans._methods.assign import Centers, nearest
-from polars_kmeans._methods.solution import Solution
-from polars_kmeans._model.checks import Training
 from polars_kmeans._model.reference import Reference
 from polars_kmeans._prepare.recipe import Recipe, taken
-from polars_kmeans._prepared import PreparedData
 from polars_kmeans.errors import ClusterError
-
-BY_CLUSTER = "centers", "precedence", "sizes", "wcss", "prices"
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """Arrays are indexed by table, and then by cluster number. Spare clusters have size 0."""
+class Assigner:
+    """Gives each point the cluster with the least squared distance plus price.
 
-    recipe: Recipe
+    Only size limits set prices, and only trimming sets a limit. A fit may have both.
+    """
+
     centers: Array
     precedence: Array  # of equally near clusters, the one listed first takes the row
+    ks: Array  # how many of those are not spare
+    prices: Array
+    limit: Array  # the squared distance beyond which a row is trimmed
+
+    @cached_property
+    def ranked_centers(self) -> Array:
+        """The centres in order of precedence."""
+        return np.take_along_axis(self.centers, self.precedence[..., None], axis=1)
+
+    @cached_property
+    def ranked_prices(self) -> Array:
+        """The prices in order of precedence."""
+        return np.take_along_axis(self.prices, self.precedence, axis=1)
+
+    def assign(self, block: Block) -> Array:
+        """For each row of a prepared block, its cluster's place in the order of precedence."""
+        return nearest(block, self._for_search)
+
+    @cached_property
+    def _for_search(self) -> Centers:
+        return Centers(self.ranked_centers, self.ks, self.ranked_prices)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """How the training rows fell, and how the search went."""
+
     sizes: Array
+    predicted_sizes: Array  # as `predict` labels the same rows: it cannot share out tied ones
     wcss: Array
     total_ss: Array
     n_rows: Array
     n_missing: Array
+    n_outliers: Array
     n_iter: Array
     converged: Array
     sample_size: Array  # 0 if the search saw all rows
-    n_outliers: Array
-    limit: Array  # the squared distance beyond which a row is trimmed
-    prices: Array  # added to the squared distance from each centre
-    names: tuple[str, ...] = ()  # of the clusters
-    baseline: Reference | None = None  # if it is one table, and was fitted to be kept
 
-    @classmethod
-    def of(cls, data: PreparedData, solution: Solution, numbers: Array) -> Self:
-        """A solution whose clusters take these numbers."""
-        numbers = np.atleast_2d(numbers)
-        each, order = np.arange(len(numbers))[:, None], numbers.argsort()
-        centers = solution.centers.reshape(*order.shape, -1)[each, order]
-        by_cluster = solution.sizes, solution.tally.wcss, solution.prices
-        sizes, wcss, prices = (np.broadcast_to(a, order.shape)[each, order] for a in by_cluster)
-        n_rows = np.atleast_1d(solution.tally.n_rows)
-        return cls(
-            data.recipe,
-            centers,
-            numbers,
-            sizes.round().astype(np.int64) if data.options.weights is None else sizes,
-            wcss,
-            np.atleast_1d(solution.total_ss(data.options.settings.spherical)),
-            n_rows,
-            (data.layout.counts if data.layout else data.summary.n_rows) - n_rows,
-            np.atleast_1d(solution.n_iter),
-            np.atleast_1d(solution.converged),
-            np.atleast_1d(solution.sample_size),
-            np.atleast_1d(solution.tally.n_outliers),
-            np.full(len(n_rows), solution.limit),
-            prices,
-            data.options.names,
-            data.baseline.result() if data.baseline else None,
-        )
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The result of one fit: of a table, or of consecutive groups that shared a block."""
+
+    recipe: Recipe
+    assigner: Assigner
+    statistics: Statistics
+    names: tuple[str, ...] = ()  # of the clusters
+    weights: str | None = None  # the column that weighed the rows
+
+    def __len__(self) -> int:
+        return len(self.assigner.ks)
+
+    centers = property(lambda self: self.assigner.centers)
+    ranked = property(lambda self: self.assigner.ranked_centers)
+    precedence = property(lambda self: self.assigner.precedence)
+    prices = property(lambda self: self.assigner.prices)
+    limit = property(lambda self: self.assigner.limit)
+    sizes = property(lambda self: self.statistics.sizes)
 
     def take(self, tables: Array) -> Self:
         """Some of the tables."""
-        return replace(taken(self, tables), recipe=self.recipe.take(tables))
+        return replace(
+            self,
+            recipe=self.recipe.take(tables),
+            assigner=taken(self.assigner, tables),
+            statistics=taken(self.statistics, tables),
+        )
 
     def alone(self, table: int) -> Self:
         """One table, without its spare clusters."""
-        one, k = self.take(np.array([table])), self.ks[table]
-        return replace(one, **{name: getattr(one, name)[:, :k] for name in BY_CLUSTER})
+        one, k = self.take(np.array([table])), self.assigner.ks[table]
+
+        def by_cluster(record: Assigner | Statistics) -> dict[str, Array]:
+            return {name: array[:, :k] for name, array in vars(record).items() if array.ndim > 1}
+
+        return replace(
+            one,
+            assigner=replace(one.assigner, **by_cluster(one.assigner)),
+            statistics=replace(one.statistics, **by_cluster(one.statistics)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The fits of all groups, with their keys. A single table is one fit, and has no keys."""
+
+    runs: tuple[Fitted, ...]
+    recorded: Reference | None = None  # of all groups together, if the rows were counted
+    keys: pl.DataFrame = field(default_factory=pl.DataFrame)  # a row for each group
 
     @cached_property
-    def ks(self) -> Array:
-        """Each table's number of clusters."""
-        return np.asarray(np.count_nonzero(self.sizes, axis=1))
+    def by(self) -> list[str]:
+        return self.keys.columns
+
+    @property
+    def recipe(self) -> Recipe:
+        """The recipe of the first groups. All groups read the same columns."""
+        return self.runs[0].recipe
 
     @cached_property
-    def ranked(self) -> Array:
-        """The centres in the order that decides ties."""
-        return self.centers[np.arange(len(self.centers))[:, None], self.precedence]
+    def k(self) -> int:
+        """The most clusters that any group has."""
+        return max(int(run.assigner.ks.max()) for run in self.runs)
 
     @cached_property
-    def training(self) -> Training:
-        """What new rows are compared with, for the only table."""
-        counts = int(self.n_rows[0]), int(self.n_missing[0]), int(self.n_outliers[0])
-        baseline = self.baseline or Reference.from_recipe(self.recipe, *counts)
-        return Training(baseline, self.sizes, self.n_rows)
-
-    def label(self, block: Block) -> Array:
-        """For each row of a prepared block, its place among the ranked centres."""
-        if self.prices.any():
-            prices = np.where(self.sizes > 0, self.prices, np.inf)
-            return block.cheapest(self.ranked, np.take_along_axis(prices, self.precedence, axis=1))
-        if block.observed is None and len(block.spans) == 1 and self.sizes.all():
-            return nearest(block, self.screened)
-        return block.label(self.ranked, self.ks)[0]
+    def starts(self) -> Array:
+        """The first group of each run, and then the number of groups."""
+        return np.cumsum([0, *map(len, self.runs)])
 
     @cached_property
-    def screened(self) -> Centers:
-        """Those of the only table, ready to label many rows."""
-        return Centers(self.ranked[0])
+    def reference(self) -> Reference:
+        """What new rows are compared with."""
+        if self.recorded:
+            return self.recorded
+        found = self.runs[0].statistics
+        counts = found.n_rows[0], found.n_missing[0], found.n_outliers[0]
+        return Reference.from_recipe(self.recipe, *map(int, counts))
+
+    def statistic(self, name: str) -> Array:
+        """One of the statistics for all groups. One that is by cluster gets `k` columns."""
+        arrays = [getattr(run.statistics, name) for run in self.runs]
+        if arrays[0].ndim > 1:
+            arrays = [array[:, : self.k] for array in arrays]
+            arrays = [np.pad(array, [(0, 0), (0, self.k - array.shape[1])]) for array in arrays]
+        return np.concatenate(arrays)
+
+    def table(self, columns: Callable[[Fitted], list[pl.Series]]) -> pl.DataFrame:
+        """A row for each cluster: its group's keys, its label, and these columns of its run."""
+        parts = []
+        for start, run in zip(self.starts, self.runs, strict=False):
+            sizes = run.statistics.sizes
+            groups, clusters = np.indices(sizes.shape, np.int32).reshape(2, -1)
+            keys = [key.gather(start + groups) for key in self.keys]
+            labels = named(pl.Series("cluster", clusters), run.names)
+            table = side_by_side([*keys, labels, *columns(run)])
+            parts.append(table if sizes.all() else table.filter(sizes.ravel() > 0))
+        return pl.concat(parts, how="diagonal")
+
+    def group(self, number: int) -> "Model":
+        """The model of one group."""
+        run = int(self.starts.searchsorted(number, "right")) - 1
+        return Model((self.runs[run].alone(number - int(self.starts[run])),))
+
+    def split(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The features and the keys of a frame that holds both, in that order."""
+        n_features = frame.width - len(self.by)
+        return frame[:, :n_features], frame[:, n_features:]
+
+    def find(self, keys: pl.DataFrame) -> Array:
+        """The number of the group that has each row of keys, or -1 if there is none."""
+        own = pl.DataFrame([*map(pl.Series.alias, map(_comparable, self.keys), keys.columns)])
+        try:
+            found = pl.DataFrame([*map(_comparable, keys)]).join(
+                own.with_row_index("group"),
+                keys.columns,
+                "left",
+                nulls_equal=True,
+                maintain_order="left",
+            )
+        except pl.exceptions.PolarsError as error:
+            raise ClusterError(
+                f"The keys {self.by} are {keys.dtypes}, but were fitted as "
+                f"{self.keys.dtypes}. Cast them."
+            ) from error
+        return found["group"].cast(pl.Int64).fill_null(-1).to_numpy()
+
+    def count_labels(self, frame: pl.DataFrame, labels: pl.Series) -> Array:
+        """How many of a frame's rows have each label, by group and cluster."""
+        places = labels.to_physical()
+        if self.by:
+            places = places + pl.Series(self.find(self.split(frame)[1]) * self.k)
+        counts = np.bincount(places.drop_nulls().to_numpy(), minlength=self.starts[-1] * self.k)
+        return counts.reshape(-1, self.k)
+
+
+def _comparable(keys: pl.Series) -> pl.Series:
+    return keys.cast(pl.String) if keys.dtype in (pl.Categorical, pl.Enum) else keys
 
 
 def label_type(names: tuple[str, ...]) -> pl.DataType:
@@ -117,24 +214,5 @@ def label_type(names: tuple[str, ...]) -> pl.DataType:
 
 
 def named(numbers: pl.Series, names: tuple[str, ...]) -> pl.Series:
-    """Clusters' numbers as labels of that type."""
+    """The labels for clusters' numbers."""
     return pl.Series(numbers.name, names, label_type(names)).gather(numbers) if names else numbers
-
-
-def renamed(labels: tuple[str, ...], names: Mapping[Any, str]) -> tuple[str, ...]:
-    """New names, given by the clusters' numbers or by their present labels."""
-    numbers: dict[object, int] = {key: c for c, label in enumerate(labels) for key in (c, label)}
-    if not isinstance(names, Mapping):
-        raise ClusterError(f"`names` is {names!r}. Use a mapping, such as {{0: 'Loyal'}}.")
-    found = [*labels]
-    for key, name in names.items():
-        if key not in numbers:
-            raise ClusterError(
-                f"There is no cluster {key!r}: they run from 0 to {len(labels) - 1}."
-            )
-        if not isinstance(name, str):
-            raise ClusterError(f"The name for cluster {key!r} is {name!r}. Use a string.")
-        found[numbers[key]] = name
-    for name in (name for name, count in Counter(found).items() if count > 1):
-        raise ClusterError(f"Two clusters would be called {name!r}. Give each its own name.")
-    return tuple(found)

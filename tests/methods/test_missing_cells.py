@@ -5,8 +5,6 @@ import polars as pl
 import pytest
 from samples import blobs, centers_of, shuffled, table
 
-from polars_kmeans._model import predict
-
 PLAIN = {"scale": "none", "outliers": "keep"}
 
 
@@ -40,9 +38,7 @@ def test_the_fit_is_a_fixed_point_on_the_observed_cells(fit, seed):
     )
 
 
-@pytest.mark.parametrize("direct_from", [0, 10**9])
-def test_predict_takes_missing(monkeypatch, direct_from):
-    monkeypatch.setattr(predict, "DIRECT_FROM", direct_from)
+def test_predict_takes_missing():
     model = pl.DataFrame({"a": [0, 1, 10, 11, 12], "b": [0, 1, 10, 11, 12]}).cluster.fit(k=2)
     batch = pl.DataFrame({"a": [None, 1, 9, None], "b": [2, 1, None, None]})
 

@@ -5,17 +5,20 @@ import pytest
 from samples import cheapest_transport
 
 from polars_kmeans._methods.size_limits import flow
-from polars_kmeans._methods.size_limits.flow import Priced, Supply, Transport, tiled
+from polars_kmeans._methods.size_limits.flow import Priced, Supply, Transport
 from polars_kmeans._methods.size_limits.limits import Bounds
 
 
 def check(values, masses, centers, prices, bounds, room=None):
-    k, points = len(centers), Supply(tiled(values), masses, np.ones(len(masses)))
+    k, points = (
+        len(centers),
+        Supply(values, masses, np.ones(len(masses)), None, not np.isnan(values).any()),
+    )
     solver = Transport(points, k, False, np.zeros(1, bool))
     if room:
         solver._make_room(room)
     found = solver.descend(Priced(centers, prices), bounds, max_iter=0)
-    _, point, cluster, amount = solver.pieces()
+    _, point, cluster, amount = solver.shares()
     costs = np.nansum((values[:, None].astype(float) - centers) ** 2, axis=2)
     sizes, priced = np.bincount(cluster, amount, k), costs + found.prices
     np.testing.assert_allclose(np.bincount(point, amount), masses)
@@ -42,7 +45,7 @@ def test_any_centres_and_prices_lead_to_the_optimum(seed):
     check(values.astype(dtype), masses, centers.astype(dtype), rng.normal(size=k), bounds)
 
 
-def test_large_clusters_whose_shelves_have_bounds(monkeypatch):
+def test_large_clusters_whose_buckets_have_bounds(monkeypatch):
     monkeypatch.setattr(flow, "_SCANNED_WHOLE", 0)
     rng = np.random.default_rng(0)
     values, masses = rng.lognormal(size=(1500, 2)), rng.random(1500)
@@ -51,8 +54,8 @@ def test_large_clusters_whose_shelves_have_bounds(monkeypatch):
     assert len(solver._graph.floors) > 8
 
 
-def test_shelves_grow_when_nearly_all_points_must_move():
+def test_buckets_grow_when_nearly_all_points_must_move():
     values = np.random.default_rng(0).normal(size=(640, 2))
     centers = np.array([[0.0, 0], [50, 0], [0, 50], [-50, 0], [0, -50]])
     solver = check(values, np.ones(640), centers, np.zeros(5), Bounds(128, 128), room=640)
-    assert solver._shelves.amounts.size > 2 * 640
+    assert solver._buckets.amounts.size > 2 * 640

@@ -13,6 +13,12 @@ MOST_CLUSTERS = 5000  # the graph of clusters takes 12 bytes for each pair: 300 
 ROUNDING = 1e-12  # sums of weights are trusted to this share
 
 
+class OverfullError(ClusterError):
+    """Whole weighted rows could not be packed within `max_size`."""
+
+    n_lacking = 1  # the clusters that would hold the excess
+
+
 class Bounds(NamedTuple):
     """The least and most mass of a cluster."""
 
@@ -59,6 +65,24 @@ class SizeLimits:
             least, most = (math.floor(mean), math.ceil(mean)) if unit else (mean, mean)
         bounds = Bounds(float(min(least, mean)), float(max(most, mean)))
         return np.minimum(_in_units(weights)[0], cap), bounds
+
+    def check_met(self, sizes: Array) -> None:
+        """Refuse clusters that miss a limit, as they may if rows are heavy and room is short."""
+        k, smallest, largest = len(sizes), sizes.min(), sizes.max()
+        if self.max_size and largest > self.max_size * (1 + ROUNDING):
+            error = OverfullError(
+                f"`max_size` is {_number(self.max_size)}, but a row cannot be divided, and the "
+                f"largest of the {k} clusters that were found weighs {_number(largest)}. Leave `k` "
+                "out or raise it, or raise `max_size`."
+            )
+            error.n_lacking = math.ceil(np.maximum(sizes / self.max_size - 1, 0).sum())
+            raise error
+        if self.min_size and smallest < self.min_size * (1 - ROUNDING):
+            raise ClusterError(
+                f"`min_size` is {_number(self.min_size)}, but a row cannot be divided, and the "
+                f"smallest of the {k} clusters that were found weighs {_number(smallest)}. Lower "
+                "`k` or `min_size`."
+            )
 
     def _least(self, masses: Array, unit: float | None) -> float:
         """No cluster may be empty."""

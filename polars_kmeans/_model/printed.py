@@ -1,0 +1,142 @@
+"""How a model prints: a summary, the preparation, and centres that a person can read."""
+
+from html import escape
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from polars_kmeans._data.blocks import Array
+from polars_kmeans._model.fitted import Fitted, Model
+from polars_kmeans._prepare.steps import Log
+from polars_kmeans.errors import listed, plural
+
+_NAMED = 6  # columns on a line of the preparation
+_MOST_LINES = 12  # of the preparation
+_ACROSS = 6  # features; with `cluster` and `size`, Polars prints no more columns
+_DOWN = 20  # features, where each has a row
+
+
+def as_text(model: Model) -> str:
+    lines, table = _contents(model)
+    with _config(model):
+        return "\n  ".join(lines) + f"\n{table}"
+
+
+def as_html(model: Model) -> str:
+    lines, table = _contents(model)
+    with _config(model):
+        return f"<p>{'<br>'.join(map(escape, lines))}</p>{table._repr_html_()}"
+
+
+def _is_turned(model: Model) -> bool:
+    """Whether the features are too many to go across the page, and go down it instead."""
+    return not model.by and len(model.recipe.encoding.features) > _ACROSS
+
+
+def _config(model: Model) -> pl.Config:
+    if not _is_turned(model):
+        return pl.Config()
+    return pl.Config(tbl_rows=_DOWN + 1, tbl_hide_column_data_types=True, tbl_width_chars=160)
+
+
+def _contents(model: Model) -> tuple[list[str], pl.DataFrame]:
+    logged = {name for run in model.runs for name in _logged(run)}
+    table = model.table(lambda run: _columns(run, logged))
+    if model.by:
+        return [
+            f"GroupedModel: {plural(len(model.keys), 'group')} by {', '.join(model.by)}."
+        ], table
+    (fitted,) = model.runs
+    lines = [_summary(fitted), *_preparation(fitted)]
+    if _is_turned(model):
+        order, n_features = _most_telling(fitted), table.width - 2
+        shown = "The" if n_features <= _DOWN else f"Of {n_features:,}, the {_DOWN}"
+        lines.append(f"{shown} features that differ most between the clusters come first.")
+        table = _turned(table[:, [0, 1, *(2 + order[:_DOWN]).tolist()]])
+    return lines, table
+
+
+def _summary(fitted: Fitted) -> str:
+    found = fitted.statistics
+    wcss, total_ss = found.wcss.sum(), found.total_ss[0]
+    clusters, rows = plural(fitted.assigner.ks[0], "cluster"), plural(found.n_rows[0], "row")
+    text = f"KMeansModel: {clusters} of {rows}"
+    if found.n_missing[0]:
+        text += f" ({found.n_missing[0]:,} left out)"
+    if found.n_outliers[0]:
+        text += f", {found.n_outliers[0]:,} set aside as outliers"
+    explained = 1 - wcss / total_ss if total_ss else 0.0
+    text += f", {fitted.recipe.metric}. WCSS {wcss:.6g}, {explained:.1%} explained."
+    if found.sample_size[0]:
+        text += f" Searched on {found.sample_size[0]:,} rows."
+    if not found.converged[0]:
+        text += " Not converged."
+    return text
+
+
+def _preparation(fitted: Fitted) -> list[str]:
+    """A line for each treatment, with its columns."""
+    grouped = fitted.recipe.preparation().group_by("treatment", maintain_order=True).agg("column")
+    lines = []
+    for words, columns in grouped.head(_MOST_LINES).rows():
+        names = [name or '""' for name in columns]
+        lines.append(f"{listed(names, _NAMED)}: {words}")
+    if grouped.height > _MOST_LINES:
+        lines.append("... and more in `preparation`")
+    return lines
+
+
+def _logged(fitted: Fitted) -> set[str]:
+    """The features under a logarithm, whose centre is a typical value and not the mean."""
+    if not (log := fitted.recipe.find(Log)):
+        return set()
+    return {fitted.recipe.encoding.owners[j].name for j in np.flatnonzero(log.knee.any(axis=0))}
+
+
+def _columns(fitted: Fitted, logged: set[str]) -> list[pl.Series]:
+    """The sizes, and one column for each feature."""
+    columns = [pl.Series("size", fitted.statistics.sizes.ravel())]
+    restored = iter(fitted.recipe.restore(fitted.assigner.centers))
+    for feature in fitted.recipe.encoding.features:
+        if feature.kind == "category":
+            shares = pl.DataFrame([*islice(restored, feature.width)]).to_numpy()
+            columns.append(
+                pl.Series(feature.name, [_leading(feature.levels, row) for row in shares])
+            )
+        elif feature.name in logged:
+            columns.append(next(restored).alias(f"typical {feature.name}"))
+        else:
+            columns.append(next(restored))
+    return columns
+
+
+def _leading(levels: tuple[str, ...], shares: Array) -> str | None:
+    if np.isnan(shares).any():
+        return None
+    return f"{levels[shares.argmax()]} ({shares.max():.0%})"
+
+
+def _most_telling(fitted: Fitted) -> Array:
+    """The features in order of their share in the sum of squares between the clusters."""
+    centers, sizes = fitted.assigner.centers[0], fitted.statistics.sizes[0]
+    between = sizes @ (centers - np.average(centers, axis=0, weights=sizes)) ** 2
+    by_feature = [between[own].sum() for own in fitted.recipe.encoding.slices]
+    return np.argsort(np.negative(by_feature), kind="stable")
+
+
+def _turned(table: pl.DataFrame) -> pl.DataFrame:
+    """A table with a column for each cluster."""
+    labels, *columns = table
+    cells = {"cluster": [column.name for column in columns]}
+    for row, label in enumerate(labels):
+        cells[f"{label} "] = [_cell(column[row]) for column in columns]
+    return pl.DataFrame(cells)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, pl.Series):
+        return f"{len(value):,} numbers"
+    if isinstance(value, int | float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{round(value, 12) + 0:.4g}"
+    return str(value)
