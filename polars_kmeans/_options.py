@@ -74,7 +74,8 @@ class FitOptions(SpaceOptions, total=False):
     Other Parameters
     ----------------
     k_min, k_max
-        The range of ks to choose from.
+        The range of ks to choose from. By default it starts at 2, or at 1 in `choose_k`. It ends
+        at 10 for a table, and for an embedding at a twelfth of the rows, up to 500.
     weights
         A column. A weight of 3 counts as three copies of the row.
     missing
@@ -101,8 +102,8 @@ class FitOptions(SpaceOptions, total=False):
         Whether to show a bar. Unset, it appears for long work in terminals and notebooks.
     """
 
-    k_min: int
-    k_max: int
+    k_min: int | None
+    k_max: int | None
     weights: str | None
     missing: Missing
     min_size: float | None
@@ -122,8 +123,8 @@ class FitOptions(SpaceOptions, total=False):
 class Options:
     """The options of one call, with defaults for those that it left out."""
 
-    k_min: int = 1
-    k_max: int = 10
+    k_min: int | None = None
+    k_max: int | None = None
     scale: Scale = "auto"
     metric: Metric = "euclidean"
     weights: str | None = None

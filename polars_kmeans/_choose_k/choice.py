@@ -3,31 +3,54 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from html import escape
-from typing import TYPE_CHECKING, Literal, cast, get_args
+from itertools import pairwise
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._choose_k.gap import Box, Gap, GapStudy, Rule
-from polars_kmeans._choose_k.recommendation import Evidence, Recommendation, recommend
+from polars_kmeans._choose_k.recommendation import (
+    Evidence,
+    Recommendation,
+    default_k_max,
+    is_embedding,
+    ladder,
+    recommend,
+)
 from polars_kmeans._choose_k.samples import Sample, sample_of
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import Rows
 from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
+from polars_kmeans._methods import numbering
+from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepared import PreparedData
+from polars_kmeans._results import result
 from polars_kmeans._scores.silhouette import silhouettes
-from polars_kmeans.errors import ClusterError, check_choice, check_count
+from polars_kmeans.errors import ClusterError, check_choice, check_count, listed
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+Criterion = Literal["elbow", "silhouette", "gap", "calinski_harabasz", "davies_bouldin"]
+
+MOST_K, MOST_DRAWS = 1_000, 100_000  # either is hours of work
+_SAMPLE_SIZES = {"silhouette": 10_000, "gap": 2_000}
+_COLUMNS = "wcss", "silhouette", "gap", "gap_se", "calinski_harabasz", "davies_bouldin"
+_MOST_STAGES, _MOST_BARS = 10, 200  # that a flow chart can show legibly
+_REASONS: dict[Evidence, str] = {
+    "strong": "The rows fall into {} well separated clusters",
+    "weak": "The rows split best into {} clusters, but these overlap, so the evidence is weak",
+    "none": "The rows form no natural groups; to segment them anyway, k={} is the most useful",
+}
+
+
+@result
 class KChoice:
     """A recommended number of clusters, and the scores behind it.
 
@@ -36,14 +59,16 @@ class KChoice:
     k
         The recommendation. 1 means that no clusters were found.
     evidence
-        "strong" for well separated clusters, "weak" for overlapping ones, and "none" for rows that
-        look like one lump.
+        "strong" if a valley lies between every two clusters, "weak" if some overlap, and "none"
+        if the rows show no groups at all.
     best_split
         The most useful k of at least 2. It is `k`, unless that is 1.
+    runner_up
+        The next most useful k, or None if the range has no other.
     reason
         Why, in one sentence, and whether the range may be too short.
     table
-        A row for each k in the range. A score is null if it is undefined or was not asked for.
+        A row for each k that was tried. A score is null if it is undefined or was not asked for.
     sample_sizes
         For each method that used a sample, its number of rows.
     gap_rule, gap_power
@@ -52,6 +77,7 @@ class KChoice:
 
     k: int
     best_split: int
+    runner_up: int | None
     evidence: Evidence
     reason: str
     table: pl.DataFrame
@@ -59,7 +85,8 @@ class KChoice:
     gap_rule: Rule
     gap_power: int
     _picks: Mapping[str, int]
-    _models: tuple[KMeansModel, ...]
+    _models: Mapping[int, KMeansModel]
+    _flows: Flows
 
     @property
     def picks(self) -> dict[str, int]:
@@ -69,15 +96,27 @@ class KChoice:
     def model(self, k: int | None = None) -> KMeansModel:
         """The very fit that was scored, for the recommended k or another in the table."""
         check_count("k", k := self.k if k is None else k)
-        if k > len(self._models):
+        if k in self._models:
+            return self._models[k]
+        if max(self._models) == len(self._models):
             raise ClusterError(f"`k` is {k}, but only 1 to {len(self._models)} were fitted.")
-        return self._models[k - 1]
+        fitted = listed([*map(str, self._models)], len(self._models))
+        raise ClusterError(f"`k` is {k}, but only {fitted} were fitted. Give a `k_max` for all.")
 
     def plot(self, method: str | None = None) -> Chart:
-        """The elbow, silhouette and gap curves with their picks, or one method's curve."""
+        """The elbow, silhouette and gap curves with their picks, or one method's curve.
+
+        "flows" shows instead how the clusters split from each k to the next.
+        """
+        from polars_kmeans._charts.flows import flow_chart
         from polars_kmeans._charts.scores import choice_chart
 
-        return choice_chart(self.table, self.picks, self.k, method, self._sampling() or None)
+        check_choice("method", method, [None, *get_args(Criterion), "flows"])
+        if method != "flows":
+            return choice_chart(self.table, self.picks, self.k, method, self._sampling() or None)
+        ks, flows, note = self._flows
+        stages, verdict = [f"k = {k}" for k in ks], f"The recommended k is {self.k}."
+        return flow_chart(flows, stages, "How the clusters split as k grows", verdict, note)
 
     def _sampling(self) -> str:
         sampled = [f"{method} on {size:,}" for method, size in self.sample_sizes.items()]
@@ -85,9 +124,7 @@ class KChoice:
 
     def _summary(self) -> str:
         picks = ", ".join(f"{method} {k}" for method, k in self._picks.items())
-        gap = f"The gap has power {self.gap_power} and the rule {self.gap_rule}."
-        notes = filter(None, [f"Picks: {picks}.", gap * ("gap" in self._picks), self._sampling()])
-        return f"KChoice: k={self.k}. {self.reason}\n{' '.join(notes)}"
+        return f"KChoice: k={self.k}. {self.reason}\nPicks: {picks}. {self._sampling()}".rstrip()
 
     def __repr__(self) -> str:
         return f"{self._summary()}\n{self.table}"
@@ -97,35 +134,24 @@ class KChoice:
         return lines + self.table._repr_html_()
 
 
-Criterion = Literal["elbow", "silhouette", "gap", "calinski_harabasz", "davies_bouldin"]
-
-MOST_K, MOST_DRAWS = 1_000, 100_000  # either is hours of work
-SAMPLE_SIZES = {"silhouette": 10_000, "gap": 2_000}
-_COLUMNS = "wcss", "silhouette", "gap", "gap_se", "calinski_harabasz", "davies_bouldin"
-_REASONS: dict[Evidence, str] = {
-    "strong": "The rows fall into {} well separated clusters",
-    "weak": "The rows split best into {} clusters, but these overlap, so the evidence is weak",
-    "none": "The rows look like one lump; to segment them anyway, k={} is the most useful",
-}
-
-
 @dataclass(frozen=True)
 class Criteria:
-    """What to score, checked at the call."""
+    """What to score, checked at the call. What is None is settled by the verb and the data."""
 
-    k_max: int = 10
+    k_max: int | None = None
     methods: Criterion | Sequence[Criterion] | None = None
     n_refs: int | None = None
     gap_rule: Rule = "globalSEmax"
     gap_power: int = 2
     gap_reference: Box = "pca"
-    k_min: int = 1
+    k_min: int | None = None
 
     def __post_init__(self) -> None:
-        check_count("k_max", self.k_max, least=2, most=MOST_K)
-        check_count("k_min", self.k_min, most=MOST_K)
-        if self.k_min > self.k_max:
-            raise ClusterError(f"`k_min` is {self.k_min}, above `k_max`. Raise `k_max` too.")
+        if self.k_min is not None:
+            check_count("k_min", self.k_min, most=MOST_K)
+        if self.k_max is not None:
+            check_count("k_max", self.k_max, least=2, most=MOST_K)
+            self._check_k_min_within(self.k_max)
         if self.n_refs is not None:
             check_count("n_refs", self.n_refs, least=2, most=MOST_DRAWS)
         check_choice("gap_rule", self.gap_rule, get_args(Rule))
@@ -144,8 +170,35 @@ class Criteria:
         several = isinstance(self.methods, Iterable) and not isinstance(self.methods, str)
         return cast(list[Criterion], [*self.methods] if several else [self.methods])
 
+    def without_default_gap(self) -> Criteria:
+        """For many columns, among which the gap rises with every k, and takes longest."""
+        if self.methods is not None:
+            return self
+        return replace(self, methods=[method for method in self.wanted if method != "gap"])
 
-def chooser(k: int | Literal["auto", "fewest"], k_min: int = 1, k_max: int = 10) -> int | Chooser:
+    def range_for(self, data: PreparedData, usual_k_min: int) -> tuple[int, int]:
+        """`k_min`, and `k_max` or the number of distinct rows if that is less."""
+        if not isinstance(data.options.init, str):
+            raise ClusterError("`init` gives centres for one k. Leave it out, or name a method.")
+        k_min, k_max = int(self.k_min or usual_k_min), int(self.k_max or default_k_max(data))
+        self._check_k_min_within(k_max)
+        n_distinct = int(data.solver.sample().n_distinct)
+        if n_distinct < (needed := max(k_min, 2)):
+            remedy = "Lower `k_min`." if n_distinct > 1 else "Use more rows, or columns that vary."
+            raise ClusterError(
+                f"Choosing k needs at least {needed} distinct usable rows, but the data has "
+                f"{n_distinct}. {remedy}"
+            )
+        return k_min, min(k_max, n_distinct)
+
+    def _check_k_min_within(self, k_max: int) -> None:
+        if self.k_min and self.k_min > k_max:
+            raise ClusterError(f"`k_min` is {self.k_min}, above `k_max`. Raise `k_max` too.")
+
+
+def chooser(
+    k: int | Literal["auto", "fewest"], k_min: int | None, k_max: int | None
+) -> int | Chooser:
     """k, or the way to find the recommended one."""
     criteria = Criteria(k_min=k_min, k_max=k_max)
     if k == "fewest":
@@ -154,136 +207,164 @@ def chooser(k: int | Literal["auto", "fewest"], k_min: int = 1, k_max: int = 10)
 
 
 def _recommended(criteria: Criteria, data: PreparedData) -> int:
-    if len(data.solver.sample()) == criteria.k_min == 1:
+    if len(data.solver.sample()) == 1 and criteria.k_min in (None, 1):
         return allowed_k(1, data)
-    return allowed_k(recommend(data, int(criteria.k_min), _reachable_k_max(data, criteria)).k, data)
+    return allowed_k(recommend(data, *criteria.range_for(data, usual_k_min=2)).k, data)
 
 
 def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     """The verb `choose_k`."""
-    k_min, k_max = int(criteria.k_min), _reachable_k_max(data, criteria)
-    solutions = data.solver.fit_range(k_max)
-    samples = {m: sample_of(data, size) for m, size in SAMPLE_SIZES.items() if m in criteria.wanted}
-    scores = {n: s[k_min - 1 :] for n, s in _scores(data, solutions, samples, criteria).items()}
-    found = recommend(data, k_min, k_max)
+    k_min, k_max = criteria.range_for(data, usual_k_min=1)
+    found, ks = recommend(data, k_min, k_max), [*range(1, k_max + 1)]
+    if is_embedding(data):
+        criteria = criteria.without_default_gap()
+        if criteria.k_max is None:
+            ks = sorted({1, found.best_split, *ladder(k_min, k_max)})
+    solutions = data.solver.fit_each(ks)
+    samples = {method: sample_of(data, size) for method, size in _SAMPLE_SIZES.items()}
+    labels = samples["silhouette"].labels([solution.centers for solution in solutions])
+    scores = _scores(data, solutions, samples, labels, criteria)
+    scores = {name: curve[ks.index(k_min) :] for name, curve in scores.items()}
+    shown = ks[ks.index(k_min) :]
     return KChoice(
         *found,
-        _reason(found, k_max, capped=k_max < criteria.k_max),
-        _table(scores, k_min, k_max),
-        {method: SAMPLE_SIZES[method] for method, part in samples.items() if part.sampled},
+        _reason(found, k_max, capped=k_max < (criteria.k_max or default_k_max(data))),
+        _table(shown, scores),
+        {m: size for m, size in _SAMPLE_SIZES.items() if m in scores and samples[m].sampled},
         criteria.gap_rule,
         criteria.gap_power,
-        {m: k_min - 1 + _pick(m, scores, criteria.gap_rule) for m in criteria.wanted},
-        tuple(fit_prepared(data, k).model for k in range(1, k_max + 1)),
+        {m: shown[_pick(m, shown, scores, criteria.gap_rule)] for m in criteria.wanted},
+        {k: fit_prepared(data, k).model for k in ks},
+        Flows.of(samples["silhouette"], labels, solutions, found.best_split),
     )
 
 
 def _reason(found: Recommendation, k_max: int, capped: bool) -> str:
-    reason = _REASONS[found.evidence].format(found.best_split)
+    clauses = [_REASONS[found.evidence].format(found.best_split)]
+    if found.evidence != "strong" and found.runner_up:
+        clauses.append(f"the runner-up is k={found.runner_up}")
     if capped:
-        return f"{reason}; the range stops at {k_max}, as the data has only {k_max} distinct rows."
-    if found.k == k_max and found.evidence != "none":
-        return f"{reason}; the range may be too short, so try a k_max above {k_max}."
-    return f"{reason}."
+        clauses.append(f"the range stops at {k_max}, as the data has only {k_max} distinct rows")
+    elif found.k == k_max and found.evidence != "none":
+        clauses.append(f"the range may be too short, so try a k_max above {k_max}")
+    return "; ".join(clauses) + "."
 
 
-def _table(scores: dict[str, Array], k_min: int, k_max: int) -> pl.DataFrame:
-    ks = pl.Series("k", range(k_min, k_max + 1), pl.Int32)
+class Flows(NamedTuple):
+    """The rows that go from each cluster of one k to each cluster of the next."""
+
+    ks: list[int]
+    table: pl.DataFrame
+    note: str | None
+
+    @classmethod
+    def of(cls, sample: Sample, labels: Array, solutions: list[Solution], best: int) -> Flows:
+        """For the fits nearest to the `best` k, as many as one chart can show."""
+        ks = np.array([len(solution.centers) for solution in solutions])
+        order = np.abs(np.arange(len(ks)) - ks.searchsorted(best)).argsort(kind="stable")
+        count = np.clip(ks[order].cumsum().searchsorted(_MOST_BARS, "right"), 2, _MOST_STAGES)
+        stages = np.sort(order[:count])
+        numbers = [
+            numbering.by_size(solutions[i].centers, solutions[i].sizes)[labels[i]] for i in stages
+        ]
+        rows = sample.weights * (solutions[0].sizes[0] / sample.weights.sum())
+        steps = [
+            _flows_between(before, after, rows, step)
+            for step, (before, after) in enumerate(pairwise(numbers))
+        ]
+        note = f"Estimated from {sample.weights.sum():,.0f} rows." if sample.sampled else None
+        return cls(ks[stages].tolist(), pl.concat(steps), note)
+
+
+def _flows_between(before: Array, after: Array, rows: Array, step: int) -> pl.DataFrame:
+    k = after.max() + 1
+    totals = np.bincount(before * k + after, rows)
+    cells = np.flatnonzero(totals)
+    return pl.DataFrame(
+        {"step": step, "before": cells // k, "after": cells % k, "rows": totals[cells]}
+    )
+
+
+def _table(ks: list[int], scores: dict[str, Array]) -> pl.DataFrame:
     columns = [pl.Series(name, scores.get(name, np.full(len(ks), np.nan))) for name in _COLUMNS]
-    return pl.DataFrame([ks, *(column.replace(np.inf, None).fill_nan(None) for column in columns)])
-
-
-def _reachable_k_max(data: PreparedData, criteria: Criteria) -> int:
-    """`k_max`, or the number of distinct rows if that is less."""
-    if not isinstance(data.options.init, str):
-        raise ClusterError("`init` gives centres for one k. Leave it out, or name a method.")
-    n_distinct = int(data.solver.sample().n_distinct)
-    if n_distinct < (needed := max(criteria.k_min, 2)):
-        remedy = "Lower `k_min`." if n_distinct > 1 else "Use more rows, or columns that vary."
-        raise ClusterError(
-            f"Choosing k needs at least {needed} distinct usable rows, but the data has "
-            f"{n_distinct}. {remedy}"
-        )
-    return min(int(criteria.k_max), n_distinct)
+    finite = (column.replace(np.inf, None).fill_nan(None) for column in columns)
+    return pl.DataFrame([pl.Series("k", ks, pl.Int32), *finite])
 
 
 def _scores(
-    data: PreparedData, solutions: list[Solution], samples: dict[str, Sample], criteria: Criteria
+    data: PreparedData,
+    solutions: list[Solution],
+    samples: dict[str, Sample],
+    labels: Array,
+    criteria: Criteria,
 ) -> dict[str, Array]:
+    """A curve for each score that is wanted. The `labels` are those of the silhouette's sample."""
     settings, centers = data.options.settings, [solution.centers for solution in solutions]
+    ks = np.array([*map(len, centers)])
     scores = {"wcss": np.array([solution.wcss for solution in solutions])}
-    if "silhouette" in samples:
-        scores["silhouette"] = _mean_silhouettes(samples["silhouette"], centers, settings.cosine)
-    if "gap" in samples:
+    if "silhouette" in criteria.wanted:
+        scores["silhouette"] = _mean_silhouettes(samples["silhouette"], labels, settings.cosine)
+    if "gap" in criteria.wanted:
         encoding = data.recipe.encoding
         pairs = zip(encoding.features, encoding.slices, strict=True)
         categories = [columns for feature, columns in pairs if feature.kind == "category"]
-        gap = GapStudy(samples["gap"], len(centers), criteria.gap_power, settings)
+        gap = GapStudy(samples["gap"], ks, criteria.gap_power, settings)
         scores["gap"], scores["gap_se"] = gap.measure(
             centers, criteria.n_refs, criteria.gap_reference, categories
         )
     if "calinski_harabasz" in criteria.wanted:
-        n_rows = _row_count(solutions[0])
-        scores["calinski_harabasz"] = calinski_harabasz(scores["wcss"], n_rows)
+        # A weight counts as copies, and a light row is still a whole row.
+        n_rows = max(float(solutions[0].sizes[0]), int(solutions[0].tally.n_rows))
+        scores["calinski_harabasz"] = _calinski_harabasz(ks, scores["wcss"], n_rows)
     if "davies_bouldin" in criteria.wanted:
-        scores["davies_bouldin"] = davies_bouldin(data.rows, solutions)
+        sums = data.rows.fold(partial(_sum_distances, [*map(Centers, centers)]), _add_each)
+        scores["davies_bouldin"] = np.array([*map(_davies_bouldin, solutions, sums)])
     return scores
 
 
-def _row_count(one_cluster: Solution) -> float:
-    """A weight counts as copies, and light rows are still whole rows."""
-    return max(float(one_cluster.sizes[0]), int(one_cluster.tally.n_rows))
-
-
-def _mean_silhouettes(sample: Sample, each_centers: list[Array], spherical: bool) -> Array:
-    widths = silhouettes(sample.values, sample.weights, sample.labels(each_centers), spherical)
-    means: Array = np.average(widths, axis=1, weights=sample.weights)
-    return means
-
-
-def _pick(method: Criterion, scores: dict[str, Array], rule: Rule) -> int:
-    if method == "elbow":
-        return elbow(scores["wcss"])
+def _pick(method: Criterion, ks: list[int], scores: dict[str, Array], rule: Rule) -> int:
+    """The place among `ks` of the one that a method chooses."""
+    if method == "elbow":  # where the WCSS lies farthest below the line between its ends
+        wcss = scores["wcss"]
+        return int((np.interp(ks, [ks[0], ks[-1]], wcss[[0, -1]]) - wcss).argmax())
     if method == "gap":
-        return Gap(scores["gap"], scores["gap_se"]).pick(rule)
+        return Gap(scores["gap"], scores["gap_se"]).pick(rule) - 1
     merits = -scores[method] if method == "davies_bouldin" else scores[method]
-    return int(np.nanargmax(merits)) + 1 if not np.isnan(merits).all() else len(merits)
+    return -1 if np.isnan(merits).all() else int(np.nanargmax(merits))
 
 
-def calinski_harabasz(wcss: Array, n_rows: float) -> Array:
-    """Between over within variance, for k = 1, 2, ... It is NaN at k=1 and where WCSS is 0."""
-    ks = np.arange(1, len(wcss) + 1)
+def _mean_silhouettes(sample: Sample, labels: Array, cosine: bool) -> Array:
+    # Under cosine one labelling costs rows times k. Otherwise they share the pairs' distances.
+    batches = labels[:, None] if cosine else [labels]
+    widths = [silhouettes(sample.values, sample.weights, batch, cosine) for batch in batches]
+    return np.asarray(np.average(np.concatenate(widths), axis=1, weights=sample.weights))
+
+
+def _calinski_harabasz(ks: Array, wcss: Array, n_rows: float) -> Array:
+    """Between over within variance. The first k is 1, where it is NaN, as where the WCSS is 0."""
     top, bottom = (wcss[0] - wcss) * (n_rows - ks), wcss * (ks - 1)
-    return np.divide(top, bottom, out=np.full(len(wcss), np.nan), where=bottom > 0)  # type: ignore[no-any-return]
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
-def davies_bouldin(rows: Rows, solutions: list[Solution]) -> Array:
-    """The mean likeness of each cluster to its most alike, for each solution, in one pass."""
-    step = partial(_sum_distances, [solution.centers for solution in solutions])
-    sums = rows.fold(
-        step, lambda parts: [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
-    )
-    return np.array([*map(_davies_bouldin, solutions, sums)])
-
-
-def _sum_distances(each_centers: list[Array], block: Block) -> list[Array]:
+def _sum_distances(each_centers: list[Centers], block: Block) -> list[Array]:
+    """For each set of centres, the summed distances of each one's rows."""
     sums = []
     for centers in each_centers:
-        labels, squared = block.label(centers)
-        weighted = block.weights * np.sqrt(squared)
-        sums.append(np.bincount(labels.ravel(), weighted.ravel(), len(centers)))
+        labels = nearest(block, centers)
+        weighted = block.weights * np.sqrt(block.measure(centers.values, labels)[0])
+        sums.append(np.bincount(labels.ravel(), weighted.ravel(), len(centers.values)))
     return sums
 
 
+def _add_each(parts: list[list[Array]]) -> list[Array]:
+    return [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
+
+
 def _davies_bouldin(solution: Solution, summed: Array) -> float:
+    """The mean likeness of each cluster to its most alike."""
     if len(summed) == 1:
         return np.nan
     scatter, centers = summed / solution.sizes, solution.centers.astype(float)
-    apart = np.array([np.linalg.norm(centers - center, axis=1) for center in centers])
+    apart = np.sqrt(Block.of(centers, np.ones(len(centers))).to_all(centers[None]))
     np.fill_diagonal(apart, np.inf)
     return float(((scatter[:, None] + scatter) / apart).max(axis=1).mean())
-
-
-def elbow(wcss: Array) -> int:
-    """The k at which the WCSS lies farthest below the line between the curve's ends."""
-    return int((np.linspace(wcss[0], wcss[-1], len(wcss)) - wcss).argmax()) + 1

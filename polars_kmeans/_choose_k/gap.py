@@ -24,7 +24,7 @@ _FEW_LEVELS, _FEW_COMBINATIONS, _MOST_STEPS = 20, 100, 200  # of a discrete colu
 
 
 class Gap(NamedTuple):
-    """For k = 1, 2, ... A dispersion of 0 makes the gap NaN, or infinite if only the data's."""
+    """For each k. A dispersion of 0 makes the gap NaN, or infinite if only the data's."""
 
     gap: Array
     se: Array
@@ -38,7 +38,7 @@ class Gap(NamedTuple):
             return cls(logs.mean(axis=0) - np.log(own), np.where(own > 0, se, np.nan))
 
     def pick(self, rule: Rule) -> int:
-        """The k that a rule chooses."""
+        """The place, from 1, of the k that a rule chooses."""
         gap, se = (curve[np.isfinite(self.gap)] for curve in self)
         if not len(gap):
             return 1
@@ -58,7 +58,7 @@ def _first(holds: Array) -> int:
 @dataclass(frozen=True)
 class GapStudy:
     sample: Sample
-    k_max: int
+    ks: Array
     power: int
     settings: Settings
 
@@ -90,7 +90,7 @@ class GapStudy:
 
     def _fit(self, tables: Tables) -> Array:
         """The dispersion of each table at each k."""
-        wcss, centers = tables.fit(np.arange(1, self.k_max + 1), self.settings)
+        wcss, centers = tables.fit(self.ks, self.settings)
         if self.power == 2:
             return wcss / 2
 

@@ -1,336 +1,282 @@
-"""One k, and how far to trust it. docs/choosing-k.md explains the rule."""
+"""One k, and how far to trust it. docs/choosing-k.md explains the rule.
+
+It is all measured on a few thousand rows, with randomness of its own. So it is the same for any
+choice of criteria, and costs little on a table of any size.
+"""
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from polars_kmeans._choose_k.samples import Tables, evenly_spaced
+from polars_kmeans._choose_k.samples import EvenSample, Tables
+from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._methods.solution import Settings
-from polars_kmeans._methods.solver import METHODS
-from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepared import PreparedData
-from polars_kmeans._scores.silhouette import silhouettes
-
-# Tables that look like the data, but are a single lump.
-#
-# Each column keeps its spread and skew, with its valleys filled in, and the columns keep their
-# correlations, as a Gaussian copula. What clusters the data has beyond these is its own.
-
-_WIDEST_SMEAR = 1.5  # deviations; wider, and a rare far value would drown the other columns
-_STEPS = 64  # of equal weight, in a column's outline
-_CORRECTIONS = 2  # of the correlations, which skew and few levels weaken
-
-
-def smeared(values: Array, rng: np.random.Generator) -> Array:
-    """Each value spread over the room beside it, so that the levels of a rating are no clusters."""
-    room = np.zeros_like(values)
-    for column, own in zip(values.T, room.T, strict=True):
-        levels, level_of = np.unique(column, return_inverse=True)
-        steps = np.diff(levels, prepend=-np.inf, append=np.inf)
-        own[:] = np.minimum(steps[:-1], steps[1:])[level_of]
-    room = np.minimum(room, _WIDEST_SMEAR * values.std(axis=0))
-    return np.asarray(values + room * (rng.random(values.shape) - 0.5))
-
-
-@dataclass
-class Lump:
-    """Draws tables of as many rows as `values`, which has more rows than columns."""
-
-    values: Array
-    rng: np.random.Generator
-
-    def draw(self, count: int) -> Array:
-        """So many tables, indexed by table, row and column."""
-        if not self.values.size:
-            return np.empty((count, *self.values.shape))
-        wanted = latent = correlations(self.values[None])
-        for _ in range(_CORRECTIONS * (len(wanted) > 1)):
-            latent = latent + wanted - correlations(self._draw(latent, count // 4))
-        return self._draw(latent, count)
-
-    @cached_property
-    def _outlines(self) -> list[Array]:
-        return [_single_peaked(np.sort(column)) for column in self.values.T]
-
-    def _draw(self, latent: Array, count: int) -> Array:
-        n_rows, width = self.values.shape
-        normal = self.rng.standard_normal((count, n_rows, width))
-        normal -= normal.mean(axis=1, keepdims=True)
-        # Chance correlations, on top of the data's own, would make every draw easier to split.
-        unrelated = _power(normal.mT @ normal, -0.5) @ _power(latent, 0.5)
-        order = (unrelated.mT @ normal.mT).argsort()
-        places = np.sort(self.rng.random(order.shape)) * (n_rows - 1)
-        for j, outline in enumerate(self._outlines):
-            places[:, j] = np.interp(places[:, j], np.arange(n_rows), outline)
-        columns = np.empty_like(places)
-        np.put_along_axis(columns, order, places, axis=-1)
-        drawn: Array = _standard(columns.mT) * self.values.std(axis=0) + self.values.mean(axis=0)
-        return drawn
-
-
-def _single_peaked(column: Array) -> Array:
-    """Sorted values, moved so that they thin out steadily on both sides of their densest part."""
-    knots = np.linspace(0, len(column) - 1, min(len(column), _STEPS + 1)).round().astype(int)
-    slopes = np.diff(column[knots]) / np.diff(knots)
-    peak = knots[np.convolve(np.pad(slopes, 2, "edge"), np.ones(5), "valid").argmin()]
-    corners = np.concatenate([_hull(-column[peak::-1], peak, -1), _hull(column[peak:], peak, 1)])
-    corners.sort()
-    return np.asarray(np.interp(np.arange(len(column)), corners, column[corners]))
-
-
-def _hull(rising: Array, start: int, direction: int) -> Array:
-    """The corners of the greatest convex curve under these values: Grenander's estimate."""
-    corners = [0]
-    while (last := corners[-1]) < len(rising) - 1:
-        slopes = (rising[last + 1 :] - rising[last]) / np.arange(1, len(rising) - last)
-        corners.append(last + 1 + int(slopes.argmin()))
-    return np.array([start + direction * corner for corner in corners])
-
-
-def _standard(tables: Array) -> Array:
-    centered = tables - tables.mean(axis=1, keepdims=True)
-    spreads = centered.std(axis=1, keepdims=True)
-    standard: Array = centered / np.where(spreads > 0, spreads, 1)
-    return standard
-
-
-def correlations(tables: Array) -> Array:
-    """Among the columns, averaged over the tables."""
-    standard = _standard(tables)
-    mean: Array = (standard.mT @ standard).mean(axis=0) / tables.shape[1]
-    return mean
-
-
-def _power(symmetric: Array, exponent: float) -> Array:
-    strengths, axes = np.linalg.eigh(symmetric)
-    power: Array = axes * np.maximum(strengths, 1e-12)[..., None, :] ** exponent @ axes.mT
-    return power
-
-
-# How well the rows split into each number of clusters, as the recommendation needs to know it.
-#
-# All of it is measured on at most a few thousand rows, with randomness of its own. So it is the
-# same for any seed, `k_max` and choice of criteria, and costs little on a table of any size.
-
-_FEWEST_ROWS, _MOST_ROWS = 100, 2000
-_FEW_POINTS = 10  # so few distinct rows repeat by nature, and not because a table was copied
-_MOST_COLUMNS, _ROWS_PER_COLUMN = 20, 5  # beyond either, leading components stand for the columns
-_LUMP_ROWS, _FEWEST_LUMPS, _MOST_LUMPS = 8000, 8, 32  # small tables vary more, and cost less
-_MOST_VALUES = 2**22  # in the rows, and again in their lumps, if the limits above allow
-_FEWEST_MEMBERS = 5  # in a cluster that can be said to stand apart
-_OWN_TRIALS = 2  # one cluster missed in the data would change the answer; in a lump it would not
-_RELATED = 3  # times the mean squared correlation that unrelated columns have by chance
-_NO_SPREAD = 1e-12  # of the total sum of squares, for clusters of equal rows
-_CUTS, _SHARPNESS = 48, 15  # on a clock, each half hour, by the rows within about an hour
-_SETTINGS = Settings(METHODS["auto"])
-
-
-class Splits(NamedTuple):
-    """For each of some ks above 1."""
-
-    ks: Array
-    silhouette: Array
-    gain: Array  # how much further the log of the WCSS has fallen than on a single lump
-    chance: Array  # the deviation of that fall among lumps
-    apart: Array  # the distance of the two least separate clusters, in their own deviations
-    largest: Array  # the share of the rows in the largest cluster
-    n_rows: int
-    related: bool  # whether the columns are correlated beyond chance
-    guessed: float  # the share of the cells that are stand-ins for missing ones
-
-
-def measure(data: PreparedData, ks: Array) -> Splits:
-    """Fit the rows, and lumps that look like them, with each k."""
-    rng, rows = np.random.default_rng(0), _rows(data, int(ks.max()))
-    rows = _without_strays(rows, data.options.settings.trim)
-    unordered, numeric = _unordered(data, rows), np.ones(rows.shape[1], bool)
-    for columns in unordered:
-        numeric[columns] = False
-    for circle, sine in _circles(data):
-        rows[:, circle], numeric[sine] = _unrolled(rows[:, circle], rows[:, sine]), False
-    numbers = _narrowed(smeared(rows[:, numeric], rng))
-    own = np.hstack([numbers, *(rows[:, columns] for columns in unordered)])
-    affordable = min(_LUMP_ROWS // len(own), _MOST_VALUES // own.size)
-    count = int(np.clip(affordable, _FEWEST_LUMPS, _MOST_LUMPS))
-    each = np.tile(np.arange(len(rows)), (count, 1))
-    shuffled = [rows[:, columns][rng.permuted(each, axis=1)] for columns in unordered]
-    lumps = np.concatenate([Lump(numbers, rng).draw(count), *shuffled], axis=2)
-    on_sphere = data.options.settings.spherical and own.shape == rows.shape
-    scores = _compared(own, lumps, numbers.shape[1], ks, on_sphere)
-    related = _related(rows[:, numeric][:, :_MOST_COLUMNS])
-    return Splits(ks, *scores, len(rows), related, _guessed(data))
-
-
-def _rows(data: PreparedData, k_max: int) -> Array:
-    """As many rows as the table has worth of evidence, which copies of it do not add to."""
-    values, weights, _ = data.solver.sample(k_max).points
-    if data.options.weights is not None:  # Kish's effective size
-        count = max(weights.sum() ** 2 / (weights @ weights), min(len(weights), _FEWEST_ROWS))
-    else:
-        once = weights.min() if len(weights) > _FEW_POINTS else 1
-        count = max(len(weights), min(weights.sum() / once, _FEWEST_ROWS))
-    most = np.clip(_MOST_VALUES // values.shape[1], _FEWEST_ROWS, _MOST_ROWS)
-    count = min(round(count), max(most, 2 * _FEWEST_MEMBERS * k_max))
-    return values[evenly_spaced(weights, count)].astype(float)
-
-
-def _without_strays(rows: Array, share: float) -> Array:
-    """Leave out the share of the rows that have the farthest neighbours, as a trimmed fit would."""
-    if not (n_strays := int(share * len(rows))):
-        return rows
-    centered = rows - rows.mean(axis=0)
-    squares = (centered**2).sum(axis=1)
-    distances = squares[:, None] + squares - 2 * centered @ centered.T
-    nth = min(_FEWEST_MEMBERS, len(rows) - 1)
-    reach = np.partition(distances, nth)[:, nth]
-    return np.delete(rows, reach.argsort(kind="stable")[-n_strays:], axis=0)
-
-
-def _circles(data: PreparedData) -> list[tuple[int, int]]:
-    """The columns of the cosine and the sine of each feature that wraps."""
-    wraps = (step for step in data.recipe.steps if isinstance(step, Circle | Globe))
-    appended = enumerate(wraps, data.recipe.encoding.width)
-    return [(step.column, sine) for sine, step in appended if isinstance(step, Circle)]
-
-
-def _unrolled(cosines: Array, sines: Array) -> Array:
-    """A circle cut open where it is thinnest. Beside a lump, any ring would look like clusters."""
-    angles, cuts = np.arctan2(sines, cosines), (np.arange(_CUTS) + 0.5**0.5) * (2 * np.pi / _CUTS)
-    crowding = np.exp(_SHARPNESS * np.cos(angles - cuts[:, None])).sum(axis=1)
-    line = (angles - cuts[crowding.argmin()]) % (2 * np.pi)
-    spread = np.hypot(cosines.std(), sines.std())
-    return np.asarray(line * spread / (line.std() or 1))
-
-
-def _unordered(data: PreparedData, rows: Array) -> list[slice]:
-    """The columns of each category, and each yes-or-no column. A lump has them at random."""
-    encoding, found = data.recipe.encoding, []
-    two_valued = ((rows == rows.min(axis=0)) | (rows == rows.max(axis=0))).all(axis=0)
-    two_valued[[cosine for cosine, _ in _circles(data)]] = False
-    for feature, columns in zip(encoding.features, encoding.slices, strict=True):
-        if feature.kind == "category":
-            found.append(columns)
-        else:
-            found += [slice(j, j + 1) for j in range(columns.start, columns.stop) if two_valued[j]]
-    return found
-
-
-def _narrowed(numbers: Array) -> Array:
-    most = min(_MOST_COLUMNS, max(len(numbers) // _ROWS_PER_COLUMN, 2))
-    if numbers.shape[1] <= most:
-        return numbers
-    centered = numbers - numbers.mean(axis=0)
-    axes = np.linalg.svd(centered, full_matrices=False)[2][:most]
-    components: Array = centered @ axes.T
-    components *= np.copysign(1, (components**3).sum(axis=0))  # which the SVD leaves to chance
-    return components
-
-
-def _related(numbers: Array) -> bool:
-    pairs = correlations(numbers[None])[np.triu_indices(numbers.shape[1], 1)]
-    return bool(len(numbers) * (pairs @ pairs) > _RELATED * len(pairs))
-
-
-def _guessed(data: PreparedData) -> float:
-    if not data.summary.n_gaps:
-        return 0.0
-    real, total = data.rows.fold(_real_and_total_weight, partial(np.sum, axis=0))
-    return float(1 - real / total)
-
-
-def _real_and_total_weight(block: Block) -> Array:
-    real = 1 if block.observed is None else block.observed.mean(axis=1)
-    return np.array([(block.weights * real).sum(), block.weights.sum()])
-
-
-def _compared(
-    own: Array, lumps: Array, n_numbers: int, ks: Array, on_sphere: bool
-) -> tuple[Array, Array, Array, Array, Array]:
-    weights, with_one = np.ones(len(own)), np.append(1, ks)
-    table = Tables.of(own[None], weights, on_sphere)
-    wcss, centers = table.fit(with_one, _SETTINGS, _OWN_TRIALS)
-    wcss = np.vstack([wcss, Tables.of(lumps, weights, on_sphere).fit(with_one, _SETTINGS)[0]])
-    falls = -np.log(wcss[:, 1:] / np.maximum(wcss[:, :1], _NO_SPREAD * wcss.max()) + _NO_SPREAD)
-    block, n_rows = table.block, table.counts[0]
-    points, weights = block.values(), block.weights.ravel()[:n_rows]
-    labels = np.array([block.label(each)[0].ravel()[:n_rows] for each in centers[0][1:]])
-    widths = silhouettes(points, weights, labels, spherical=False)
-    return (
-        np.average(widths, axis=1, weights=weights),
-        falls[0] - falls[1:].mean(axis=0),
-        falls[1:].std(axis=0, ddof=1),
-        np.array([_apart(points[:, :n_numbers], each) for each in labels]),
-        np.array([np.bincount(each).max() / n_rows for each in labels]),
-    )
-
-
-def _apart(numbers: Array, labels: Array) -> float:
-    """Each pair of clusters is measured along the line between their centres."""
-    sizes = np.bincount(labels)
-    if sizes.min() < _FEWEST_MEMBERS or len(sizes) == 1:
-        return 0.0
-    clusters = np.split(numbers[labels.argsort(kind="stable")], np.cumsum(sizes)[:-1])
-    centers = np.array([cluster.mean(axis=0) for cluster in clusters])
-    squared, spreads = np.empty((2, len(sizes), len(sizes)))
-    for c, cluster in enumerate(clusters):
-        lines = centers - centers[c]
-        squared[c], spreads[c] = (lines**2).sum(axis=1), (cluster @ lines.T).std(axis=0, ddof=1)
-    pairs = np.triu_indices(len(sizes), 1)
-    spreads = np.maximum((spreads + spreads.T) / 2, _NO_SPREAD * squared.max() or 1.0)
-    return float((squared / spreads)[pairs].min())
-
 
 Evidence = Literal["strong", "weak", "none"]
 
-_GAIN_WEIGHT = 0.75  # the silhouette alone prefers to cut any long cloud in two
-# Each cluster must earn its place, or the answer on a flat curve would follow k_max. Past so many,
-# the rest are free: a hundred true clusters gain no more than twenty do.
-_COST, _MOST_CHARGED = 0.02, 15
-_TINY = 3  # rows in a cluster, at which a split costs as much as any silhouette can earn
-_LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
-_CLEARLY_APART = 4.5  # deviations; the halves of an even cloud are 3.5 apart
-_FINE_K = 10  # many overlapping clusters show here, even where no k stands out
-_LEAST_GAIN = 0.02  # about this share of the WCSS, as a lump is never a perfect likeness
-_GUESSED_GAIN = 0.5  # stand-ins come from a few rows, and gain up to this much for their share
-# Deviations that a gain must reach. Clusters relate the columns, so without that it takes more.
-_IF_RELATED, _IF_UNRELATED = 1.5, 3.0
-GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
+USUAL_K_MAX = 10
+_MOST_ROWS = 6_000  # that are looked at, unless `k_max` asks for more
+_ROWS_PER_CLUSTER = 12  # the fewest on average, at the top of a ladder
+_EMBEDDING_WIDTH = 64
+
+_DEEP = 0.3  # the most that a valley's floor holds, as a share of its lower peak
+# Standard errors between peak and floor. A dip of any depth takes more, as chance makes many.
+_SURE_VALLEY, _SURE_DIP = 2, 3
+
+_NULL_TABLES, _NULL_ROWS, _NULL_COLUMNS = 12, 2_000, 20
+_LEAST_GAIN = 0.03  # of the WCSS, as a null table is never a perfect likeness
 
 
 class Recommendation(NamedTuple):
     k: int
     best_split: int
+    runner_up: int | None
     evidence: Evidence
 
 
 def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
-    """The k in this range, whose end is from 2 to the number of distinct rows."""
-    fine = min(_FINE_K, len(data.solver.sample()))
-    splits = measure(data, np.union1d(np.arange(max(k_min, 2), k_max + 1), fine))
-    best = _best(splits, (k_min <= splits.ks) & (splits.ks <= k_max))
-    split, evidence = int(splits.ks[best]), _evidence(splits, best, fine)
-    k = 1 if evidence == "none" and k_min == 1 else split
-    return Recommendation(k, split, evidence)
+    """The best k in this range, whose end is from 2 to the number of distinct rows."""
+    embedded, least = is_embedding(data), max(k_min, 2)
+    rows = EvenSample.of(data, max(_MOST_ROWS, _ROWS_PER_CLUSTER * k_max), embedded)
+    ks = ladder(least, k_max) if embedded else [*range(least, k_max + 1)]
+    splits = {}
+    for done, k in enumerate(ks):
+        progress.advance("Looking for valleys", done, len(ks))
+        splits[k] = Split.of(rows, k)
+    while untried := _between_rungs(splits, best := _ranked(splits)[0]):
+        splits |= {k: Split.of(rows, k) for k in untried}
+    runner_up = next((k for k in _ranked(splits) if k != best and k in ks), None)
+    if splits[best].n_groups == best:
+        return Recommendation(best, best, runner_up, "strong")
+    if _has_structure(rows, splits, _missing_share(data)):
+        return Recommendation(best, best, runner_up, "weak")
+    return Recommendation(1 if k_min == 1 else best, best, runner_up, "none")
 
 
-def _best(splits: Splits, allowed: Array) -> int:
-    """The split with the greatest merit, or a finer one whose clusters all stand apart."""
-    apart = splits.apart > _CLEARLY_APART
-    silhouette = np.where(apart | (splits.largest <= _LOPSIDED), splits.silhouette, 0)
-    cost = _COST * splits.ks.clip(max=_MOST_CHARGED) + (_TINY * splits.ks / splits.n_rows) ** 2
-    merits = silhouette + _GAIN_WEIGHT * (splits.gain - splits.chance) - cost
-    greatest = np.where(allowed, np.nan_to_num(merits, nan=-1e9), -np.inf).argmax()
-    return int(np.flatnonzero(allowed & apart).max(initial=greatest))
+def _ranked(splits: dict[int, "Split"]) -> list[int]:
+    """The ks from best to worst. Valleys count first, and merit decides what they leave open."""
+    n_groups = max(split.n_groups for split in splits.values())
+
+    def rank(k: int) -> tuple[bool, bool, float]:
+        parts_them_exactly = k == n_groups == splits[k].n_groups
+        return parts_them_exactly, k >= n_groups, splits[k].merit
+
+    return sorted(sorted(splits), key=rank, reverse=True)
 
 
-def _evidence(splits: Splits, best: int, fine: int) -> Evidence:
-    needed = (_IF_RELATED if splits.related else _IF_UNRELATED) * splits.chance
-    real = splits.gain > np.maximum(needed, _LEAST_GAIN + _GUESSED_GAIN * splits.guessed)
-    if splits.apart[best] > _CLEARLY_APART:
-        return "strong"
-    if real[best]:
-        return "strong" if splits.silhouette[best] >= GOOD_SILHOUETTE else "weak"
-    return "weak" if real[splits.ks == fine].any() else "none"
+def _between_rungs(splits: dict[int, "Split"], best: int) -> set[int]:
+    """The ks halfway to the best one's neighbours, if most of its clusters can be counted."""
+    if splits[best].n_groups <= best / 2:
+        return set()
+    below = max((k for k in splits if k < best), default=best)
+    above = min((k for k in splits if k > best), default=best)
+    return {(below + best) // 2, (best + above) // 2} - splits.keys()
+
+
+def _has_structure(rows: EvenSample, splits: dict[int, "Split"], missing: float) -> bool:
+    """Whether the rows are more than one cloud, though no k parts them cleanly.
+
+    Dips count among two or three clusters only: more of them narrow towards each other in any
+    cloud. The search fills `missing` cells from a few rows, which makes clumps and dips too.
+    """
+    if any(split.n_groups > 2 for split in splits.values()):  # chance may make one valley
+        return True
+    coarse = (splits.get(k) or Split.of(rows, k) for k in (2, 3))
+    if missing < _LEAST_GAIN and any(split.has_dip for split in coarse):
+        return True
+    return _beats_null(rows, _LEAST_GAIN + missing / 2)
+
+
+def is_embedding(data: PreparedData) -> bool:
+    """Whether the rows are vectors of meaning, whose topics may number in the hundreds."""
+    widest = max((f.size for f in data.recipe.encoding.features if f.kind == "array"), default=0)
+    if data.options.metric == "cosine":
+        return widest > 0 or len(data.recipe.names) >= _EMBEDDING_WIDTH
+    return widest >= _EMBEDDING_WIDTH and data.options.metric != "correlation"  # as for curves
+
+
+def default_k_max(data: PreparedData) -> int:
+    """10 for a table. For an embedding it grows with the rows."""
+    if not is_embedding(data):
+        return USUAL_K_MAX
+    return max(min(len(data.solver.sample()), _MOST_ROWS) // _ROWS_PER_CLUSTER, USUAL_K_MAX)
+
+
+def ladder(k_min: int, k_max: int) -> list[int]:
+    """The ends of the range, and between them each k to 10 and then rungs that rise by √2."""
+    rungs = [*range(1, USUAL_K_MAX + 1)]
+    while rungs[-1] < k_max:
+        rungs.append(round(rungs[-1] * 2**0.5))
+    return sorted({k_min, k_max, *(k for k in rungs if k_min < k < k_max)})
+
+
+@dataclass(frozen=True)
+class Split:
+    """What a fit with one k shows. `peaks` and `floors` have an entry for each pair of clusters."""
+
+    merit: float
+    peaks: Array  # the rows around a centre, at the one of the two that has fewer
+    floors: Array  # the rows in the thinnest stretch of the same length between the centres
+    between: Array  # all the rows between the two peaks
+
+    @classmethod
+    def of(cls, rows: EvenSample, k: int) -> "Split":
+        labels, centers = rows.fit(k)
+        squared = _squared_distances(rows.values, rows.squared_lengths, centers)
+        peaks, floors, between = _heights(_places(rows, labels, centers, squared), labels)
+        return cls(_merit(rows, labels, squared, _depth(peaks, floors)), peaks, floors, between)
+
+    @cached_property
+    def n_groups(self) -> int:
+        """How many groups are left if all clusters without a valley between them are joined."""
+        deep = (self.floors <= _DEEP * self.peaks) & (self._sureness >= _SURE_VALLEY)
+        empty = (self.between == 0) & (self.peaks >= 3)  # which is all that a tiny table can show
+        return _count_components(~(deep | empty))
+
+    @property
+    def has_dip(self) -> bool:
+        """Whether the rows thin out, however little, all the way between two sets of clusters."""
+        return _count_components(self._sureness < _SURE_DIP) > 1
+
+    @property
+    def _sureness(self) -> Array:
+        return np.asarray((self.peaks - self.floors) / np.sqrt((self.peaks + self.floors).clip(1)))
+
+
+def _squared_distances(values: Array, squared_lengths: Array, centers: Array) -> Array:
+    squared: Array = values @ (-2 * centers.T)
+    squared += squared_lengths[:, None]
+    squared += (centers**2).sum(axis=1)
+    return squared.clip(min=0, out=squared)
+
+
+def _silhouette(squared: Array, labels: Array) -> float:
+    """The mean width under squared distances, which follow from those to the centres."""
+    each, sizes = np.arange(len(labels)), np.bincount(labels)
+    to_members = squared + np.bincount(labels, squared[each, labels]) / sizes
+    within = to_members[each, labels] * (sizes / (sizes - 1).clip(1))[labels]
+    to_members[each, labels] = np.inf
+    between = to_members.min(axis=1)
+    scored = (sizes[labels] > 1) & (between > 0) & np.isfinite(between)
+    within, between = within[scored], between[scored]
+    return float(((between - within) / np.maximum(within, between)).sum() / len(labels))
+
+
+def _places(rows: EvenSample, labels: Array, centers: Array, squared: Array) -> Array:
+    """Where each row lies on the line from its own centre, at 0, to each other centre, at 1.
+
+    The own centre is taken without the row. Among many columns, a row would otherwise pull that
+    centre its way, and any two clusters would seem to have a valley between them.
+    """
+    own = squared[np.arange(len(labels)), labels][:, None]
+    pull = 1 / (np.bincount(labels) - 1).clip(1)[labels, None]
+    apart = _squared_distances(centers, (centers**2).sum(axis=1), centers)[labels]
+    along = (own + apart - squared) / 2  # the product of the row's offset and the line
+    products = (1 + pull) * (along + pull * own) + rows.jitter_along(labels, centers)
+    lengths = apart + pull * (2 * along + pull * own)
+    return np.asarray(products / np.where(lengths > 0, lengths, np.inf))
+
+
+def _heights(places: Array, labels: Array) -> tuple[Array, Array, Array]:
+    """Count each pair's rows in stretches of a third of its line, which start at every sixth."""
+    k = places.shape[1]
+    sixths = (6 * places + 2).clip(0, 9).astype(np.intp)  # the first and last take all the rest
+    pairs = labels[:, None] * k + np.arange(k)
+    counts = np.bincount((pairs * 10 + sixths).ravel(), minlength=k * k * 10).reshape(k, k, 10)
+    counts = counts + counts.transpose(1, 0, 2)[..., ::-1]
+    thirds = counts[..., 1:-2] + counts[..., 2:-1]  # around 0, 1/6, 1/3, ..., 1
+    peaks = np.minimum(thirds[..., 0], thirds[..., 6])
+    return peaks, thirds[..., 2:5].min(axis=2), thirds[..., 2] + thirds[..., 4]
+
+
+def _count_components(joined: Array) -> int:
+    """Of the graph with this adjacency matrix. Each node takes the least number that it reaches."""
+    numbers = np.arange(len(joined))
+    while True:
+        least = np.where(joined, numbers, numbers[:, None]).min(axis=1).clip(max=numbers)
+        if (least == numbers).all():
+            return len(np.unique(numbers))
+        numbers = least[least]
+
+
+def _depth(peaks: Array, floors: Array) -> float:
+    """From -1 to 1: the mean, over the clusters, of the shallowest dip beside each."""
+    depths = (peaks - floors) / (peaks + floors + 2)  # few rows say little
+    np.fill_diagonal(depths, 1)
+    return float(depths.min(axis=1).mean())
+
+
+def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> float:
+    """The silhouette, less a cost for clusters of few rows, which flatter it.
+
+    In a table the silhouette prefers to cut any long cloud in two. So a split also earns by the
+    depth of its dips, and by being tighter than as many clusters of a normal cloud could be.
+    """
+    n_rows, k = squared.shape
+    merit = _silhouette(squared, labels) - 2 * k / n_rows
+    if rows.embedded:
+        return merit
+    wcss = squared[np.arange(n_rows), labels].sum()
+    bound = _normal_unexplained(rows.variances, k) * rows.squared_lengths.sum()
+    gain = float(np.log(bound / wcss)) if wcss > bound / np.exp(1) else 1.0  # even if the WCSS is 0
+    return merit + (depth + gain) / 2
+
+
+def _normal_unexplained(variances: Array, k: int) -> float:
+    """The least share of a normal cloud's variance that k centres leave: the rate-distortion bound.
+
+    The leading components are all cut down to one level, and the others are left as they are.
+    """
+    levels = (np.cumsum(np.log(variances)) - 2 * np.log(k)) / np.arange(1, len(variances) + 1)
+    return float(np.minimum(variances, np.exp(levels.max())).sum() / variances.sum())
+
+
+def _missing_share(data: PreparedData) -> float:
+    """Of the cells in the rows that are used."""
+    if not data.summary.n_gaps:
+        return 0.0
+
+    def count(block: Block) -> Array:
+        present = 1 if block.observed is None else block.observed.mean(axis=1)
+        return np.array([(block.weights * present).sum(), block.weights.sum()])
+
+    present, total = data.rows.fold(count, lambda counts: np.sum(counts, axis=0))
+    return float(1 - present / total)
+
+
+def _beats_null(rows: EvenSample, least_gain: float) -> bool:
+    """Whether many clusters fit the rows more tightly than they fit like tables without groups.
+
+    In those, the numbers keep their distributions and correlations, and categories are shuffled.
+    """
+    rng = np.random.default_rng(0)
+    numbers, categories = rows.parts(_NULL_ROWS, min(_NULL_COLUMNS, len(rows.values) // 5 + 1))
+    tables = [np.hstack([numbers, *categories])]
+    for drawn in _gaussian_copula(numbers, rng):
+        tables.append(np.hstack([drawn, *map(rng.permutation, categories)]))
+    spherical = rows.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
+    stacked = Tables.of(np.array(tables), np.ones(len(numbers)), spherical)
+    k = int(np.clip(stacked.counts[0] // 5, 2, USUAL_K_MAX))
+    own, *null = stacked.fit(np.array([k]), rows.settings)[0][:, 0]
+    return bool(np.mean(null) - own > max(_SURE_DIP * np.std(null), least_gain * np.mean(null)))
+
+
+def _gaussian_copula(numbers: Array, rng: np.random.Generator) -> Array:
+    """Tables of the same columns, each reordered so that only its correlations remain."""
+    n_rows, width = numbers.shape
+    normal = rng.standard_normal((_NULL_TABLES, n_rows, width))
+    if not width:
+        return normal
+    scores = np.sort(normal[..., 0]).mean(axis=0)[_ranks(numbers)]
+    normal -= normal.mean(axis=1, keepdims=True)
+    # Chance correlations, on top of the data's own, would make every table easier to split.
+    unrelated = np.linalg.qr(normal).Q
+    related = unrelated @ np.linalg.qr(scores - scores.mean(axis=0)).R
+    return np.take_along_axis(np.sort(numbers, axis=0)[None], _ranks(related), axis=1)
+
+
+def _ranks(tables: Array) -> Array:
+    return tables.argsort(axis=-2).argsort(axis=-2)

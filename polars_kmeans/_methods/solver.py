@@ -42,7 +42,7 @@ class Solver:
     streaming: bool = False
     gaps: bool = False  # the search sees stand-ins for missing cells, so its centres are not final
     _samples: dict[int, Coreset] = field(default_factory=dict)
-    _range: list[Solution] = field(default_factory=list)  # what `fit_range` found
+    _found: dict[int, Solution] = field(default_factory=dict)  # by `fit_each`
 
     def sample(self, k: int = 1) -> Coreset:
         """The large sample on which k clusters are found. Neighbouring ks share one."""
@@ -57,26 +57,27 @@ class Solver:
 
     def fit(self, k: int, given: Array | None = None, keep_labels: bool = False) -> Solution:
         """The best k clusters found, starting from `given` centres if there are any."""
-        if given is None and k <= len(self._range):
-            return self._range[k - 1]
+        if given is None and k in self._found:
+            return self._found[k]
         if self.settings.trim:
             return fit_trimmed(self.rows, self.sample(k), k, given, self.settings, self.gaps)
         return self._polish([self._starts(k, given)], keep_labels)[0]
 
-    def fit_range(self, k_max: int) -> list[Solution]:
-        """As `fit` for k = 1 to `k_max`, with a WCSS that never rises."""
-        ks, solutions = range(1, k_max + 1), []
+    def fit_each(self, ks: list[int]) -> list[Solution]:
+        """As `fit` for each of these rising ks, with a WCSS that never rises."""
+        solutions = []
         if self.streaming and not self.settings.trim:  # all fits share their passes
             solutions = self._polish([self._starts(k, None) for k in ks])
         for k in ks[len(solutions) :]:
-            progress.advance("Fitting each k", k - 1, k_max)
+            progress.advance("Fitting each k", len(solutions), len(ks))
             solutions.append(self.fit(k))
-        for fewer, more in zip(solutions, ks[:-1], strict=False):
-            if solutions[more].wcss > fewer.wcss and not self.settings.trim:
+        for i, k in enumerate(ks[1:], 1):
+            fewer = solutions[i - 1]
+            if solutions[i].wcss > fewer.wcss and not self.settings.trim:
                 # A twin centre gets no rows, so it is moved to the farthest one.
-                with_twin = Start(np.vstack([fewer.centers, fewer.centers[-1:]]))
-                (solutions[more],) = self._polish([[with_twin]])
-        self._range = solutions
+                twins = fewer.centers[-1:].repeat(k - len(fewer.centers), axis=0)
+                (solutions[i],) = self._polish([[Start(np.vstack([fewer.centers, twins]))]])
+        self._found = dict(zip(ks, solutions, strict=True))
         return solutions
 
     def _starts(self, k: int, given: Array | None) -> list[Start]:

@@ -329,7 +329,9 @@ def _fitted(
     def chosen(prepared: PreparedData) -> int:
         limited = prepared.options.limits  # the scores are those of natural groups
         free = replace(prepared, options=prepared.options.unlimited) if limited else prepared
-        choices.append(choose(free, _suited(criteria, free)) if criteria else None)
+        wide = len(free.recipe.names) > _WIDE
+        suited = criteria.without_default_gap() if criteria and wide else criteria
+        choices.append(choose(free, suited) if suited else None)
         if isinstance(k, int):
             return k
         return allowed_k(choices[-1].best_split if choices[-1] and k == "auto" else 1, prepared)
@@ -337,13 +339,6 @@ def _fitted(
     table = request.options.table(_candidates(data, request), request.columns)
     found = fit(table, request.options, chosen)
     return found.data, choices[-1], found.model
-
-
-def _suited(criteria: Criteria, prepared: PreparedData) -> Criteria:
-    """Among so many columns the gap rises with every k, and it takes longest."""
-    if criteria.methods is None and len(prepared.recipe.names) > _WIDE:
-        return replace(criteria, methods=[name for name in criteria.wanted if name != "gap"])
-    return criteria
 
 
 def _checked(

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple, cast
 
 import polars as pl
 
-from polars_kmeans._choose_k.recommendation import GOOD_SILHOUETTE
 from polars_kmeans._report.analysis import Analysis
 from polars_kmeans.errors import listed, plural
 
@@ -13,6 +12,7 @@ Grade = Literal["good", "fair", "poor"]
 
 _FEWEST_ROWS = 20  # a handful of far rows comes back in every resample, and proves nothing by it
 _STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap
+_GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
 _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
 _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall below it
 _NEARLY_ALL, _MANY = 0.9, 0.1  # of the rows
@@ -151,7 +151,7 @@ def _separation(found: Analysis, clusters: pl.DataFrame) -> Check:
         # The topics of an embedding have low silhouettes even where they are plain to see.
         if width < (_POOR_SILHOUETTE if found.embedding is None else 0):
             return Check(question, "poor", "Hardly. Many rows could as well be in another one.")
-        evidence = "strong" if width >= GOOD_SILHOUETTE else "weak"
+        evidence = "strong" if width >= _GOOD_SILHOUETTE else "weak"
     if evidence == "weak":
         text = "Partly. They overlap, so a row near a border could belong to either side."
         return Check(question, "fair", text)
@@ -202,7 +202,8 @@ def _number(found: Analysis, k: int) -> Check | None:
         return Check(question, "fair", f"{best} A larger number might do better.")
     if choice.evidence == "strong":
         return Check(question, "good", best)
-    return Check(question, "fair", f"{best} With no sharp borders, another may serve as well.")
+    other = f"{choice.runner_up} may" if choice.runner_up else "another may"
+    return Check(question, "fair", f"{best} With no sharp borders, {other} serve as well.")
 
 
 def handling(found: Analysis) -> Iterator[str]:

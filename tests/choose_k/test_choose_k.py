@@ -270,3 +270,13 @@ def test_sensitivity_tries_the_other_metrics_and_declares_only_a_real_sample(mon
     assert "euclidean" not in metrics
     assert "sample_size" not in whole.columns
     assert sampled["sample_size"][0] == pytest.approx(100, abs=3)
+
+
+def test_the_flows_are_those_between_the_models():
+    frame = table(blobs(300, 2, 4))
+    choice = frame.cluster.choose_k(k_max=5, methods="elbow")
+    labels = [frame.cluster.predict(choice.model(k))["cluster"] for k in (3, 4)]
+    expected = pl.DataFrame({"before": labels[0], "after": labels[1]})
+    found = choice._flows.table.filter(step=2).drop("step")
+    assert sorted(found.rows()) == sorted(expected.group_by("before", "after").len().rows())
+    assert "k = 5" in choice.plot("flows").to_json()
