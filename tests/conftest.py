@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from clusters import connected
-from databases import database  # noqa: F401
+from databases import database, start_database  # noqa: F401
 
 import polars_kmeans as pk
 from polars_kmeans._data import blocks

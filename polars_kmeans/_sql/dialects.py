@@ -1,65 +1,133 @@
 """What differs between databases, beyond the quoting and spelling that sqlglot knows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import inf
+from typing import Literal
+
+# How a query works out its stages, and keeps their columns out of its result.
+Staging = Literal[
+    "except",  # each is a query on the one before, and `SELECT * EXCEPT` drops them at the end
+    "subquery",  # all run inside one subquery for each row
+    "lateral view",  # each is a table of one row, joined to the row that it is computed from
+    "json table",  # as a lateral view, for a database that has no other lateral join
+]
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """Snippets are in the database's own SQL, and `x` stands for a column."""
+    """Snippets are in the database's own SQL, and `x` stands for a column or an argument."""
 
     title: str
-    number: str  # as a double, with null for NaN
-    element: str  # of an array, at an `index` from 0 or a `position` from 1
+    staging: Staging
+    element: str  # of an array, at an `index` from 0 or a `position` from 1; null past its end
     seconds: dict[str, str]  # since 1970 or midnight, for each kind of time that it has a type for
-    most_columns: int
-    can_exclude: bool  # it has `SELECT * EXCEPT`, by whatever name
-    unquotable: str = r"\x00"  # a pattern for text that no quoting protects
-    ignores_case: bool = True  # even in quoted names
+    number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"  # as a double, with null for NaN
+    signed: str = "x"  # a whole number of any type, such that a sum with it may be negative
+    text: str = "CAST(x AS TEXT)"  # that compares by its exact characters
+    functions: dict[str, str] = field(default_factory=dict)  # that it lacks or spells otherwise
     least: str = "LEAST"
     tick: float = 1e-6  # seconds, the finest time
     refuses_underflow: bool = False
-    most_characters: float = inf
+    has_double_literals: bool = True  # otherwise even 1e-18 is a fixed-point number
+    alias: str = "t"  # of the table; SQLite would read an unknown name without it as a string
+    unquotable: str = r"\x00"  # a pattern for text that no quoting protects
+    bad_name: str = "^$"  # a pattern for the names that it does not allow
+    ignores_case: bool = True  # even in quoted names
+    has_upper_case_tables: bool = False  # unless their names were quoted
+    most_columns: int = 10_000  # where it sets no limit, it plans wider queries very slowly
+    most_bytes: float = inf
 
 
 _TIMES = "date", "datetime", "zoned", "time", "duration"
 _SQLITE_SECONDS = "STRFTIME('%s', x) + (STRFTIME('%f', x) - STRFTIME('%S', x))"
 _SQLITE_MIDNIGHT = 946_684_800  # it puts a bare time on 1 January 2000
 
+_MYSQL_SECONDS = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 1e6"
+_CLICKHOUSE_SECONDS = "toUnixTimestamp64Micro(toDateTime64(x, 6)) / 1e6"
+
+_SPARK = Dialect(
+    "Spark",
+    staging="lateral view",  # the optimiser would paste any other stage into each of its uses
+    number="NANVL(CAST(x AS DOUBLE), NULL)",
+    element="TRY_ELEMENT_AT(x, {position})",
+    seconds={
+        "date": "UNIX_DATE(x) * 86400e0",
+        "datetime": "TIMESTAMPDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), "
+        "CAST(x AS TIMESTAMP_NTZ)) / 1e6",
+        "zoned": "UNIX_MICROS(x) / 1e6",
+        "duration": "CAST(CAST(x AS INTERVAL DAY TO SECOND) AS DECIMAL(38, 6))",
+    },
+    unquotable=r"\x00|\$\{",  # it substitutes variables before it parses
+)
+
 DIALECTS = {
     "duckdb": Dialect(
         "DuckDB",
-        number="NULLIF(CAST(x AS DOUBLE), 'NaN')",
+        staging="except",
         element="x[{position}]",
         seconds=dict.fromkeys(_TIMES, "EPOCH(x)"),
-        most_columns=10_000,  # it sets no limit, but plans wider queries very slowly
-        can_exclude=True,
     ),
     "sqlite": Dialect(
         "SQLite",
+        staging="subquery",
         number="CAST(NULLIF(x, '') AS REAL)",  # it stores NaN as null, but a CSV's gaps as text
         element="JSON_EXTRACT(x, '$[{index}]')",
         seconds={
             **dict.fromkeys(["date", "datetime", "zoned"], _SQLITE_SECONDS),
             "time": f"{_SQLITE_SECONDS} - {_SQLITE_MIDNIGHT}",
         },
-        most_columns=2_000,
-        can_exclude=False,
         least="MIN",
         tick=1e-3,
+        most_columns=2_000,
     ),
     "postgres": Dialect(
         "PostgreSQL",
-        number="NULLIF(CAST(x AS DOUBLE PRECISION), 'NaN')",
+        staging="subquery",
         element="x[{position}]",
         seconds=dict.fromkeys(_TIMES, "EXTRACT(EPOCH FROM x)"),
-        most_columns=1_664,
-        can_exclude=False,
-        ignores_case=False,
         refuses_underflow=True,
+        ignores_case=False,
+        most_columns=1_664,
     ),
+    "mysql": Dialect(  # and MariaDB
+        "MySQL",
+        staging="json table",
+        number="CAST(x AS DOUBLE)",  # it cannot store NaN
+        signed="x + 0.0",
+        text="CAST(CAST(x AS CHAR CHARACTER SET utf8mb4) AS BINARY)",
+        element="JSON_VALUE(x, '$[{index}]')",
+        seconds={
+            **dict.fromkeys(["date", "datetime"], _MYSQL_SECONDS.format("x")),
+            **dict.fromkeys(
+                ["time", "duration"], _MYSQL_SECONDS.format("ADDTIME(TIMESTAMP('1970-01-01'), x)")
+            ),
+            "zoned": "UNIX_TIMESTAMP(x)",
+        },
+        functions={"ASINH": "(SIGN(x) * LN(ABS(x) + SQRT(POWER(x, 2) + 1)))"},
+        most_columns=4_096,
+    ),
+    "clickhouse": Dialect(
+        "ClickHouse",
+        staging="except",
+        number="if(isNaN(toFloat64(x)), NULL, toFloat64(x))",
+        text="CAST(x AS Nullable(String))",
+        element="arrayElementOrNull(x, {position})",
+        seconds={
+            "date": "toInt64(toDate32(x)) * 86400",
+            "datetime": f"{_CLICKHOUSE_SECONDS} + timeZoneOffset(x)",
+            "zoned": _CLICKHOUSE_SECONDS,
+            "time": "toFloat64(x)",
+            "duration": "toUnixTimestamp64Micro(toDateTime64(0, 6, 'UTC') + x) / 1e6",
+        },
+        functions={"ASINH": "asinh(x)"},
+        alias="_km_table",  # `t.size` would be the length of any text column called t
+        ignores_case=False,
+    ),
+    "spark": _SPARK,
+    "databricks": replace(_SPARK, title="Databricks"),
     "bigquery": Dialect(
         "BigQuery",
+        staging="except",
         number="IF(IS_NAN(CAST(x AS FLOAT64)), NULL, CAST(x AS FLOAT64))",
         element="x[SAFE_OFFSET({index})]",
         seconds={
@@ -67,12 +135,12 @@ DIALECTS = {
             "time": "TIME_DIFF(x, TIME '00:00:00', MICROSECOND) / 1e6",
             "duration": "UNIX_MICROS(TIMESTAMP_SECONDS(0) + x) / 1e6",
         },
-        most_columns=10_000,
-        can_exclude=True,
-        most_characters=1_000_000,
+        bad_name=r"^$|[`\\\n\r]",
+        most_bytes=256_000,  # in a view
     ),
     "snowflake": Dialect(
         "Snowflake",
+        staging="except",
         number="NULLIF(CAST(x AS DOUBLE), CAST('NaN' AS DOUBLE))",
         element="x[{index}]",
         seconds={
@@ -80,22 +148,9 @@ DIALECTS = {
             **dict.fromkeys(["datetime", "zoned"], "DATE_PART(EPOCH_MICROSECOND, x) / 1e6"),
             "time": "DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x) / 1e6",
         },
-        most_columns=10_000,
-        can_exclude=True,
+        has_double_literals=False,
         ignores_case=False,
-    ),
-    "spark": Dialect(
-        "Spark",
-        number="NANVL(CAST(x AS DOUBLE), NULL)",
-        element="x[{index}]",
-        seconds={
-            "date": "UNIX_DATE(x) * 86400e0",
-            "datetime": "TIMESTAMPDIFF(MICROSECOND, CAST('1970-01-01' AS TIMESTAMP_NTZ), x) / 1e6",
-            "zoned": "UNIX_MICROS(x) / 1e6",
-            "duration": "CAST(CAST(x AS INTERVAL DAY TO SECOND) AS DECIMAL(38, 6))",
-        },
-        most_columns=10_000,
-        can_exclude=True,
-        unquotable=r"\x00|\$\{",  # it substitutes variables before it parses
+        has_upper_case_tables=True,
+        most_bytes=1_000_000,
     ),
 }

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +18,16 @@ from polars_kmeans._sql.dialects import DIALECTS
 from polars_kmeans._sql.formulas import Sql, call, case, indicator, real, total
 from polars_kmeans.errors import ClusterError, check_choice
 
-ROW = "t"  # the table's alias; SQLite would read an unknown name without it as a string
+_GROUP = "g"  # the alias of the groups' values
 _EXACT_DIGITS = 15  # a shorter decimal becomes the nearest double in every database
+_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")  # which needs no quotes
+_TEXT_TYPES = *exp.DataType.TEXT_TYPES, exp.DType.BINARY
 _TINY = 1e-130  # far below any column's range, and differences of larger values can be squared
 
 
 class Writer:
+    """The columns of a table, and users' values, as expressions of one dialect."""
+
     def __init__(self, dialect: str, names: Iterable[str] = ()) -> None:
         """The `names` are the columns that the statement will read or add."""
         check_choice("dialect", dialect, DIALECTS)
@@ -50,13 +55,13 @@ class Writer:
     def identifier(self, name: str) -> exp.Identifier:
         """A name, quoted, and known to be read back as that very name."""
         quoted = exp.to_identifier(self._quotable(name), quoted=True)
-        if not name or (self.name == "bigquery" and re.search(r"[`\\\n\r]", name)):
+        if re.search(self.dialect.bad_name, name):
             raise ClusterError(f"{self.dialect.title} does not allow the name {name!r}. Rename it.")
         return quoted
 
     def column(self, name: str, element: int | None = None) -> Sql:
         """A column of the table, or one element of it."""
-        column = exp.column(self.identifier(name), ROW)
+        column = exp.column(self.identifier(name), self.dialect.alias)
         if element is None:
             return column
         return self._fill(self.dialect.element.format(index=element, position=element + 1), column)
@@ -66,8 +71,10 @@ class Writer:
         feature, column = Feature.of(name, dtype), self.column(name, element)
         if dtype.is_temporal() or feature.kind == "category":
             return self.values(feature)[0]
-        is_loose = dtype.is_float() or element is not None  # which JSON may hold untyped
-        return self._fill(self.dialect.number, column) if is_loose else column
+        has_fractions = dtype.is_float() or getattr(dtype, "scale", 0) > 0
+        if has_fractions or element is not None:  # JSON may hold an element untyped
+            return self._fill(self.dialect.number, column)
+        return column
 
     def values(self, feature: Feature, offset: Sql | None = None) -> list[Sql]:
         """A category as text, and any other feature as doubles, with null for NaN.
@@ -76,15 +83,17 @@ class Writer:
         """
         column = self.column(feature.name)
         if feature.kind == "category":  # an enumerated type would refuse a level that it lacks
-            return [exp.cast(column, "TEXT")]
+            return [self._fill(self.dialect.text, column)]
         if feature.kind == "boolean":
             return [indicator(column, "DOUBLE")]
         if feature.kind == "array":
             elements = (self.column(feature.name, i) for i in range(feature.size))
             return [self._fill(self.dialect.number, element) for element in elements]
-        if is_time := feature.kind != "number":
+        is_time = feature.kind != "number"
+        if is_time:
             column = self._fill(self._seconds(feature), column)
-        column = total([column, offset]) if offset else column
+        if offset:
+            column = total([self._fill(self.dialect.signed, column), offset])
         return [exp.cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
 
     def flushed(self, value: Sql) -> Sql:
@@ -115,9 +124,20 @@ class Writer:
             )
         return self.dialect.seconds[kind]
 
-    def _fill(self, snippet: str, column: Sql) -> Sql:
-        return parse_one(snippet, dialect=self.name).transform(
-            lambda node: column.copy() if isinstance(node, exp.Column) else node, copy=False
+    def respelled(self, query: exp.Select) -> None:
+        """Replace the functions and the literals that this database lacks."""
+        for function in [*query.find_all(exp.Anonymous, bfs=False)][::-1]:  # the innermost first
+            if snippet := self.dialect.functions.get(function.name):
+                function.replace(self._fill(snippet, function.expressions[0]))
+        if not self.dialect.has_double_literals:
+            for literal in [*query.find_all(exp.Literal)]:
+                if literal.is_number and "e" in literal.name:
+                    number = literal.parent if isinstance(literal.parent, exp.Neg) else literal
+                    number.replace(exp.cast(exp.Literal.string(number.sql()), "DOUBLE"))
+
+    def _fill(self, snippet: str, value: Sql) -> Sql:
+        return _parsed(snippet, self.name).transform(
+            lambda node: value.copy() if isinstance(node, exp.Column) else node
         )
 
     def _quotable(self, text: str) -> str:
@@ -127,6 +147,11 @@ class Writer:
                 "text. Rename the column or replace the value."
             )
         return text
+
+
+@lru_cache
+def _parsed(snippet: str, dialect: str) -> Sql:
+    return parse_one(snippet, dialect=dialect)
 
 
 def without_tiny(values: Array) -> Array:
@@ -142,11 +167,10 @@ def inexpressible(name: str) -> ClusterError:
     )
 
 
-_GROUP = "g"
-
-
 @dataclass
 class Parameters:
+    """A model's values: literals where all groups agree, and otherwise a joined table."""
+
     writer: Writer
     keys: Sequence[pl.Series] = ()  # with a value for each group; none for a single model
     columns: list[Array] = field(default_factory=list)
@@ -157,14 +181,17 @@ class Parameters:
         return self._literal(values.item(0)) if is_shared else self.column(values)
 
     def column(self, values: Array) -> Sql:
-        """The same, and null in a row of an unknown group."""
+        """The value for a row's own group, and null in a row of an unknown group."""
         if not self.keys:
             return self(values)
         self.columns.append(values)
-        return exp.column(self._name(len(self.columns)))
+        place = len(self.columns)
+        if self.writer.dialect.staging == "except":  # only its first query sees the joined table
+            return exp.column(self._name(place))
+        return _cell(place)
 
     def stage(self) -> dict[str, Sql]:
-        """What the references stand for."""
+        """The joined columns, under the names by which later queries know them."""
         return {self._name(place): _cell(place) for place in range(1, len(self.columns) + 1)}
 
     def join(self) -> exp.Join:
@@ -189,9 +216,14 @@ class Parameters:
         return real(value) if isinstance(value, float) else self.writer.literal(value)
 
     def _cells(self, values: Array) -> list[Sql]:
-        """The first settles the column's type, which in some databases would be a decimal."""
+        """The first settles the column's type.
+
+        Some databases would take a float for a decimal, and ClickHouse would give an unknown group
+        0 for null.
+        """
         head, *rest = map(self._literal, values.tolist())
-        return [exp.cast(head, "DOUBLE") if values.dtype.kind == "f" else head, *rest]
+        type_ = {"f": "DOUBLE", "i": "BIGINT"}.get(values.dtype.kind)
+        return [exp.cast(head, type_) if type_ else head, *rest]
 
     def _compared(self, key: pl.Series) -> Iterator[tuple[Sql, Sequence[Any]]]:
         """What must be equal. Only a plain equality is joined by hashing in every database."""
@@ -239,43 +271,63 @@ class Statement:
     stages: list[Stage] = field(default_factory=list)
 
     def stage(self, title: str, values: Iterable[Sql]) -> list[Sql]:
-        """Compute values once, and return references to them."""
-        prefix = self.writer.prefix
-        self.stages.append({f"{prefix}{title}{i}": value for i, value in enumerate(values)})
-        return [exp.column(name) for name in self.stages[-1]]
+        """Compute numbers once, and return references to them. Text is cheap to read again."""
+        stage, references = Stage(), []
+        for i, value in enumerate(values):
+            if isinstance(value, exp.Column) or value.is_type(*_TEXT_TYPES):
+                references.append(value)
+            else:
+                name = f"{self.writer.prefix}{title}{i}"
+                stage[name] = value
+                references.append(exp.column(name))
+        if stage:
+            self.stages.append(stage)
+        return references
 
     def select(self, table: str | Sequence[str], label: Sql, name: str) -> str:
         """The text of the statement."""
-        rows = exp.Select(expressions=[exp.Column(this=exp.Star(), table=exp.to_identifier(ROW))])
-        rows.from_(self._table(table), copy=False)
-        stages, alias = self.stages, self.writer.identifier(name)
+        alias = exp.to_identifier(self.writer.dialect.alias)
+        query = exp.Select(expressions=[exp.Column(this=exp.Star(), table=alias)])
+        query.from_(exp.alias_(self._table(table), alias, table=True), copy=False)
         if self.given.keys:
-            rows.append("joins", self.given.join())
-            stages = [self.given.stage(), *stages]
-        if self.writer.dialect.can_exclude and stages:
-            query = self._stacked(rows, stages, exp.Alias(this=label, alias=alias))
+            query.append("joins", self.given.join())
+        staging = self.writer.dialect.staging
+        if staging == "subquery" and self.stages:
+            label = self._correlated(label)
+        labelled = exp.Alias(this=label, alias=self.writer.identifier(name))
+        if staging == "except" and self.stages:
+            query = self._stacked(query, labelled)
         else:
-            label = self._correlated(stages, label)
-            query = rows.select(exp.Alias(this=label, alias=alias), copy=False)
-        return self._checked(
-            query.sql(self.writer.name, copy=False, pretty=True, max_text_width=100)
-        )
+            query.select(labelled, copy=False)
+        if staging in ("lateral view", "json table"):
+            self._join_stages(query)
+        self.writer.respelled(query)
+        return self._text(query)
 
-    def _stacked(self, rows: exp.Select, stages: list[Stage], label: Sql) -> exp.Select:
+    def _stacked(self, rows: exp.Select, label: Sql) -> exp.Select:
         """Each stage adds columns to the table, and the last step drops them again."""
+        stages = [self.given.stage(), *self.stages] if self.given.keys else self.stages
         working = [exp.column(name) for stage in stages for name in stage]
         self.writer.check_width(len(working))
         first, *later = map(_aliased, stages)
         queries = [exp.Select(expressions=[exp.Star(), *columns]) for columns in later]
         last = exp.Select(expressions=[exp.Star(except_=working), label])
-        return self._chained([rows.select(*first, copy=False), *queries, last], ROW)
+        rows.select(*first, copy=False)
+        return self._chained([rows, *queries, last], self.writer.dialect.alias)
 
-    def _correlated(self, stages: list[Stage], label: Sql) -> Sql:
+    def _join_stages(self, query: exp.Select) -> None:
+        for i, stage in enumerate(self.stages, 1):
+            self.writer.check_width(len(stage))
+            name = exp.to_identifier(f"{self.writer.prefix}step{i}")
+            if self.writer.dialect.staging == "lateral view":
+                query.append("laterals", _lateral_view(stage, name))
+            else:
+                query.append("joins", _json_table(stage, name))
+
+    def _correlated(self, label: Sql) -> Sql:
         """The stages run inside a subquery for each row, so their columns never come out."""
-        if not stages:
-            return label
         queries, needed = [exp.Select(expressions=[label])], _references([label])
-        for stage in reversed(stages):
+        for stage in reversed(self.stages):
             passed = sorted(needed - stage.keys())
             self.writer.check_width(len(passed) + len(stage))
             query = exp.Select(expressions=[*map(exp.column, passed), *_aliased(stage)])
@@ -292,14 +344,17 @@ class Statement:
             queries[-1].with_(name, earlier, copy=False)
         return queries[-1]
 
-    def _checked(self, text: str) -> str:
-        if len(text) > (dialect := self.writer.dialect).most_characters:
-            raise ClusterError(
-                f"The statement has {len(text):,} characters, and {dialect.title} allows "
-                f"{dialect.most_characters:,}. Use fewer features, clusters or groups, or use "
-                "`predict`."
-            )
-        return text
+    def _text(self, query: exp.Select) -> str:
+        """Indented, unless that would make it too long."""
+        dialect = self.writer.dialect
+        for pretty in (True, False):
+            text = query.sql(self.writer.name, pretty=pretty, max_text_width=100)
+            if (n_bytes := len(text.encode())) <= dialect.most_bytes:
+                return text
+        raise ClusterError(
+            f"The statement has {n_bytes:,} bytes, and {dialect.title} allows "
+            f"{dialect.most_bytes:,}. Use fewer features, clusters or groups, or use `predict`."
+        )
 
     def _table(self, table: str | Sequence[str]) -> Sql:
         parts = table.split(".") if isinstance(table, str) else table
@@ -309,9 +364,32 @@ class Statement:
                 "`table` takes a name such as 'customers' or 'sales.customers', or a list of "
                 f"its one to three parts, but is {type(table).__name__} {str(table)[:80]!r}."
             )
+        if isinstance(table, str) and self.writer.dialect.has_upper_case_tables:
+            parts = [part.upper() if _PLAIN_NAME.fullmatch(part) else part for part in parts]
         quoted = map(self.writer.identifier, reversed(parts))
         names = dict(zip(["this", "db", "catalog"], quoted, strict=False))
-        return exp.alias_(exp.Table(**names), ROW, table=True)
+        return exp.Table(**names)
+
+
+def _lateral_view(stage: Stage, name: exp.Identifier) -> exp.Lateral:
+    row = call("INLINE", call("ARRAY", call("STRUCT", *stage.values())))
+    alias = exp.TableAlias(this=name, columns=[*map(exp.to_identifier, stage)])
+    # Without OUTER, Spark would compute the stage again to test that it has a row.
+    return exp.Lateral(this=row, view=True, outer=True, alias=alias)
+
+
+def _json_table(stage: Stage, name: exp.Identifier) -> exp.Join:
+    double, path = exp.DataType.build("DOUBLE"), exp.Literal.string
+    columns = [
+        exp.JSONColumnDef(this=exp.to_identifier(column), kind=double, path=path(f"$[{i}]"))
+        for i, column in enumerate(stage)
+    ]
+    row = exp.JSONTable(
+        this=call("JSON_ARRAY", *stage.values()),
+        path=path("$"),
+        schema=exp.JSONSchema(expressions=columns),
+    )
+    return exp.Join(this=exp.Table(this=row, alias=exp.TableAlias(this=name)), kind="CROSS")
 
 
 def _aliased(stage: Stage) -> list[Sql]:

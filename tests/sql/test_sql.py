@@ -75,7 +75,7 @@ def every_type(n, seed, levels):
     ]
 
 
-def drawn(seed, n=300):
+def drawn(database, seed, n=300):
     """Options, rows to fit under hostile names, and new rows with many gaps and unseen levels."""
     rng = np.random.default_rng(seed)
     chosen = rng.permutation(11)[: rng.integers(3, 8)]
@@ -86,7 +86,7 @@ def drawn(seed, n=300):
         frame = pl.DataFrame(
             [columns[j].alias(name) for j, name in zip(chosen, names, strict=True)]
         )
-        return with_gaps(frame, share, seed)
+        return database.storable(with_gaps(frame, share, seed))
 
     options = {
         "metric": METRICS[seed % 4],
@@ -105,7 +105,7 @@ def drawn(seed, n=300):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_any_preparation_gives_the_labels_of_predict(database, seed):
-    names, options, fitted, new = drawn(seed)
+    names, options, fitted, new = drawn(database, seed)
     model = fitted.cluster.fit(pl.all(), **options)
     assert model.features == names
     found = check(database, model.with_names(dict(enumerate(TEXTS[seed % 8 :][:2]))), new)
@@ -114,7 +114,7 @@ def test_any_preparation_gives_the_labels_of_predict(database, seed):
 
 @pytest.mark.parametrize("seed", range(100, 108))
 def test_each_group_gets_its_own_model(database, seed):
-    _, options, fitted, new = drawn(seed)
+    _, options, fitted, new = drawn(database, seed)
     options |= [{}, {"outliers": 0.05}, {"k": "auto", "k_max": 3}][seed % 3]
     rng = np.random.default_rng(seed)
 
@@ -162,8 +162,15 @@ def test_a_table_as_it_comes(database):
 @pytest.mark.parametrize("name", pl.read_csv(OLD / "labels.csv").columns)
 def test_a_model_of_format_1_labels_as_it_did(database, name):
     rows = pl.read_csv(OLD / "rows.csv", try_parse_dates=True)
-    found = database.labels(pk.KMeansModel.load(OLD / f"{name}.json"), rows)
-    assert found == pl.read_csv(OLD / "labels.csv")[name].to_list()
+    model = pk.KMeansModel.load(OLD / f"{name}.json")
+    if any(rows.schema[feature] in database.lacks for feature in model.features):
+        with pytest.raises(pk.ClusterError, match="has no type"):
+            model.to_sql("rows", database.dialect)
+        return
+    assert (
+        database.labels(model, database.storable(rows))
+        == pl.read_csv(OLD / "labels.csv")[name].to_list()
+    )
 
 
 @pytest.mark.parametrize("values", [(0, 0, 0, 2), (0, 2, 2, 2), (2, 0, 4, 4, 4, 0)])
@@ -208,9 +215,10 @@ def test_large_integers_keep_their_differences(database, dtype, options):
 
 @pytest.mark.parametrize("dtype", [pl.Datetime("ns"), pl.Duration("ns")])
 def test_times_within_a_minute_keep_their_differences(database, dtype):
-    if (database.dialect, dtype) == ("sqlite", pl.Duration):
-        dtype = pl.Datetime("ns", "UTC")  # it has no durations
-    ticks = 1_700_000_000_000 + np.random.default_rng(0).integers(60_000, size=200)
+    if dtype in database.lacks:
+        dtype = pl.Datetime("ns", "UTC")
+    start = -30_000 if dtype == pl.Duration else 1_700_000_000_000
+    ticks = start + np.random.default_rng(0).integers(60_000, size=200)
     frame = column(*ticks * 10**6, dtype=pl.Int64).cast(dtype)
     assert len({*check(database, frame.cluster.fit("x", k=5), frame)}) == 5
 
@@ -273,16 +281,16 @@ def test_other_dialects_read_back_with_the_same_names_and_values(dialect, metric
     (query,) = sqlglot.parse(model.to_sql("a.b", dialect), dialect)
     texts = {each.name for each in query.find_all(sqlglot.exp.Literal) if each.is_string}
     read = {each.name for each in query.find_all(sqlglot.exp.Column) if each.table == "t"}
-    assert texts - {"NaN", "1970-01-01"} == {*TEXTS, "a'\\"}
+    texts = {text for text in texts if not re.fullmatch(r"NaN|1970-01-01|[-\d.]+e[-+\d]+", text)}
+    assert texts == {*TEXTS, "a'\\"}
     assert read == {"*", *frame.columns}
 
 
 @pytest.mark.parametrize("database", ["duckdb"], indirect=True)
-@pytest.mark.parametrize("dialect", ONLY_PARSED)
+@pytest.mark.parametrize("dialect", ["bigquery", "snowflake"])
 def test_other_dialects_give_the_same_labels_when_translated(database, dialect):
     frame = with_gaps(as_it_comes(300), 0.1, 0).drop("id")
     models = frame.cluster.fit(k=3, by="w", cyclic={"hour": 24})
-    database.connection.execute("CREATE OR REPLACE MACRO nanvl(x, y) AS if(isnan(x), y, x)")
 
     class Translated:
         def to_sql(self, table, _):
@@ -316,7 +324,7 @@ def grouped_by(*keys):
         (lambda: grouped_by(NAN, 1.0), ["t"], "holds NaN"),
         (lambda: grouped_by(b"1", b"2"), ["t"], "is Binary"),
         (lambda: grouped_by(dt.time(0, 0, 0, 1), dt.time(1)), ["t"], "fractions of a second"),
-        (lambda: grouped_by("a" * 10**6, "b"), ["t", "bigquery"], "BigQuery allows 1,000,000"),
+        (lambda: grouped_by("a" * 10**6, "b"), ["t", "bigquery"], "BigQuery allows 256,000"),
     ],
 )
 def test_what_cannot_be_written_is_refused(model, arguments, message):
