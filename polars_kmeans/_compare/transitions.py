@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from html import escape
 from typing import TYPE_CHECKING, cast
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from polars_kmeans._data.frames import By, existing, read, side_by_side
 from polars_kmeans._methods.numbering import best_matching
+from polars_kmeans._results import result
 from polars_kmeans._view.labelled import Coded, Labelled, as_categories, group_name, read_weights
 from polars_kmeans.errors import ClusterError, plural
 
@@ -20,7 +21,7 @@ _RENUMBERED = 0.2  # of the keys: so many more would stay if the later clusters 
 _BEFORE, _AFTER, _ROWS = pl.col("before"), pl.col("after"), pl.col("rows")
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@result
 class Transitions:
     """How the keys moved between the clusters of two frames.
 

@@ -21,7 +21,7 @@ _CANDIDATES = 4  # for each keyword that is wanted: the best words, of which phr
 
 def keywords(labelled: Labelled, text: Column, n: int) -> pl.DataFrame:
     """The verb `keywords`."""
-    check_count("n", n)
+    check_count("n", n, most=10_000)
     columns = labelled.columns((text,))
     if len(columns) > 1:
         raise ClusterError(
@@ -34,9 +34,8 @@ def keywords(labelled: Labelled, text: Column, n: int) -> pl.DataFrame:
 def group_keywords(group: Group, n: int) -> pl.DataFrame:
     """Each `cluster` and its `keywords`, from the group's one column of text."""
     texts = _texts(group)
-    tokens = _tokens(texts)
-    words = _best_words(tokens, texts, min(_CANDIDATES * n, len(tokens)))
-    phrases = _common_phrases(tokens, words)
+    words = _best_words(texts, _CANDIDATES * n)
+    phrases = _common_phrases(texts, words)
     of_cluster = words.partition_by("code", as_dict=True)
     lists = [
         _chosen(of_cluster.get((code,), words.clear())["word"], phrases[code])[:n]
@@ -47,7 +46,7 @@ def group_keywords(group: Group, n: int) -> pl.DataFrame:
 
 
 def _texts(group: Group) -> pl.DataFrame:
-    """The labelled rows that have a `text`, with their cluster's `code` and their `weight`."""
+    """The labelled rows that have any `tokens`, with their cluster's `code` and their `weight`."""
     (values,), labels = group.columns, group.labels
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
         raise ClusterError(
@@ -57,29 +56,28 @@ def _texts(group: Group) -> pl.DataFrame:
     weights = 1.0 if labels.weights is None else labels.weights / unit_weight(labels.weights)
     text = values.alias("text").cast(pl.String)
     table = pl.DataFrame({"text": text, "code": labels.codes.astype(np.int16), "weight": weights})
-    return table.filter(pl.col("code") < len(labels.levels), pl.col("text").str.strip_chars() != "")
+    return (
+        table.lazy()
+        .filter(pl.col("code") < len(labels.levels))
+        .select("code", "weight", tokens=_plain(pl.col("text")).str.extract_all(_TOKEN))
+        .filter(pl.col("tokens").list.len() > 0)
+        .collect(engine="streaming")
+    )
 
 
-def _tokens(texts: pl.DataFrame) -> pl.DataFrame:
-    """Each `word` or mark of each `row`, in order."""
-    plain = pl.col("text").str.normalize("NFC").str.to_lowercase().str.replace_all("\u2019", "'")
-    rows = texts.lazy().with_row_index("row")
-    tokens = rows.select("row", "code", "weight", word=plain.str.extract_all(_TOKEN))
-    return tokens.explode("word").collect(engine="streaming")
+def _plain(text: pl.Expr) -> pl.Expr:
+    """One spelling for each word: in lower case, with one kind of accent and of apostrophe."""
+    beyond_ascii = pl.when(text.str.len_bytes() > text.str.len_chars()).then(text)
+    composed = beyond_ascii.str.normalize("NFC").str.replace_all("\u2019", "'", literal=True)
+    return pl.coalesce(composed, text).str.to_lowercase()
 
 
-def _counted(tokens: pl.LazyFrame, *term: str) -> pl.DataFrame:
-    """The weight of each cluster's `rows` that have a term. A text that repeats it counts once."""
-    counts = tokens.unique(["row", *term]).group_by("code", *term).agg(rows=pl.sum("weight"))
-    return counts.collect()
-
-
-def _best_words(tokens: pl.DataFrame, texts: pl.DataFrame, most: int) -> pl.DataFrame:
+def _best_words(texts: pl.DataFrame, most: int) -> pl.DataFrame:
     """Each cluster's most telling words, from the best.
 
     A word's score is its share of the cluster's texts, times the squared logarithm of its lift
     over the other clusters. So it must be both common here and rare elsewhere, and no list of
-    stop words is needed.
+    stop words is needed. A text that repeats a word counts once.
     """
     sizes = texts.group_by("code").agg(size=pl.sum("weight"))
     rows, size = pl.col("rows"), pl.col("size")
@@ -90,31 +88,49 @@ def _best_words(tokens: pl.DataFrame, texts: pl.DataFrame, most: int) -> pl.Data
     is_telling = share > _LEAST_LIFT * other_rows / other_size
     is_shared = (rows > _SEVERAL) | (size <= _FEW_TEXTS)
     return (
-        _counted(tokens.lazy(), "word")
+        texts.lazy()
+        .select("code", "weight", word=pl.col("tokens").list.unique())
+        .explode("word")
+        .group_by("code", "word")
+        .agg(rows=pl.sum("weight"))
+        .collect(engine="streaming")
         .join(sizes, on="code")
         .with_columns(everywhere=rows.sum().over("word"))
+        .filter(is_telling, is_shared)
+        .filter(pl.col("word").str.contains(r"[\p{L}\p{N}]"))
         .with_columns(score=(share * lift.log1p() ** 2).round_sig_figs(9))
-        .filter(is_telling, is_shared, pl.col("word").str.contains(r"[\p{L}\p{N}]"))
         .sort("code", "score", "word", descending=[False, True, False])
         .filter(pl.int_range(pl.len()).over("code") < most)
     )
 
 
 def _common_phrases(
-    tokens: pl.DataFrame, words: pl.DataFrame
+    texts: pl.DataFrame, words: pl.DataFrame
 ) -> dict[int, dict[str, list[tuple[str, str]]]]:
     """For each cluster and word, the pairs of its best words in which it mostly stands."""
-    pairs = (
-        tokens.lazy()
-        .with_columns(following=pl.col("word").shift(-1))
-        .filter(pl.col("row") == pl.col("row").shift(-1), pl.col("word") != pl.col("following"))
+    position = pl.col("position")
+    found = (
+        texts.lazy()
+        .with_row_index("row")
+        .explode("tokens")
+        .rename({"tokens": "word"})
+        .with_row_index("position")
         .join(words.lazy(), on=["code", "word"], how="semi")
-        .join(words.lazy(), left_on=["code", "following"], right_on=["code", "word"], how="semi")
+        .collect(engine="streaming")
+    )
+    counts = (
+        found.sort(position)
+        .with_columns(following=pl.col("word").shift(-1))
+        .filter(position.diff(-1) == -1, pl.col("row").diff(-1) == 0)
+        .filter(pl.col("word") != pl.col("following"))
+        .unique(["row", "word", "following"])
+        .group_by("code", "word", "following")
+        .agg(rows=pl.sum("weight"))
+        .filter(pl.col("rows") > _SEVERAL)
     )
     uses = {
         (code, word): own for code, word, *own in words["code", "word", "rows", "everywhere"].rows()
     }
-    counts = _counted(pairs, "word", "following").filter(pl.col("rows") > _SEVERAL)
     phrases: dict[int, dict[str, list[tuple[str, str]]]] = defaultdict(lambda: defaultdict(list))
     for code, first, second, rows in counts.sort(-pl.col("rows"), "word", "following").rows():
         here, everywhere = zip(uses[code, first], uses[code, second], strict=True)
