@@ -18,12 +18,15 @@ def read_penguins():
 def results():
     penguins = read_penguins()
     model = penguins.cluster.fit(BILL, k=3, scale="zscore")
-    birds = penguins.cluster.predict(model)
+    birds, numbered = penguins.cluster.predict(model), penguins.with_row_index()
     return {
         pk.KMeansModel: model,
         pk.GroupedModel: penguins.cluster.fit(BILL, k=2, by="island"),
         pk.KChoice: penguins.cluster.choose_k(BILL, k_max=5, scale="zscore", n_refs=5),
         pk.Confusion: birds.cluster.confusion("species"),
+        pk.Transitions: numbered.head(300).cluster.transitions(
+            numbered.tail(300).with_columns(pl.col(BILL[0]) + 3), on="index", model=model
+        ),
         pk.Drift: penguins.filter(island="Dream").cluster.drift(model),
         pk.Rules: birds.cluster.rules(BILL, "island"),
         pk.Report: penguins.cluster.report(BILL, k=3, n_refs=5, n_resamples=5),
@@ -49,6 +52,7 @@ def charts(results):
         "choice": results[pk.KChoice].plot,
         "gap": partial(results[pk.KChoice].plot, "gap"),
         "confusion": results[pk.Confusion].plot,
+        "transitions": results[pk.Transitions].plot,
         "drift": results[pk.Drift].plot,
         "rules": results[pk.Rules].plot,
         "odd_names": partial(odd.cluster.plot.scatter, "then", BILL[1], label="species"),
