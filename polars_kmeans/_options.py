@@ -18,7 +18,16 @@ import polars as pl
 from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, SIZE_LIMITS, check_capabilities
 from polars_kmeans._data.frames import read
 from polars_kmeans._features.encode import Encoding
-from polars_kmeans._features.select import Columns, Inputs, Missing, check_row_by_row, select
+from polars_kmeans._features.select import (
+    Columns,
+    Inputs,
+    IntoColumns,
+    Missing,
+    Rules,
+    check_row_by_row,
+    names_in,
+    select,
+)
 from polars_kmeans._methods.size_limits.limits import SizeLimits, check_cluster_count
 from polars_kmeans._methods.solution import Effort, Init, Settings
 from polars_kmeans._methods.solver import METHODS, Algorithm
@@ -46,6 +55,8 @@ class SpaceOptions(TypedDict, total=False):
 
     Other Parameters
     ----------------
+    exclude
+        Names or selectors of columns that are not to be features.
     scale
         "auto" leaves columns that share a scale, and otherwise tames long tails and evens out
         the spreads. Or "none", "zscore", "minmax", "robust", "log", or a mapping by column.
@@ -61,6 +72,7 @@ class SpaceOptions(TypedDict, total=False):
         The period of each column that wraps, such as `{"hour": 24}`.
     """
 
+    exclude: IntoColumns | None
     scale: Scale
     metric: Metric
     outliers: Outliers
@@ -125,6 +137,7 @@ class Options:
 
     k_min: int | None = None
     k_max: int | None = None
+    exclude: IntoColumns | None = None
     scale: Scale = "auto"
     metric: Metric = "euclidean"
     weights: str | None = None
@@ -293,9 +306,15 @@ class Options:
         named = [
             (o, name) for o, each in mappings.items() if isinstance(each, Mapping) for name in each
         ]
-        inputs = Inputs.select(
-            frame, columns, self.weights, self.missing, keys, {n for _, n in named}
+        rules = Rules(
+            excluded=names_in(frame, self.exclude, "exclude"),
+            named={name for _, name in named},
+            cyclic=self.cyclic or (),
+            directional=self.metric in DIRECTIONAL,
+            numbers_only=self.metric == "haversine",
+            scale=self.scale,
         )
+        inputs = Inputs.select(frame, columns, self.weights, self.missing, keys, rules)
         features = {feature.name: feature for feature in inputs.features}
         for option, name in named:
             if name not in features:
@@ -306,11 +325,9 @@ class Options:
                 raise ClusterError(
                     f"`cyclic` names {name!r}, which is no number or time, and cannot wrap."
                 )
-        may_change = inputs.selection.embeddings or (
-            inputs.selection.optional and self.metric == "haversine"
-        )
-        if all(widths := [feature.width for feature in inputs.features]) and not may_change:
-            check_metric(self.metric, sum(widths))
+        may_narrow = inputs.selection.optional and self.metric not in DIRECTIONAL
+        if inputs.is_settled and not may_narrow:
+            check_metric(self.metric, sum(feature.width for feature in inputs.features))
         return inputs
 
     def table(

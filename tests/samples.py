@@ -58,6 +58,20 @@ def messy(n):
     )
 
 
+def shoppers():
+    """Three groups of 200 in age, items and value, and each row's group."""
+    rng, groups = np.random.default_rng(0), np.arange(600) % 3
+    means = np.array([[28, 4, 60], [45, 12, 110], [62, 7, 160]])[groups]
+    return pl.DataFrame(rng.normal(means, [5, 1.5, 18]), ["age", "items", "value"]), groups
+
+
+def agreement(labelled, groups):
+    """The adjusted Rand index of a frame's labels and the true groups."""
+    from sklearn.metrics import adjusted_rand_score
+
+    return adjusted_rand_score(groups, labelled["cluster"].fill_null(-1))
+
+
 def squared_distances(values, centers):
     return ((values[:, None].astype(float) - centers[None]) ** 2).sum(axis=2)
 

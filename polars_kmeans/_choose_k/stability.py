@@ -100,14 +100,13 @@ def untrimmed(data: PreparedData, model: KMeansModel) -> PreparedData:
     options = Options.of_space(
         {"model": model, "weights": data.options.weights, "seed": data.options.seed}
     )
-    inputs = table.inputs.settled(table.inputs.features)
-    return prepare(MemoryTable(table.inputs.checked(table.frame).filter(~flags), inputs), options)
+    return prepare(MemoryTable(table.frame.filter(~flags), table.inputs), options)
 
 
 def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
     """The verb `sensitivity`."""
     table, options = cast(MemoryTable, data.table), data.options
-    frame, inputs = table.inputs.checked(table.frame), table.inputs.settled(table.inputs.features)
+    frame, inputs = table.frame, table.inputs
     base = model._predict(inputs.features_of(frame))[0]
     if sampled := base.count() > SENSITIVITY_ROWS:
         space = Space(data.blocks())

@@ -44,10 +44,11 @@ def describe(schema: pl.Schema) -> str:
     """List a frame's columns for an error, with a hint if they look like a misread file."""
     names = schema.names()
     shown = ", ".join(f"{name[:200]!r} ({schema[name]})" for name in names[:30])
-    return f"{_misreading(names)}The columns are: {shown or 'none'}{', ...' * (len(names) > 30)}."
+    return f"{misreading(names)}The columns are: {shown or 'none'}{', ...' * (len(names) > 30)}."
 
 
-def _misreading(names: list[str]) -> str:
+def misreading(names: list[str]) -> str:
+    """A hint, to go before another sentence, if these column names suggest a misread file."""
     if any("\r" in name for name in names):
         return "If the file's lines end in a carriage return, pass `eol_char='\\r'`. "
     for separator in ";\t|,":

@@ -1,20 +1,20 @@
 """From a frame to a block of unscaled numbers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate, repeat
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block, empty_tiles, lay_out, place, unit_weights
+from polars_kmeans._data.entries import Document, require
 from polars_kmeans._data.frames import with_nulls
-from polars_kmeans._data.passes import Source
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Inputs, Missing
-from polars_kmeans.errors import ClusterError, NoRowsError
+from polars_kmeans.errors import ClusterError, check_choice
 
 Precision = Literal["float32", "float64"]
 LARGEST = 1e100  # so that sums of squares stay finite
@@ -54,17 +54,23 @@ class Encoding:
     precision: Precision
 
     @classmethod
-    def learn(cls, inputs: Inputs, frames: Callable[[], Source[pl.DataFrame]]) -> Self:
-        """Choose the precision and, in a pass if need be, find levels and the length of lists."""
-        features = list(inputs.features)
-        if unsettled := {i: feature for i, feature in enumerate(features) if not feature.width}:
-            found = frames().fold(partial(_kinds, unsettled), partial(_merge_kinds, unsettled))
-            for i, kinds in found.items():
-                if not kinds:
-                    raise all_missing(features[i].name)
-                features[i] = features[i].settled(kinds)
-        pairs = zip(features, inputs.selection.schema.dtypes(), strict=True)
-        return cls(tuple(features), precision_of(dtype for f, dtype in pairs if not f.is_indicator))
+    def of(cls, inputs: Inputs) -> Self:
+        """The encoding of settled inputs. Their numbers decide the precision."""
+        pairs = zip(inputs.features, inputs.selection.schema.dtypes(), strict=True)
+        numbers = (dtype for f, dtype in pairs if not f.is_indicator and f.kind != "rating")
+        return cls(inputs.features, precision_of(numbers))
+
+    def document(self) -> Document:
+        """The entries `features` and `precision` of a model's file."""
+        return {"features": [f.document() for f in self.features], "precision": self.precision}
+
+    @classmethod
+    def read(cls, document: Document) -> Self:
+        """Read and check those entries."""
+        check_choice("precision", document["precision"], get_args(Precision))
+        features = tuple(map(Feature.read, document["features"]))
+        require(len({f.name for f in features}) == len(features), "A feature is repeated.")
+        return cls(features, document["precision"])
 
     @cached_property
     def owners(self) -> list[Feature]:
@@ -91,7 +97,7 @@ class Encoding:
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
     def numbers_of_each(self, frame: pl.DataFrame, slices: list[pl.DataFrame]) -> Iterable[Numbers]:
-        """Those of a frame's slices. A short frame is read once, as its columns are the cost."""
+        """Each slice as NumPy. A short frame is read at once, as its columns are the cost."""
         if frame.height >= _SHORT:
             return map(self.numbers, slices)
         whole, starts = self.numbers(frame), [0, *accumulate(map(len, slices))]
@@ -138,7 +144,7 @@ class Encoding:
         return columns
 
     def rebased(self, dtypes: Iterable[pl.DataType], extremes: Array) -> Self:
-        """The same, with an origin for each feature that these extremes show to need one."""
+        """The encoding with an origin for each feature that these extremes show to need one."""
         if not (np.abs(extremes) > _FAR_FROM_ZERO).any():
             return self
         each = zip(self.features, dtypes, self.slices, strict=False)
@@ -180,11 +186,6 @@ def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:
     return "float32" if inner == {pl.Float32()} else "float64"
 
 
-def all_missing(name: str) -> NoRowsError:
-    """The error for a column without a value."""
-    return NoRowsError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
-
-
 def has_missing(name: str) -> ClusterError:
     """The error for `missing="raise"`."""
     return ClusterError(
@@ -218,16 +219,3 @@ def _weigh(block: Block, weights: Array, missing: Missing | None) -> None:
             "The `weights` column has missing values, and `missing` is 'raise'. Fill them."
         )
     block.leave_out(unknown)
-
-
-def _kinds(features: dict[int, Feature], frame: pl.DataFrame) -> dict[int, frozenset[Any]]:
-    return {i: feature.kinds_in(frame.to_series(i)) for i, feature in features.items()}
-
-
-def _merge_kinds(
-    features: dict[int, Feature], parts: list[dict[int, frozenset[Any]]]
-) -> dict[int, frozenset[Any]]:
-    return {
-        i: feature.limited(frozenset().union(*(part[i] for part in parts)))
-        for i, feature in features.items()
-    }

@@ -1,19 +1,31 @@
 """One column as numbers, and back."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._features.text import check_text
-from polars_kmeans.errors import ClusterError
+from polars_kmeans._data.entries import require
+from polars_kmeans._features.text import YES_OR_NO, Words, plain
+from polars_kmeans.errors import (
+    ClusterError,
+    NoRowsError,
+    check_choice,
+    check_count,
+    listed,
+    plural,
+)
 
-Kind = Literal["number", "boolean", "category", "array", "date", "datetime", "duration", "time"]
+Kind = Literal[
+    "number", "boolean", "rating", "category", "array", "date", "datetime", "duration", "time"
+]
 TimeUnit = Literal["ms", "us", "ns"]
 
-MOST_LEVELS = 1000
+OTHER = "(other)"  # the level that stands for all the rare ones
 UNSEEN = -1  # the number of a level that the fit never saw
 _NARROW = 2.0**-20  # a range so small beside the values has lost six digits to their size
 _TICKS_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -29,7 +41,7 @@ _KINDS: dict[object, Kind] = {
     pl.Duration: "duration",
     pl.Time: "time",
 }
-_INTERCHANGEABLE = {"boolean": "number", "date": "datetime"}
+_INTERCHANGEABLE = {"boolean": "number", "rating": "number", "date": "datetime"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,9 @@ class Feature:
     unit: TimeUnit | None = None
     zone: str | None = None
     origin: int = 0  # taken off exactly, where a float would round away the values' differences
+    pooled: tuple[str, ...] = ()  # the rare levels, which all count as `OTHER`
+    words: Words = ()  # those of a rating, or for yes and no, and any that mean "missing"
+    local: bool = False  # whether a Datetime is read from its zone's clock, as for a daily cycle
 
     @classmethod
     def of(cls, name: str, dtype: pl.DataType) -> Self:
@@ -59,34 +74,26 @@ class Feature:
         cure = "Unnest it" if dtype == pl.Struct else "Cast it to a number, or a flat Array of them"
         raise ClusterError(f"Column {name!r} is {dtype}, which cannot be a feature. {cure}.")
 
-    def kinds_in(self, values: pl.Series) -> frozenset[Any]:
-        """The levels of a category, or the lengths of lists, in a column or a part of it."""
-        if self.kind == "array":
-            return self.limited(frozenset(values.list.len().unique()) - {0, None})
-        if values.dtype == pl.String:
-            check_text(values, self.name, named=True)
-        return self.limited(frozenset(values.drop_nulls().unique().head(MOST_LEVELS + 1).cast(str)))
+    def with_levels_in(self, values: pl.Series) -> Self:
+        """A category without the levels that these values lack, unless they lack all."""
+        if self.kind != "category":
+            return self
+        codes = np.unique(self._codes(values))
+        present = tuple(self.levels[int(code)] for code in codes[codes >= 0])
+        return replace(self, levels=present or self.levels)
 
-    def limited(self, kinds: frozenset[Any]) -> frozenset[Any]:
-        """Refuse too many of those."""
-        if self.kind == "array" and len(kinds) > 1:
-            raise ClusterError(
-                f"Column {self.name!r} holds lists of {min(kinds):,} and of {max(kinds):,} "
-                "numbers, but a feature has one length. Pad or cut them, or name other columns."
-            )
-        if len(kinds) > MOST_LEVELS:
-            raise ClusterError(
-                f"Column {self.name!r} has more than {MOST_LEVELS:,} distinct values, the limit "
-                "for a categorical feature. Leave it out if it is an identifier, or merge its rare "
-                "levels."
-            )
-        return kinds
+    def with_size_of(self, values: pl.Series) -> Self:
+        """The feature, with the length of its lists if it is a List."""
+        if self.size:
+            return self
+        lengths = _lengths(values) or {1}
+        if len(lengths) > 1:
+            raise uneven_lists(self.name, min(lengths), max(lengths))
+        return replace(self, size=min(lengths))
 
-    def settled(self, kinds: frozenset[Any]) -> Self:
-        """The feature, given those of the whole column."""
-        if self.kind == "array":
-            return replace(self, size=min(kinds))
-        return replace(self, levels=tuple(sorted(kinds)))
+    def on_local_clock(self) -> Self:
+        """The feature for a cycle. Nine o'clock is then the same point in summer and winter."""
+        return replace(self, local=self.zone not in (None, "UTC"))
 
     @property
     def is_indicator(self) -> bool:
@@ -105,20 +112,96 @@ class Feature:
             return [f"{self.name}={level}" for level in self.levels]
         return [self.name]
 
+    @property
+    def numbers_by_word(self) -> dict[str, int]:
+        """What each `plain` spelling stands for. Any other text counts as missing."""
+        numbers = {plain(word): number for word, number in self.words}
+        if self.kind == "boolean":
+            numbers = YES_OR_NO | numbers
+        return {word: number for word, number in numbers.items() if number is not None}
+
+    @property
+    def missing_words(self) -> list[str]:
+        return [word for word, number in self.words if number is None]
+
+    def members(self, level: str) -> tuple[str, ...]:
+        """The values of a category that set this level's indicator."""
+        return self.pooled if level == OTHER and self.pooled else (level,)
+
+    def word_for(self, number: float) -> str:
+        """The answer that is nearest to a rating's number, such as a cluster's mean."""
+        answers = {own: word for word, own in self.words if own is not None}
+        return answers[min(answers, key=lambda own: abs(own - number))]
+
+    @property
+    def legend(self) -> str:
+        """What the numbers of a rating stand for."""
+        numbers = sorted({*self.numbers_by_word.values()})
+        return ", ".join(f"{number} = {self.word_for(number)}" for number in numbers)
+
+    def describe(self) -> list[str]:
+        """How the column becomes numbers, if there is anything to say."""
+        said = []
+        if self.kind == "category":
+            said.append(f"an indicator for each of {plural(self.width, 'level')}")
+        elif self.kind == "rating":
+            said.append(f"a rating ({self.legend})")
+        elif self.kind == "boolean":
+            said.append("1 for yes and 0 for no" if self.words else "an indicator")
+        if self.pooled and OTHER in self.levels:
+            said.append(f"{len(self.pooled):,} rare levels pooled as {OTHER}")
+        if self.missing_words:
+            said.append(f"{listed([*map(repr, self.missing_words)])} taken as missing")
+        if self.local:
+            said.append("by the local clock")
+        return said
+
+    def document(self) -> dict[str, Any]:
+        """The entry in a model's file, without the fields that have their default."""
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return {each.name: value for each, value in values if value != each.default}
+
+    @classmethod
+    def read(cls, entry: Mapping[str, Any]) -> Self:
+        """Read and check an entry of a model's file."""
+        found = cls(**entry)
+        words = tuple((word, number) for word, number in found.words)
+        found = replace(found, levels=tuple(found.levels), pooled=tuple(found.pooled), words=words)
+        check_choice("kind", found.kind, get_args(Kind))
+        check_choice("unit", found.unit, (None, *get_args(TimeUnit)))
+        check_count("size", found.size)
+        require(isinstance(found.origin, int), "An origin is not a whole number.")
+        require(isinstance(found.zone, str | None), "A time zone is not text.")
+        require(all(isinstance(n, int | None) for _, n in words), "A rating is not whole.")
+        texts = found.name, *found.levels, *found.pooled, *dict(words)
+        require(all(isinstance(text, str) for text in texts), "A name or level is not text.")
+        values = [value for level in found.levels for value in found.members(level)]
+        require(len({*values}) == len(values), f"{found.name!r} repeats a level.")
+        consistent = (
+            bool(found.levels) == (found.kind == "category")
+            and (found.size == 1 or found.kind == "array")
+            and (found.kind == "boolean" or bool(found.numbers_by_word) == (found.kind == "rating"))
+            and found.local in (False, found.zone is not None)
+        )
+        require(consistent, f"{entry} is at odds with its kind.")
+        return found
+
     def check(self, dtype: pl.DataType) -> None:
         """Refuse a column of new data that does not mean what the fitted one meant."""
         if self.kind == "number" and dtype.is_numeric():
             return
         found = Feature.of(self.name, dtype)  # the length of lists is checked as they are read
-        if (
-            dtype == pl.Null
-            or replace(found, size=found.size or self.size)._meaning() == self._meaning()
-        ):
+        if dtype == pl.Null or (self.words and found.kind == "category"):
             return
-        size = f" of {self.size} numbers" * (self.kind == "array")
-        zone = f" with time zone {self.zone}" * (self.kind in ("date", "datetime"))
+        if replace(found, size=found.size or self.size)._meaning() == self._meaning():
+            return
+        fitted_as: str = self.kind
+        if self.kind == "array":
+            fitted_as += f" of {self.size} numbers"
+        elif self.kind in ("date", "datetime"):
+            fitted_as += f" with time zone {self.zone}"
         raise ClusterError(
-            f"Column {self.name!r} is {dtype}, but was fitted as {self.kind}{size}{zone}. "
+            f"Column {self.name!r} is {dtype}, but was fitted as {fitted_as}. "
             "Cast it, or read the file with the same `null_values` and `decimal_comma`."
         )
 
@@ -139,6 +222,10 @@ class Feature:
             if values.has_nulls():
                 return np.where(values.is_null().to_numpy()[:, None], np.nan, matrix)
             return matrix.reshape(-1, self.size)
+        if self.words and _KINDS.get(dtype.base_type()) == "category":
+            return self._worded(values)[:, None]
+        if self.local and self.zone:
+            values = values.dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
         if dtype.is_temporal():
             return _seconds(values, self.origin)[:, None]
         if self.origin:
@@ -152,22 +239,32 @@ class Feature:
         """An empty list is a missing one."""
         if values.dtype != pl.List:
             return values
-        self.limited(self.kinds_in(values) | {self.size})
+        lengths = _lengths(values) | {self.size}
+        if len(lengths) > 1:
+            raise uneven_lists(self.name, min(lengths), max(lengths))
         if (empty := values.list.len() == 0).any():
             values = values.zip_with(~empty, values.clear(1))
         return values.list.to_array(self.size)
 
     def is_missing(self, values: pl.Series) -> Array:
         """Which values are null or NaN."""
-        if self.kind == "category":
-            return values.is_null().to_numpy()
         missing: Array = np.isnan(self.encode(values, pl.Float64)).any(axis=1)  # type: ignore[assignment]
         return missing
 
+    @cached_property
+    def _code_of(self) -> dict[str, float]:
+        levels = enumerate(self.levels)
+        codes = {value: float(code) for code, level in levels for value in self.members(level)}
+        return codes | dict.fromkeys(self.missing_words, np.nan)
+
     def _codes(self, values: pl.Series) -> Array:
-        codes = values.cast(pl.String).cast(pl.Enum(self.levels), strict=False).to_physical()
-        seen = codes.cast(pl.Float32).fill_null(UNSEEN).to_numpy()
-        return np.where(values.is_null().to_numpy(), np.nan, seen)
+        return _looked_up(values, self._code_of, otherwise=UNSEEN)
+
+    def _worded(self, values: pl.Series) -> Array:
+        numbers = self.numbers_by_word
+        spellings = (text for text in values.unique().to_list() if text is not None)
+        known = {text: numbers[plain(text)] for text in spellings if plain(text) in numbers}
+        return _looked_up(values, known, otherwise=np.nan)
 
     def rebased(self, dtype: pl.DataType, low: float, high: float) -> Self:
         """With an origin, if the column counts more finely than floats of its size can."""
@@ -179,7 +276,7 @@ class Feature:
         """Columns in the data's own type. A category gives each level's share."""
         if self.kind == "array":
             return [pl.Series(self.name, np.ascontiguousarray(matrix))]
-        if self.kind == "number" or self.is_indicator:
+        if self.kind in ("number", "rating") or self.is_indicator:
             return [*map(pl.Series, self.names, matrix.T + self.origin)]
         return [self._times(matrix[:, 0])]
 
@@ -190,14 +287,50 @@ class Feature:
         if self.kind == "date":
             return whole(seconds / _SECONDS_PER_DAY).cast(pl.Date)
         if self.kind == "time":
-            return whole(seconds * 1e9).cast(pl.Time)
+            return (whole(seconds * 1e9) % (_SECONDS_PER_DAY * 10**9)).cast(pl.Time)
         unit = self.unit or "us"
         if self.kind == "duration":
             return whole(seconds * _TICKS_PER_SECOND[unit]).cast(pl.Duration(unit))
         # Without an origin, seconds since 1970 resolve no finer than microseconds.
         fine: TimeUnit = "ns" if self.origin else "us"
         ticks = whole(seconds * _TICKS_PER_SECOND[fine]) + self.origin * _TICKS_PER_SECOND[fine]
-        return ticks.cast(pl.Datetime(fine, self.zone)).dt.cast_time_unit(unit)
+        if not self.local:
+            return ticks.cast(pl.Datetime(fine, self.zone)).dt.cast_time_unit(unit)
+        clock = ticks.cast(pl.Datetime(fine)).dt.cast_time_unit(unit)
+        # In spring the clock skips an hour, and a time within it becomes the one an hour later.
+        zoned, later = (
+            times.dt.replace_time_zone(self.zone, ambiguous="earliest", non_existent="null")
+            for times in (clock, clock.dt.offset_by("1h"))
+        )
+        return zoned.fill_null(later)
+
+
+def all_missing(name: str) -> NoRowsError:
+    """The error for a column without a value."""
+    return NoRowsError(f"Column {name!r} is all null or NaN. Leave it out, or fill it.")
+
+
+def uneven_lists(name: str, shortest: int, longest: int) -> ClusterError:
+    """The error for a List column whose lengths differ."""
+    return ClusterError(
+        f"Column {name!r} holds lists of {shortest:,} and of {longest:,} numbers, but a feature "
+        "has one length. Pad or cut them, or name other columns."
+    )
+
+
+def _lengths(lists: pl.Series) -> set[int]:
+    return {*lists.list.len().drop_nulls().unique()} - {0}
+
+
+def _looked_up(values: pl.Series, numbers: Mapping[str, float], otherwise: float) -> Array:
+    """The number of each text, and NaN for a null. An Enum is Polars' quickest look-up."""
+    table = np.array([*numbers.values(), otherwise], np.float32)
+    places = values.cast(pl.String).cast(pl.Enum([*numbers]), strict=False).to_physical()
+    if not places.has_nulls():
+        return table.take(places.to_numpy())
+    found = table.take(places.cast(pl.UInt32).fill_null(len(numbers)).to_numpy())
+    found[values.is_null().to_numpy()] = np.nan
+    return found
 
 
 def _seconds(values: pl.Series, origin: int) -> Array:

@@ -1,7 +1,6 @@
-"""Which columns a verb works on, and the columns that a fit reads."""
+"""Which columns a verb works on, as far as the schema tells. `settle` then reads the values."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -9,78 +8,18 @@ import polars as pl
 
 from polars_kmeans._data.frames import Column, describe, existing, is_pattern
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.text import check_text
-from polars_kmeans.errors import ClusterError
-
-OUR_OUTPUT, CALENDAR, ROW_NUMBER = "an earlier result", "a calendar column", "a row number"
-
-_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-_KEY_ENDINGS = {"id", "ids", "uid", "uuid", "guid", "key", "pk", "idx", "no", "nr", "code", "sku"}
-_POSTCODES = {"zip", "zipcode", "postcode", "postalcode"}
-# After one of these, "id" and "number" need no space before them to be read as words.
-_KEYED = re.compile(
-    r"(account|acct|case|client|cust|customer|device|employee|emp|invoice|item|loan|member|movie"
-    r"|order|passenger|patient|person|phone|policy|product|record|row|sample|serial|session|shop"
-    r"|store|student|subject|ticket|transaction|user|visitor)(id|key|no|num|number)"
-)
-_ROW_LABEL = re.compile(r"|index|rownames|rowindex|indexlevel\d|unnamed\d+")
-_CALENDAR = "year", "month", "day"
-_AXES = {"lat": 0, "latitude": 0, "lon": 1, "lng": 1, "long": 1, "longitude": 1}
-_JOINED_AXIS = re.compile(r"(.+?)(latitude|longitude)")
-_OUR_ENDINGS = "_distance", "_distances", "_outlier"
-
-
-def words(name: str) -> list[str]:
-    """The words of `storeId`, `store_id` or `Store ID#`, in lower case."""
-    return [word.lower() for word in _WORD.findall(name)]
-
-
-def places(names: Iterable[str]) -> list[tuple[str, str]]:
-    """The pairs that are named as a latitude and its longitude."""
-    pairs: dict[tuple[str, ...], dict[int, str]] = {}
-    for name in names:
-        parts = words(_JOINED_AXIS.sub(r"\1 \2", name)) if "l" in name.lower() else []
-        for axis in _AXES.keys() & parts:
-            pairs.setdefault(tuple(part for part in parts if part != axis), {})[_AXES[axis]] = name
-    return [(pair[0], pair[1]) for pair in pairs.values() if len(pair) == 2]
-
-
-def why_no_feature(name: str, schema: pl.Schema) -> str | None:
-    """Why the default selection leaves a column out by its name, if it does."""
-    parts = words(name)
-    joined = "".join(parts)
-    if _is_our_output(name, schema):
-        return OUR_OUTPUT
-    if joined in _CALENDAR:
-        return CALENDAR
-    if _ROW_LABEL.fullmatch(joined) and (joined or not name.strip(" #")):
-        return ROW_NUMBER
-    # "NO" by itself is a gas, and "no" before another word is a count.
-    ending = parts and parts[-1] in _KEY_ENDINGS and name != "NO"
-    if ending or parts[:1] == ["id"] or _KEYED.fullmatch(joined) or _POSTCODES & {*parts[-1:]}:
-        return "an identifier"
-    return None
-
-
-def _is_our_output(name: str, schema: pl.Schema) -> bool:
-    if (
-        name in ("cluster", "silhouette")
-        or name.startswith("cluster_")
-        or name.endswith("_cluster")
-    ):
-        return True
-    # Labels under another name are known by the distance beside them.
-    labels = name.rpartition("_")[0] if name.endswith(_OUR_ENDINGS) else name
-    beside = schema.get(f"{labels}_distance"), schema.get(f"{labels}_outlier")
-    return schema.get(labels) in (pl.Int32, pl.Enum) and (
-        beside[0] == pl.Float64 or beside[1] == pl.Boolean
-    )
-
+from polars_kmeans._features.names import Hint, LeftOut, hint_in, is_identifier, is_our_output
+from polars_kmeans.errors import ClusterError, listed
 
 IntoColumns = str | pl.Expr | Iterable[str | pl.Expr]
 Columns = tuple[IntoColumns, ...]
+Missing = Literal["partial", "keep", "drop", "raise"]
+Considered = dict[str, LeftOut | None]  # for each column, why it is left out, if it is
 
-_TEXT, _EMBEDDING, _NO_NUMBER = "text", "an embedding beside numbers", "not a number"
+RARE = 0.02  # of the rows: levels with less are pooled
+FEWEST_NUMBERS = 3  # that are used in place of an embedding beside them
+
+_TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 
 
 @dataclass(frozen=True)
@@ -89,40 +28,58 @@ class Selection:
 
     schema: pl.Schema
     computed: dict[str, pl.Expr] = field(default_factory=dict)  # those that are not the frame's
-    passed_over: dict[str, pl.DataType] = field(default_factory=dict)  # text and embeddings
     optional: frozenset[str] = frozenset()  # those that their values may yet rule out
-    considered: dict[str, str] = field(default_factory=dict)  # why each is left out, if it is
+    considered: Considered = field(default_factory=dict)
+    source: pl.Schema = field(default_factory=pl.Schema)  # the frame's, if it was chosen from
 
     @property
     def columns(self) -> dict[str, Column]:
         return {name: self.computed.get(name, name) for name in self.schema}
 
     @property
-    def embeddings(self) -> dict[str, pl.DataType]:
-        """Those that the default passed over for numbers."""
-        return {name: dtype for name, dtype in self.passed_over.items() if dtype != pl.String}
+    def features(self) -> tuple[Feature, ...]:
+        """How each column becomes numbers, as far as its type tells."""
+        return tuple(Feature.of(name, dtype) for name, dtype in self.schema.items())
 
-    def without(self, reasons: dict[str, str]) -> "Selection":
-        """The selection less these columns, unless nothing else is left."""
-        kept = {name: dtype for name, dtype in self.schema.items() if name not in reasons}
-        if not (schema := kept or self.embeddings):
-            return self
-        considered = self.considered | reasons | dict.fromkeys(schema, "")
-        passed_over = self.embeddings if kept else {}  # by now the text has been checked
-        return Selection(pl.Schema(schema), {}, passed_over, self.optional - {*reasons}, considered)
+
+@dataclass(frozen=True)
+class Rules:
+    """What a fit's options mean for the choice of its features."""
+
+    excluded: Collection[str] = ()
+    named: Collection[str] = ()  # in an option such as `importance`, and so to be used
+    cyclic: Collection[str] = ()
+    directional: bool = False  # whether only a row's direction counts
+    numbers_only: bool = False
+    scale: str | Mapping[str, str] | None = "auto"
+    missing_values: Collection[object] | Mapping[str, Collection[object]] | None = None
+    n_groups: int = 1
+
+    def missing_words(self, name: str) -> list[str]:
+        """The texts that are declared to mean "missing" in a column."""
+        given = self.missing_values
+        values = given.get(name, ()) if isinstance(given, Mapping) else given or ()
+        return sorted({value for value in values if isinstance(value, str)})
+
+    def rare_share(self, name: str) -> float:
+        """The share of all rows below which a category's levels are pooled.
+
+        A level that may be common within one group is kept, and so is any under `scale="none"`.
+        """
+        method = self.scale.get(name, "auto") if isinstance(self.scale, Mapping) else self.scale
+        return 0 if method in (None, "none") else RARE / max(self.n_groups, 1)
 
 
 def select(
-    frame: pl.LazyFrame,
-    columns: Columns,
-    *,
-    exclude: Collection[str] = (),
-    named: Collection[str] = (),
+    frame: pl.LazyFrame, columns: Columns, *, exclude: Collection[str] = (), text: bool = False
 ) -> Selection:
-    """Resolve names, selectors and expressions. With none, take the `named` and the usual ones."""
+    """Resolve names, selectors and expressions.
+
+    With none, take what look like measurements and, if `text`, the Strings that may hide some.
+    """
     schema = frame.collect_schema()
     if not columns:
-        return _default(schema, exclude, named)
+        return _measurements(schema, exclude, text)
     found, computed = pl.Schema(), {}
     for item in _flatten(columns):
         for name, dtype, expr in _resolve(frame, schema, item, exclude):
@@ -138,6 +95,18 @@ def select(
     return Selection(found, computed)
 
 
+def names_in(frame: pl.LazyFrame, columns: IntoColumns | None, option: str) -> set[str]:
+    """The columns that an option's names or selectors stand for, which may be none."""
+    if columns is None:
+        return set()
+    schema = frame.collect_schema()
+    try:
+        items = _flatten([columns])
+        return {name for item in items for name, _, _ in _resolve(frame, schema, item, ())}
+    except ClusterError as error:
+        raise ClusterError(f"`{option}` is {columns!r}. {error}") from None
+
+
 def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
     """Refuse a feature that looks at other rows. On new data it would see other ones."""
     for name, expr in selection.computed.items():
@@ -150,36 +119,99 @@ def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
             )
 
 
-def _default(schema: pl.Schema, exclude: Collection[str], named: Collection[str]) -> Selection:
-    free = {name: dtype for name, dtype in schema.items() if name not in exclude or name in named}
-    reasons = {
-        n: "" if n in named else why_no_feature(n, schema) or _why_not(free[n]) for n in free
-    }
-    numbers = (name for name, dtype in free.items() if dtype.is_numeric() or dtype == pl.List)
-    chosen = (
-        [name for name, reason in reasons.items() if not reason]
-        or [name for name, reason in reasons.items() if reason == _EMBEDDING]
-        or [name for name in numbers if reasons[name] not in (_NO_NUMBER, OUR_OUTPUT)]
-    )
-    if not chosen:
+def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
+    """Refuse weights that are not a column of numbers."""
+    if weights is None:
+        return
+    schema = frame.collect_schema()
+    existing(schema, weights, "weights")
+    if not (schema[weights].is_numeric() or schema[weights] == pl.Boolean):
         raise ClusterError(
-            f"There is no numeric column to use. {describe(schema)} Name the columns you want. "
-            "If numbers were read as text, check that the file has rows, and read it with "
-            "`null_values` or `decimal_comma`, or cast them."
+            f"`weights` names {weights!r}, which is {schema[weights]}. Cast it to a number."
         )
-    reasons |= dict.fromkeys(chosen, "")
-    passed_over = {name: free[name] for name in free if reasons[name] in (_TEXT, _EMBEDDING)}
-    optional = frozenset(name for name in chosen if name not in named and free[name].is_numeric())
-    return Selection(
-        pl.Schema({name: free[name] for name in chosen}), {}, passed_over, optional, reasons
+
+
+def nothing_to_use(schema: pl.Schema, considered: Mapping[str, LeftOut | None]) -> ClusterError:
+    """The error for a frame in which the default selection finds nothing."""
+    why = listed([f"{name[:200]!r} is {reason}" for name, reason in considered.items()], 5)
+    return ClusterError(
+        f"There is no numeric column or category to use: {why or 'none is free'}. "
+        f"{describe(schema)} Name the columns you want. If numbers were read as text, check that "
+        "the file has rows, and read it with `null_values` or `decimal_comma`, or cast them."
     )
 
 
-def _why_not(dtype: pl.DataType) -> str:
-    """Why the default selection does not take a column of this type as a number."""
+def _unfit(name: str, schema: pl.Schema) -> LeftOut | None:
+    """Why a column cannot be a feature by default, whatever its values."""
+    dtype = schema[name]
+    if is_our_output(name, schema):
+        return LeftOut.OUR_OUTPUT
     if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
-        return _EMBEDDING if dtype == pl.Array or dtype.inner.is_float() else "a list"
-    return "" if dtype.is_numeric() else _TEXT if dtype == pl.String else _NO_NUMBER
+        return None if dtype == pl.Array or dtype.inner.is_float() else LeftOut.LIST
+    if (dtype.is_integer() or dtype in _TEXT_TYPES) and hint_in(name) is Hint.KEY:
+        return LeftOut.IDENTIFIER
+    if dtype.is_numeric() or dtype == pl.Boolean or dtype in _TEXT_TYPES:
+        return None
+    return LeftOut.NO_NUMBER
+
+
+def _optional(schema: pl.Schema, considered: Considered, named: Collection[str] = ()) -> Selection:
+    chosen = {name: schema[name] for name, reason in considered.items() if not reason}
+    if not chosen:
+        raise nothing_to_use(schema, considered)
+    optional = frozenset(chosen).difference(named)
+    return Selection(pl.Schema(chosen), {}, optional, considered, schema)
+
+
+def _measurements(schema: pl.Schema, taken: Collection[str], text: bool) -> Selection:
+    """For verbs that do not fit: the numbers, or failing those the embeddings, or any codes."""
+    considered = {name: _unfit(name, schema) for name in schema if name not in taken}
+    usable = [name for name, reason in considered.items() if not reason]
+    numbers = [name for name in usable if schema[name].is_numeric()]
+    codes = [
+        name
+        for name in numbers
+        if is_identifier(name, schema[name])
+        or (schema[name].is_integer() and hint_in(name) is Hint.CALENDAR)
+    ]
+    chosen = (
+        [name for name in numbers if name not in codes]
+        or [name for name in usable if schema[name].is_nested()]
+        or codes
+    )
+    if text and chosen:
+        chosen += [name for name in usable if schema[name] == pl.String]
+    others = (name for name in usable if name not in chosen)
+    return _optional(schema, considered | dict.fromkeys(others, LeftOut.NO_NUMBER))
+
+
+def _candidates(schema: pl.Schema, taken: Collection[str], rules: Rules) -> Selection:
+    """For a fit: every column that its values may show to be a feature."""
+    considered: Considered = {}
+    for name, dtype in schema.items():
+        if name in rules.excluded:
+            considered[name] = LeftOut.EXCLUDED
+        elif name in rules.named:
+            considered[name] = None
+        elif name not in taken:
+            barred = rules.numbers_only and not dtype.is_numeric()
+            considered[name] = LeftOut.NO_NUMBER if barred else _unfit(name, schema)
+    free = [name for name, reason in considered.items() if not reason and name not in rules.named]
+    others = [name for name in free if not schema[name].is_nested()]
+    few_numbers = sum(schema[name].is_numeric() for name in others) < FEWEST_NUMBERS
+    if len(others) < len(free) and (rules.directional or few_numbers):
+        considered |= dict.fromkeys(others, LeftOut.BESIDE_EMBEDDING)
+    if all(considered.values()):  # a List of whole numbers is seldom an embedding, but may be
+        considered |= {name: None for name, why in considered.items() if why is LeftOut.LIST}
+    return _optional(schema, considered, rules.named)
+
+
+def _without(selection: Selection, excluded: Collection[str]) -> Selection:
+    kept = {name: dtype for name, dtype in selection.schema.items() if name not in excluded}
+    if not kept:
+        raise ClusterError("`exclude` leaves none of the selected columns. Exclude fewer.")
+    computed = {name: expr for name, expr in selection.computed.items() if name in kept}
+    return Selection(pl.Schema(kept), computed)
 
 
 def _flatten(columns: Iterable[object]) -> Iterator[str | pl.Expr]:
@@ -218,29 +250,15 @@ def _resolve(
             yield name, dtype, None
 
 
-Missing = Literal["partial", "keep", "drop", "raise"]
-
-
-def check_weights(frame: pl.LazyFrame, weights: str | None) -> None:
-    """Refuse weights that are not a column of numbers."""
-    if weights is None:
-        return
-    schema = frame.collect_schema()
-    existing(schema, weights, "weights")
-    if not (schema[weights].is_numeric() or schema[weights] == pl.Boolean):
-        raise ClusterError(
-            f"`weights` names {weights!r}, which is {schema[weights]}. Cast it to a number."
-        )
-
-
 @dataclass(frozen=True)
 class Inputs:
-    """A fit's frames hold the features, then any weights, then what the default passed over."""
+    """The columns that a fit reads. Its frames hold the features, and then any weights."""
 
     selection: Selection
     features: tuple[Feature, ...]
     weights: str | None = None
     missing: Missing = "keep"
+    rules: Rules = field(default_factory=Rules)
 
     @classmethod
     def select(
@@ -250,60 +268,66 @@ class Inputs:
         weights: str | None = None,
         missing: Missing = "keep",
         keys: Iterable[str] = (),
-        named: Collection[str] = (),
+        rules: Rules | None = None,
     ) -> Self:
         """Resolve and check what can be known without reading a row."""
         check_weights(frame, weights)
-        exclude = {*keys} if weights is None else {*keys, weights}
-        selection = select(frame, columns, exclude=exclude, named=named)
-        features = tuple(Feature.of(name, dtype) for name, dtype in selection.schema.items())
-        return cls(selection, features, weights, missing)
+        taken = {*keys} if weights is None else {*keys, weights}
+        rules = rules or Rules()
+        if columns:
+            selection = _without(select(frame, columns, exclude=taken), rules.excluded)
+        else:
+            selection = _candidates(frame.collect_schema(), taken, rules)
+        features = tuple(
+            f.on_local_clock() if f.name in rules.cyclic else f for f in selection.features
+        )
+        return cls(selection, features, weights, missing, rules)
 
     @property
     def names(self) -> list[str]:
         weights = [] if self.weights is None else [self.weights]
-        return [*self.selection.schema, *weights, *self.selection.passed_over]
+        return [*self.selection.schema, *weights]
 
     @property
     def columns(self) -> list[Column]:
         return [*self.selection.columns.values(), *self.names[len(self.features) :]]
 
     @property
-    def n_needed(self) -> int:
-        """How many columns remain once the text is checked."""
-        return len(self.features) + (self.weights is not None)
+    def is_settled(self) -> bool:
+        """Whether every category has its levels, and every List its length."""
+        return all(feature.width for feature in self.features)
 
     def features_of(self, frame: pl.DataFrame) -> pl.DataFrame:
         """A frame of the inputs, cut down to the features."""
         return pl.DataFrame(frame.get_columns()[: len(self.features)])
 
-    def settled(self, features: tuple[Feature, ...]) -> Self:
-        """The inputs for a part of a table, once the whole has been surveyed."""
-        selection = replace(self.selection, optional=frozenset(), passed_over={})
+    def settled(
+        self, features: tuple[Feature, ...], left_out: Mapping[str, LeftOut] | None = None
+    ) -> Self:
+        """The inputs with just these features, about which nothing is left to decide."""
+        selection = self.selection
+        schema = pl.Schema({feature.name: selection.schema[feature.name] for feature in features})
+        considered = {**selection.considered, **(left_out or {})}
+        selection = Selection(schema, selection.computed, considered=considered)
         return replace(self, selection=selection, features=features)
 
-    def without(self, reasons: dict[str, str], features: tuple[Feature, ...]) -> Self:
-        """The inputs less these columns, with what is known of the other `features`."""
-        selection, known = self.selection.without(reasons), {f.name: f for f in features}
-        kept = (
-            known.get(name) or Feature.of(name, dtype) for name, dtype in selection.schema.items()
-        )
-        return (
-            self
-            if selection is self.selection
-            else replace(self, selection=selection, features=(*kept,))
-        )
+    def for_groups(self, n_groups: int) -> Self:
+        """The inputs of a table that is fitted in so many groups."""
+        return replace(self, rules=replace(self.rules, n_groups=n_groups))
 
-    def without_text(self) -> Self:
-        """The same inputs, once the text has been checked."""
-        return replace(self, selection=replace(self.selection, passed_over={}))
+    def with_levels_in(self, frame: pl.DataFrame) -> Self:
+        """The settled inputs for a part of the table, less the levels that it lacks."""
+        return replace(self, features=tuple(map(Feature.with_levels_in, self.features, frame)))
 
     def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Check the text that the default selection passed over, and drop it."""
-        if frame.width == self.n_needed:
-            return frame
-        columns = frame.get_columns()
-        for name, values in zip(self.selection.passed_over, columns[self.n_needed :], strict=True):
-            if values.dtype == pl.String:
-                check_text(values, name, named=False)
-        return pl.DataFrame(columns[: self.n_needed])
+        return frame
+
+
+CALENDAR, ROW_NUMBER = LeftOut.CALENDAR, LeftOut.ROW_NUMBER
+
+
+def why_no_feature(name: str, schema: pl.Schema) -> LeftOut | None:
+    """Why a column is not worth describing, if it is not."""
+    if is_our_output(name, schema):
+        return LeftOut.OUR_OUTPUT
+    return LeftOut.IDENTIFIER if is_identifier(name, schema[name]) else None

@@ -6,8 +6,9 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.entries import Document, Entries, listed, packed
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.names import LeftOut
 from polars_kmeans._prepare.metrics import DIRECTIONAL
-from polars_kmeans._prepare.recipe import encoding_from
 from polars_kmeans._prepare.steps.rescale import NAMED_METHODS, Basis
 
 
@@ -49,7 +50,7 @@ def _from_version_1(old: Document) -> Document:
 def _from_version_2(old: Entries) -> Document:
     """Version 2 padded its codes with 0, kept outliers outside its steps, and stored no reasons."""
     write = listed if old.n_tables is None else packed
-    width, cleaning, others = encoding_from(old.document).width, [], []
+    width, cleaning, others = Encoding.read(old.document).width, [], []
     for step in old.document["steps"]:
         entries = old._replace(document=step)
         if step["step"] == "blank":
@@ -63,12 +64,17 @@ def _from_version_2(old: Entries) -> Document:
         outliers: dict[str, Any] = {"step": "outliers", "counts": old.document["n_wild"]}
         outliers |= {end: write(old.floats(end, width) * watched) for end in ("low", "high")}
         cleaning.append(outliers)
-    return old.document | {"steps": cleaning + others, "n_steps": len(cleaning + others)}
+    reasons = old.document["considered"].items()
+    return old.document | {
+        "steps": cleaning + others,
+        "n_steps": len(cleaning + others),
+        "considered": {name: LeftOut(words).name if words else None for name, words in reasons},
+    }
 
 
 def _basis(old: Entries, spread: Array) -> Array:
     """Why each column was scaled as it was, as far as the numbers tell."""
-    document, encoding = old.document, encoding_from(old.document)
+    document, encoding = old.document, Encoding.read(old.document)
     scale, several = document["scale"], len(encoding.features) > 1
     extent = old.floats("high", encoding.width) - old.floats("low", encoding.width)
     keys = "column", "latitude", "longitude"

@@ -178,17 +178,34 @@ def _read(model: Pooled, statement: Statement) -> Cells:
     ranges = model.gathered(lambda run: np.ptp(run.recipe.extremes, axis=1), "d")
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
         _check_clock(feature, ranges[:, own.start].max(), writer)
-        read = writer.values(feature, statement.given(-origins) if origins.any() else None)
+        offset = statement.given(-origins) if origins.any() else None
+        read = [_worded(feature, writer)] if feature.words else writer.values(feature, offset)
         values += read if feature.is_indicator else map(writer.flushed, read)
     staged, cells = iter(statement.stage("value", values)), Cells()
     for feature in features:
         read = [next(staged) for _ in range(feature.size)]
-        levels = map(writer.literal, feature.levels)
-        cells += [indicator(read[0].eq(level), "DOUBLE") for level in levels] or read
+        members = (map(writer.literal, feature.members(level)) for level in feature.levels)
+        cells += [indicator(read[0].isin(*texts), "DOUBLE") for texts in members] or read
     return cells
 
 
+def _worded(feature: Feature, writer: Writer) -> Sql:
+    """The number that a text stands for, or a category's text. Null if it means "missing"."""
+    (text,) = writer.values(Feature(feature.name, "category"))
+    if feature.kind == "category":
+        is_missing = text.isin(*map(writer.literal, feature.missing_words))
+        return case([(is_missing.not_(), text)])
+    numbers = ((writer.literal(word), real(n)) for word, n in feature.numbers_by_word.items())
+    return case(numbers, of=exp.Lower(this=exp.Trim(this=text)))
+
+
 def _check_clock(feature: Feature, seconds: float, writer: Writer) -> None:
+    if feature.local:
+        raise ClusterError(
+            f"Column {feature.name!r} wraps by the local clock of {feature.zone}, and databases "
+            "differ in their time zones. Fit on a column without a zone that holds the local "
+            "time, as `.dt.replace_time_zone(None)` gives."
+        )
     is_time = feature.kind in ("datetime", "duration", "time")
     if is_time and 0 < seconds < _FEWEST_TICKS * (tick := writer.dialect.tick):
         raise ClusterError(
@@ -251,4 +268,4 @@ def _nearest(model: Pooled, row: SqlRow, cells: Cells, usable: Sql) -> Sql:
     labels = model.gathered(attrgetter("precedence"), ".").astype(int)
     if names := model.runs[0].names:
         labels = np.array(names, object)[labels]
-    return case(zip(costs, map(given, labels.T), strict=True), of=lowest)
+    return case(zip(map(lowest.eq, costs), map(given, labels.T), strict=True))

@@ -9,7 +9,8 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._features.encode import Encoding
-from polars_kmeans._features.select import places
+from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.names import places
 from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
 from polars_kmeans.errors import ClusterError
 
@@ -29,14 +30,14 @@ class Plan:
     cyclic: Mapping[str, float] = field(default_factory=dict)
     wraps: bool = True  # whether a column may become several
 
+    def asked_for(self, feature: Feature) -> str:
+        """The scaling that the option names for a feature."""
+        return self.scale if isinstance(self.scale, str) else self.scale.get(feature.name, "auto")
+
     @cached_property
     def methods(self) -> Array:
         """How each column is scaled. Scaling would change the directions that a metric compares."""
-        by_name = {} if isinstance(self.scale, str) else self.scale
-        usual = self.scale if isinstance(self.scale, str) else "auto"
-        asked = [
-            "none" if f.is_indicator else by_name.get(f.name, usual) for f in self.encoding.features
-        ]
+        asked = ["none" if f.is_indicator else self.asked_for(f) for f in self.encoding.features]
         kept = [m if m != "auto" or self.metric not in DIRECTIONAL else "none" for m in asked]
         return self.by_column(kept).astype("U7")
 

@@ -1,7 +1,7 @@
 """Preparation as data: learned once, then applied row by row, put into words and saved."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, get_args
 
@@ -12,9 +12,10 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.entries import Document, Entries, require
 from polars_kmeans._data.frames import Column, describe
 from polars_kmeans._data.groups import Layout
-from polars_kmeans._features.encode import Encoding, Numbers, Precision
-from polars_kmeans._features.feature import Feature, Kind, TimeUnit
-from polars_kmeans._features.select import Inputs, Missing, Selection, check_weights
+from polars_kmeans._features.encode import Encoding, Numbers
+from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.names import LeftOut
+from polars_kmeans._features.select import Considered, Inputs, Missing, Selection, check_weights
 from polars_kmeans._prepare.metrics import (
     DIRECTIONAL,
     SPHERICAL,
@@ -38,7 +39,7 @@ from polars_kmeans._prepare.steps import (
 from polars_kmeans._prepare.steps.log import logged
 from polars_kmeans._prepare.steps.rescale import SAFE
 from polars_kmeans._prepare.steps.step import Treatment
-from polars_kmeans.errors import ClusterError, check_choice, check_count, plural
+from polars_kmeans.errors import ClusterError, check_choice
 
 Record = TypeVar("Record", bound=Any)
 
@@ -58,7 +59,7 @@ class Recipe:
     empty: Array  # by table: the columns without any value, as a group may have
     missing: Missing  # what `predict` does by default
     computed: dict[str, pl.Expr] = field(default_factory=dict)  # features that were expressions
-    considered: dict[str, str] = field(default_factory=dict)  # as in `Selection`
+    considered: Considered = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:
@@ -203,11 +204,7 @@ class Recipe:
     def _treatments_of(self, feature: Feature, column: int) -> list[Treatment]:
         if self.empty[0, column]:
             return [Treatment("has no value here")]
-        found = []
-        if feature.kind == "category":
-            found.append(Treatment(f"an indicator for each of {plural(feature.width, 'level')}"))
-        elif feature.kind == "boolean":
-            found.append(Treatment("an indicator"))
+        found = [*map(Treatment, feature.describe())]
         found += filter(None, (step.describe(feature, column) for step in self.steps))
         if (factor := self.importance.get(feature.name, 1)) != 1:
             found.append(Treatment(f"importance {factor:g}"))
@@ -229,9 +226,11 @@ class Recipe:
                 "no code. Make it a column with `with_columns`, both before `fit` and before "
                 "`predict`."
             )
-        options = "considered", "scale", "importance", "metric", "missing"
+        reasons = {name: why and why.name.lower() for name, why in self.considered.items()}
+        options = "scale", "importance", "metric", "missing"
         return {
-            **document_of_encoding(self.encoding),
+            **self.encoding.document(),
+            "considered": reasons,
             **{key: getattr(self, key) for key in options},
             "steps": [step.document(write) for step in self.steps],
             "n_steps": len(self.steps),
@@ -243,7 +242,7 @@ class Recipe:
     @classmethod
     def read(cls, entries: Entries) -> Self:
         """Read and check the entries that `document` wrote."""
-        document, encoding = entries.document, encoding_from(entries.document)
+        document, encoding = entries.document, Encoding.read(entries.document)
         scale, metric, width = document["scale"], document["metric"], encoding.width
         for method in scale.values() if isinstance(scale, dict) else [scale]:
             check_choice("scale", method, ("none", *get_args(Scaling)))
@@ -252,6 +251,7 @@ class Recipe:
         check_metric(metric, width)
         low, high = entries.floats("low", width), entries.floats("high", width)
         require((low <= high).all(), "`low` is above `high`.")
+        reasons = document["considered"].items()
         return cls(
             encoding,
             _read_steps(entries, width, metric),
@@ -261,7 +261,9 @@ class Recipe:
             np.stack([low, high], axis=1),
             entries.array("empty", width, kinds="b"),
             document["missing"],
-            considered={name: str(reason) for name, reason in document["considered"].items()},
+            considered={
+                name: None if why is None else LeftOut[str(why).upper()] for name, why in reasons
+            },
         )
 
 
@@ -289,41 +291,5 @@ def taken(record: Record, tables: Array) -> Record:
     return replace(record, **{name: v[tables] for name, v in values if isinstance(v, np.ndarray)})
 
 
-def document_of_encoding(encoding: Encoding) -> Document:
-    """The entries `features` and `precision`."""
-    defaults = asdict(Feature("", "number")) | {"name": None, "kind": None}
-    features = [
-        {key: value for key, value in vars(feature).items() if value != defaults[key]}
-        for feature in encoding.features
-    ]
-    return {"features": features, "precision": encoding.precision}
-
-
-def encoding_from(document: Document) -> Encoding:
-    """Read and check those entries."""
-    check_choice("precision", document["precision"], get_args(Precision))
-    features = tuple(map(_feature, document["features"]))
-    require(len({feature.name for feature in features}) == len(features), "A feature is repeated.")
-    return Encoding(features, document["precision"])
-
-
-def _feature(entry: Document) -> Feature:
-    feature = Feature(**entry)
-    feature = replace(feature, levels=tuple(feature.levels))
-    check_choice("kind", feature.kind, get_args(Kind))
-    check_choice("unit", feature.unit, (None, *get_args(TimeUnit)))
-    check_count("size", feature.size)
-    require(isinstance(feature.origin, int), "An origin is not a whole number.")
-    texts = feature.name, *feature.levels
-    require(all(isinstance(text, str) for text in texts), "A name or level is not text.")
-    require(isinstance(feature.zone, str | None), "A time zone is not text.")
-    require(len({*feature.levels}) == len(feature.levels), f"{feature.name!r} repeats a level.")
-    consistent = bool(feature.levels) == (feature.kind == "category")
-    require(
-        consistent and (feature.size == 1 or feature.kind == "array"),
-        f"{entry} is at odds with its kind.",
-    )
-    return feature
-
-
+document_of_encoding, encoding_from = Encoding.document, Encoding.read
 treatments = Recipe.preparation

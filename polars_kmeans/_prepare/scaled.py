@@ -23,10 +23,10 @@ from polars_kmeans._data.frames import (
 )
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.passes import InMemory
-from polars_kmeans._features.encode import LARGEST, Encoding, Numbers, all_missing, has_missing
-from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.select import Columns, Inputs, Missing
-from polars_kmeans._features.text import check_text
+from polars_kmeans._features.encode import LARGEST, Encoding, Numbers, has_missing
+from polars_kmeans._features.feature import Feature, all_missing
+from polars_kmeans._features.select import Columns, Inputs, Missing, select
+from polars_kmeans._features.settle import not_to_scale
 from polars_kmeans._prepare.plan import Plan, Scaling
 from polars_kmeans._prepare.prepare import clean, learn_transforms
 from polars_kmeans._prepare.steps.log import PLAIN_KNEE, SAFE_KNEE
@@ -36,8 +36,6 @@ from polars_kmeans.errors import ClusterError, NoRowsError, check_choice
 
 _COMPLETE = "\0complete"
 _NUMBERS = pl.col(r"^number \d+$")
-_FEWEST_COUNTED = 20  # rows; fewer whole numbers may all differ by chance
-_SKIPPED = 0.2  # of the row numbers, by a filter
 
 
 def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing: Missing) -> Frame:
@@ -45,8 +43,8 @@ def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing
     check_choice("method", method, get_args(Scaling))
     check_choice("missing", missing, get_args(Missing))
     keys: list[str] = key_names(frame.collect_schema(), by)
-    inputs: Inputs = Inputs.select(frame.lazy(), columns, missing=missing, keys=keys)
-    schema = inputs.selection.schema
+    selection = select(frame.lazy(), columns, exclude=keys, text=True)
+    inputs, schema = Inputs(selection, selection.features, missing=missing), selection.schema
     outputs = {f.name: _scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
     if not outputs:
         raise ClusterError(
@@ -79,7 +77,7 @@ def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
         if groups:
             numbers = np.arange(len(groups.counts), dtype=np.uint32).repeat(groups.counts)
             keys = [pl.Series("group", numbers).set_sorted()]
-        return _scale_columns([_sized(feature, column)], [column], keys, method)[0]
+        return _scale_columns([feature.with_size_of(column)], [column], keys, method)[0]
 
     # These make any number a float, and leave Float32 as it is.
     return over_groups(values / 1 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
@@ -91,9 +89,12 @@ def _scale_table(inputs: Inputs, method: Scaling, table: pl.DataFrame) -> list[p
     With `missing="drop"`, one more column follows, which is null in the rows to drop.
     """
     keys = table.get_columns()[len(inputs.columns) :]
-    values = inputs.checked(pl.DataFrame(table.get_columns()[: len(inputs.columns)]))
+    values = inputs.features_of(table)
+    identifiers = not_to_scale(inputs, InMemory([values]))
     selected = {
-        _sized(f, column): column for f, column in zip(inputs.features, values, strict=True)
+        feature.with_size_of(column): column
+        for feature, column in zip(inputs.features, values, strict=True)
+        if not (feature.is_indicator and feature.name in inputs.selection.optional)
     }
     _check_usable(selected, inputs.missing)
     features = [feature for feature in selected if not feature.is_indicator]
@@ -107,14 +108,9 @@ def _scale_table(inputs: Inputs, method: Scaling, table: pl.DataFrame) -> list[p
         flags = [places.cast(pl.Boolean)]
     else:
         scaled = _scale_columns(features, columns, keys, method)
-    # A row number keeps its values, by which a later fit knows to leave it out.
-    row_numbers = [
-        j
-        for j, feature in enumerate(features)
-        if feature.name in inputs.selection.optional and _is_row_number(columns[j])
-    ]
-    if len(row_numbers) < len(features):
-        for j in row_numbers:
+    # An identifier keeps its values, by which a later fit knows to leave it out.
+    for j, feature in enumerate(features):
+        if feature.name in identifiers and len(identifiers) < len(features):
             scaled[j] = columns[j].cast(scaled[j].dtype)
     return scaled + flags
 
@@ -218,21 +214,12 @@ def _scaled_dtype(dtype: pl.DataType) -> pl.DataType:
     return pl.Float32() if dtype == pl.Float32 else pl.Float64()
 
 
-def _sized(feature: Feature, values: pl.Series) -> Feature:
-    """The feature, with the length of its lists if it is a List."""
-    if feature.width or feature.is_indicator:
-        return feature
-    return feature.settled(feature.kinds_in(values) or frozenset([1]))
-
-
 def _check_usable(selected: dict[Feature, pl.Series], missing: Missing) -> None:
     for feature, column in selected.items():
         if column.is_empty():
             raise NoRowsError("The frame has no rows. Check the filters and joins that made it.")
         if missing == "raise" and feature.is_missing(column).any():
             raise has_missing(feature.name)
-        if column.dtype == pl.String:
-            check_text(column, feature.name, named=True)
         if not feature.is_indicator and not _has_a_value(feature, column):
             raise all_missing(feature.name)
 
@@ -251,15 +238,3 @@ def _complete_rows(selected: dict[Feature, pl.Series]) -> pl.Series:
             "that have most of them."
         )
     return pl.Series(complete)
-
-
-def _is_row_number(column: pl.Series) -> bool:
-    """Whether each row has a whole number of its own, with few left out."""
-    numbers = column.cast(pl.Float64).to_numpy()
-    if (numbers[:_FEWEST_COUNTED] % 1 > 0).any():
-        return False
-    known = numbers[~np.isnan(numbers)]
-    count, span = len(known), np.ptp(known) + 1
-    if not _FEWEST_COUNTED <= count <= span <= len(numbers) / (1 - _SKIPPED):
-        return False
-    return bool((known % 1 == 0).all()) and len(np.unique(known)) == count

@@ -129,7 +129,7 @@ def _frames(partition: pl.LazyFrame, inputs: Inputs) -> _Held[pl.DataFrame]:
 
 def _blocks(partition: pl.LazyFrame, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
     held = _frames(partition, inputs)
-    parts = cut(inputs.checked(held.parts[0]), encoding)
+    parts = cut(held.parts[0], encoding)
     blocks = [encoding.block(encoding.numbers(part), inputs.missing) for part in parts]
     origin, n_bytes = origin_of(blocks), sum(block.tiles.nbytes for block in blocks)
     sums = np.sum([sums_of(block, origin) for block in blocks], axis=0)

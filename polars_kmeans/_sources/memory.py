@@ -67,7 +67,7 @@ class MemoryTable:
         return InMemory([self.frame])
 
     def blocks(self, encoding: Encoding) -> Rows:
-        frame, missing = self.inputs.checked(self.frame), self.inputs.missing
+        frame, missing = self.frame, self.inputs.missing
         encode = partial(encoding.block, missing=missing)
         if self.layout:
             return InMemory([self.layout.block(encoding.numbers(frame), encode)])

@@ -31,11 +31,9 @@ _STRAY = {"float32": 1e-6, "float64": 1e-11}
 
 
 def levels_in(frame: pl.DataFrame, inputs: Inputs) -> Levels:
-    """The levels of a frame's categories."""
-    columns = (
-        pair for pair in zip(inputs.features, frame, strict=False) if pair[0].kind == "category"
-    )
-    return {(feature.name, level) for feature, values in columns for level in values.unique()}
+    """The levels of a frame's categories, once it is settled which columns those are."""
+    pairs = zip(inputs.features, frame, strict=False)
+    return {(f.name, level) for f, values in pairs if f.levels for level in values.unique()}
 
 
 def origin_of(blocks: list[Block]) -> Array:
@@ -61,14 +59,14 @@ class Readings:
     @property
     def n_rows(self) -> int | None:
         """Of the first partition, once it is known."""
-        return self.first[0][0] if self.first else None
+        return self.first.get(0)
 
     def check_rows(self, partition: int, n_rows: int, levels: Levels) -> None:
-        n_before, before = self.first.setdefault(partition, (n_rows, levels))
+        n_before = self.first.setdefault(partition, n_rows)
         if n_rows != n_before:
             raise _changed(f"it gave {n_before:,} rows, and then {n_rows:,}")
-        for _, level in before ^ levels:
-            raise _changed(f"the level {level!r} came or went")
+        if levels and (changed := levels ^ self.first.setdefault((partition, "levels"), levels)):
+            raise _changed(f"the level {changed.pop()[1]!r} came or went")
 
     def check_sums(self, partition: int, encoding: Encoding, origin: Array, sums: Array) -> None:
         now, precision = np.vstack([origin, sums]), encoding.precision
@@ -175,10 +173,9 @@ class _Blocks:
         self, step: Callable[[Block], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         table = self.table
-        inputs = table.inputs.without_text() if self.n_passes else table.inputs
         self.n_passes += 1
-        batches = _Batches(table.query, inputs, self.encoding.width, table.readings)
-        frames = map(inputs.checked, batches.counted(f"Pass {self.n_passes}"))
+        batches = _Batches(table.query, table.inputs, self.encoding.width, table.readings)
+        frames = batches.counted(f"Pass {self.n_passes}")
         numbers = map(self.encoding.numbers, frames)
         result: Result
         sums, result = _merged(

@@ -73,7 +73,7 @@ def _convert(values: pl.Series) -> list[Variable]:
     name, values, dtype = values.name, values.alias("value"), values.dtype
     if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
         feature = Feature.of(name, dtype)
-        size = feature.size or max(feature.kinds_in(values), default=1)
+        size = feature.with_size_of(values).size
         matrix = replace(feature, size=size).encode(values, pl.Float64)
         return [Variable(f"{name}[{i}]", entries) for i, entries in enumerate(matrix.T.copy())]
     if dtype == pl.Date:

@@ -188,8 +188,13 @@ def test_a_row_is_encoded_alike_in_a_short_frame_and_a_long_one(other):
 def test_a_category_of_many_levels_needs_little_memory():
     levels = np.random.default_rng(0).zipf(1.2, 100_000) % 1000
     frame = pl.DataFrame({"kind": [f"k{level}" for level in levels]})
-    assert peak_bytes(lambda: frame.cluster.kmeans("kind", k=2)) < 100_000 * 1000 * 8 / 4
-    assert labels_of(frame.cluster.kmeans("kind", k=2)) == (levels == 1).astype(int).tolist()
+    assert (
+        peak_bytes(lambda: frame.cluster.kmeans("kind", k=2, scale="none")) < 100_000 * 1000 * 8 / 4
+    )
+    assert (
+        labels_of(frame.cluster.kmeans("kind", k=2, scale="none"))
+        == (levels == 1).astype(int).tolist()
+    )
 
 
 @pytest.mark.parametrize(

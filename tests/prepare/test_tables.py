@@ -95,15 +95,16 @@ def test_units_do_not_matter(factor, offset):
 KEYS = ["customer_id", "ID#", "userid", "account_no", "zip", "storeId", "Unnamed: 0", ""]
 
 
-@pytest.mark.parametrize("name", [*KEYS, "year", "Month"])
-def test_keys_and_calendar_columns_are_left_out_unless_named(name):
+@pytest.mark.parametrize("name", KEYS)
+def test_keys_are_left_out_unless_named(name):
     key = pl.Series(name, np.random.default_rng(0).integers(10**4, 10**5, 600), pl.Float64)
     frame = pl.DataFrame({name: key, **BLOBS.to_dict()})
     model = frame.cluster.fit(k=3)
     assert model.features == ["x", "y"]
     assert model.preparation["used"].to_list() == [False, True, True]
     assert frame.cluster.fit(name, "x", k=3).features == [name, "x"]
-    assert frame.select(pl.first()).cluster.fit(k=3).features == [name]
+    with pytest.raises(pk.ClusterError, match="is an identifier"):
+        frame.select(pl.first()).cluster.fit(k=3)
 
 
 @pytest.mark.parametrize("name", ["humid", "paid", "lipid", "Year_Birth", "no_of_rooms", "NO"])
@@ -182,12 +183,6 @@ def test_an_embedding_beside_a_key_is_the_feature(fit, dtype, key):
     model = fit(frame, k=3)
     assert model.features == ["e"]
     assert agreement(frame.cluster.predict(model)) > 0.95
-
-
-def test_numbers_beside_an_embedding_are_taken_with_a_warning():
-    frame = BLOBS.with_columns(e=pl.concat_list("x", "y"))
-    with pytest.warns(pk.ClusterWarning, match="embedding 'e'"):
-        assert frame.cluster.fit(k=3).features == ["x", "y"]
 
 
 def test_lists_have_one_length():

@@ -1,5 +1,6 @@
 """The steps of a recipe, a file for each. A new step needs its file, and a place in this list."""
 
+from polars_kmeans._prepare.steps.category_weights import CategoryWeights
 from polars_kmeans._prepare.steps.log import Log
 from polars_kmeans._prepare.steps.missing_codes import MissingCodes
 from polars_kmeans._prepare.steps.normalize import Normalize
@@ -10,7 +11,15 @@ from polars_kmeans._prepare.steps.step import Step
 from polars_kmeans._prepare.steps.whiten import Whiten
 
 # In the order in which they act. The transforms learn from rows that the first two have cleaned.
-TRANSFORMS: tuple[type[Step], ...] = (Log, Rescale, Circle, Globe, Normalize, Whiten)
+TRANSFORMS: tuple[type[Step], ...] = (
+    Log,
+    Rescale,
+    CategoryWeights,
+    Circle,
+    Globe,
+    Normalize,
+    Whiten,
+)
 STEPS: tuple[type[Step], ...] = (MissingCodes, Fences, *TRANSFORMS)
 
 __all__ = [
