@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from polars_kmeans._methods.size_limits.constrained import counted_weights, fit_
 from polars_kmeans._methods.size_limits.limits import OverfullError
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._methods.spans import fit_groups
-from polars_kmeans._model.fitted import Assigner, Fitted, Model, Statistics
+from polars_kmeans._model.fitted import EVIDENCE, Assigner, Evidence, Fitted, Model, Statistics
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import LabelColumns, Outputs, label_rows
 from polars_kmeans._options import Options
@@ -29,17 +29,25 @@ from polars_kmeans._prepared import PreparedData, prepare, with_shape
 from polars_kmeans._sources.memory import MemoryTable, Table
 from polars_kmeans.errors import ClusterError, TooFewRowsError, listed, warn
 
-Chooser = Callable[[PreparedData], int]  # finds k
-
 _UNLABELLED_SHARE = 0.1  # of the rows; a fit that leaves out more says so
 _UNLABELLED_ROWS = 5  # but fewer are plain to see in so small a table
 _CLEARLY = 0.8  # in squared distance. A centre midway between two old ones draws on both.
 
 
+class Chosen(NamedTuple):
+    """A k that was found for the user, with the place of its evidence. Groups have one each."""
+
+    k: int | Array
+    evidence: int | Array = 0
+
+
+Chooser = Callable[[PreparedData], Chosen]
+
+
 def fit(
     table: Table,
     options: Options,
-    k: int | Callable[[PreparedData], int | Array],
+    k: int | Chooser,
     keep_labels: bool = False,
     at_most: bool = False,
 ) -> "Fit":
@@ -65,16 +73,18 @@ def fit(
     return found
 
 
-def _fit_with_room(data: PreparedData, k: int | Array, keep_labels: bool) -> "Fit":
+def _fit_with_room(data: PreparedData, chosen: Chosen, keep_labels: bool) -> "Fit":
     """Fit with a k that was chosen for the user, and raise it if `max_size` needs that."""
     while True:
         try:
-            return fit_prepared(data, k, keep_labels)
+            return fit_prepared(data, chosen.k, keep_labels, chosen.evidence)
         except OverfullError as error:
-            k += error.n_lacking
+            chosen = Chosen(chosen.k + error.n_lacking)
 
 
-def fit_prepared(data: PreparedData, k: int | Array, keep_labels: bool = False) -> "Fit":
+def fit_prepared(
+    data: PreparedData, k: int | Array, keep_labels: bool = False, evidence: int | Array = 0
+) -> "Fit":
     """Run the method, number the clusters and build the model."""
     options = data.options
     if options.metric == "mahalanobis" and not options.earlier:
@@ -83,7 +93,7 @@ def fit_prepared(data: PreparedData, k: int | Array, keep_labels: bool = False) 
         data = replace(data, rows=InMemory(data.blocks()))  # the labels will belong to these
     given = _given_centers(data)
     solution = _solve(data, k, given, keep_labels)
-    fitted = _fitted(data, solution, _numbers(solution, given, options))
+    fitted = _fitted(data, solution, _numbers(solution, given, options), evidence)
     _check(fitted, options)
     return Fit(data, fitted, solution.tally.labels)
 
@@ -107,7 +117,9 @@ def _numbers(solution: Solution, given: Array | None, options: Options) -> Array
     return numbering.by_match(solution.centers, given)
 
 
-def _fitted(data: PreparedData, solution: Solution, numbers: Array) -> Fitted:
+def _fitted(
+    data: PreparedData, solution: Solution, numbers: Array, evidence: int | Array
+) -> Fitted:
     """The solution with a first axis for the tables, and its clusters in their numbers' order."""
     options, numbers = data.options, np.atleast_2d(numbers)
     in_order = np.arange(len(numbers))[:, None], numbers.argsort()
@@ -144,6 +156,7 @@ def _fitted(data: PreparedData, solution: Solution, numbers: Array) -> Fitted:
         n_iter=by_table(solution.n_iter),
         converged=by_table(solution.converged),
         sample_size=by_table(solution.sample_size),
+        evidence=by_table(evidence),
     )
     return Fitted(data.recipe, assigner, statistics, options.names, options.weights)
 
@@ -178,10 +191,11 @@ class Fit:
         return columns.series()
 
 
-def allowed_k(k: int, data: PreparedData) -> int:
-    """The closest to a suggested k that the size limits allow."""
+def allowed_k(k: int, data: PreparedData, evidence: Evidence | None = None) -> Chosen:
+    """The closest to a suggested k that the size limits allow. The evidence holds for k alone."""
     limits = data.options.limits
-    return limits.nearest_k(k, counted_weights(data.rows)) if limits else k
+    allowed = limits.nearest_k(k, counted_weights(data.rows)) if limits else k
+    return Chosen(allowed, EVIDENCE.index(evidence if allowed == k else None))
 
 
 def fillable_k(k: int, data: PreparedData) -> int:

@@ -14,7 +14,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Inputs
-from polars_kmeans._fit import Chooser, Fit, fit, warn_of_unlabelled
+from polars_kmeans._fit import Chooser, Chosen, Fit, fit, warn_of_unlabelled
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.fitted import Model
 from polars_kmeans._model.model import GroupedModel
@@ -150,18 +150,18 @@ class _Fitter:
         k = partial(self._choose_each, self.k, some.start) if callable(self.k) else self.k
         return fit(MemoryTable(frame, inputs, layout), options, k, keep_labels=True)
 
-    def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Array:
+    def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Chosen:
         """The k of each group, found on all cores."""
         (block,) = data.blocks()
         counts = block.counts(block.spans).tolist()
 
-        def choose(group: int) -> int:
+        def choose(group: int) -> Chosen:
             try:
-                return k(data.alone(block, group, counts[group])) if counts[group] else 0
+                return k(data.alone(block, group, counts[group])) if counts[group] else Chosen(0)
             except ClusterError as error:
                 raise _in_group(self.groups, first + group, error) from None
 
-        return np.array(pool.run(choose, range(len(counts)), title="Choosing each k"))
+        return Chosen(*np.transpose(pool.run(choose, range(len(counts)), title="Choosing each k")))
 
 
 def _in_group(groups: Groups, group: int, error: ClusterError) -> ClusterError:

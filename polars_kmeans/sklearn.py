@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any, Literal, Self, cast
 
@@ -22,7 +21,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block, block_rows
-from polars_kmeans._fit import fillable_k, fit
+from polars_kmeans._fit import fit
 from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.solution import Init
 from polars_kmeans._methods.solver import Algorithm
@@ -148,7 +147,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             return fit(table, options, k, keep_labels=True).model  # it needs no histograms
         except TooFewRowsError:  # from any start, each distinct row ends as a centre
             options = replace(options, init="k-means++")
-            return fit(table, options, partial(fillable_k, k), keep_labels=True).model
+            return fit(table, options, k, keep_labels=True, at_most=True).model
 
     def _options(self, X: Array, weights: str | None) -> Options:
         seed, rng = self.random_state, check_random_state(self.random_state)

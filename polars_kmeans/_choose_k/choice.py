@@ -14,7 +14,6 @@ import polars as pl
 
 from polars_kmeans._choose_k.gap import Box, Gap, GapStudy, Rule
 from polars_kmeans._choose_k.recommendation import (
-    Evidence,
     Recommendation,
     default_k_max,
     is_embedding,
@@ -23,10 +22,11 @@ from polars_kmeans._choose_k.recommendation import (
 )
 from polars_kmeans._choose_k.samples import Sample, sample_of
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._fit import Chooser, allowed_k, fit_prepared
+from polars_kmeans._fit import Chooser, Chosen, allowed_k, fit_prepared
 from polars_kmeans._methods import numbering
 from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.solution import Solution
+from polars_kmeans._model.fitted import EVIDENCE, Evidence
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepared import PreparedData
 from polars_kmeans._results import result
@@ -206,10 +206,11 @@ def chooser(
     return partial(_recommended, criteria) if k == "auto" else k
 
 
-def _recommended(criteria: Criteria, data: PreparedData) -> int:
+def _recommended(criteria: Criteria, data: PreparedData) -> Chosen:
     if len(data.solver.sample()) == 1 and criteria.k_min in (None, 1):
         return allowed_k(1, data)
-    return allowed_k(recommend(data, *criteria.range_for(data, usual_k_min=2)).k, data)
+    found = recommend(data, *criteria.range_for(data, usual_k_min=2))
+    return allowed_k(found.k, data, found.evidence)
 
 
 def choose(data: PreparedData, criteria: Criteria) -> KChoice:
@@ -226,6 +227,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     scores = _scores(data, solutions, samples, labels, criteria)
     scores = {name: curve[ks.index(k_min) :] for name, curve in scores.items()}
     shown = ks[ks.index(k_min) :]
+    evidence = dict.fromkeys((found.k, found.best_split), EVIDENCE.index(found.evidence))
     return KChoice(
         *found,
         _reason(found, k_max, capped=k_max < (criteria.k_max or default_k_max(data))),
@@ -234,7 +236,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
         criteria.gap_rule,
         criteria.gap_power,
         {m: shown[_pick(m, shown, scores, criteria.gap_rule)] for m in criteria.wanted},
-        {k: fit_prepared(data, k).model for k in ks},
+        {k: fit_prepared(data, k, evidence=evidence.get(k, 0)).model for k in ks},
         Flows.of(samples["silhouette"], labels, solutions, found.best_split),
     )
 

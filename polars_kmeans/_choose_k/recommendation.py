@@ -6,16 +6,15 @@ choice of criteria, and costs little on a table of any size.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from polars_kmeans._choose_k.samples import EvenSample, Tables
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._prepared import PreparedData
-
-Evidence = Literal["strong", "weak", "none"]
 
 USUAL_K_MAX = 10
 _MOST_ROWS = 6_000  # that are looked at, unless `k_max` asks for more
@@ -215,7 +214,7 @@ def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> flo
     In a table the silhouette prefers to cut any long cloud in two. So a split also earns by the
     depth of its dips, and by being tighter than as many clusters of a normal cloud could be.
     """
-    n_rows, k = squared.shape
+    n_rows, k = len(labels), len(squared.T)
     merit = _silhouette(squared, labels) - 2 * k / n_rows
     if rows.embedded:
         return merit

@@ -14,7 +14,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.entries import Document, Entries, listed, packed, require
 from polars_kmeans._data.files import write_whole
 from polars_kmeans._features.encode import Encoding
-from polars_kmeans._model.fitted import Assigner, Fitted, Model, Statistics
+from polars_kmeans._model.fitted import EVIDENCE, Assigner, Fitted, Model, Statistics
 from polars_kmeans._model.old_formats import upgraded
 from polars_kmeans._model.reference import (
     DECILES,
@@ -125,6 +125,8 @@ def _document_of_fit(fitted: Fitted, write: Callable[[Array], Any]) -> Document:
     arrays |= {"limit": np.nan_to_num(assigner.limit, posinf=0), **vars(statistics)}
     if np.array_equal(statistics.predicted_sizes, statistics.sizes):
         del arrays["predicted_sizes"]
+    if not statistics.evidence.any():
+        del arrays["evidence"]
     document = fitted.recipe.document(write) | {"names": fitted.names}
     if fitted.weights is not None:
         document["weights"] = fitted.weights
@@ -160,6 +162,10 @@ def _statistics_from(entries: Entries, k: int) -> Statistics:
     sizes = predicted_sizes = entries.array("sizes", k, least=0)
     if "predicted_sizes" in entries.document:
         predicted_sizes = entries.array("predicted_sizes", k, least=0)
+    evidence = np.zeros(len(sizes), int)
+    if "evidence" in entries.document:
+        evidence = entries.counts("evidence")
+        require((evidence < len(EVIDENCE)).all(), "`evidence` is not from 0 to 3.")
     found = Statistics(
         sizes,
         predicted_sizes,
@@ -167,6 +173,7 @@ def _statistics_from(entries: Entries, k: int) -> Statistics:
         entries.floats("total_ss", least=0),
         **{key: entries.counts(key) for key in _COUNTS},
         converged=entries.array("converged", kinds="b"),
+        evidence=evidence,
     )
     adds_up = sizes.dtype.kind == "f" or (sizes.sum(axis=1) == found.n_rows).all()
     # Only a group may have spare clusters.

@@ -7,7 +7,7 @@ the others has spare ones, of size 0.
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,9 @@ from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._model.reference import Reference
 from polars_kmeans._prepare.recipe import Recipe, taken
 from polars_kmeans.errors import ClusterError
+
+Evidence = Literal["strong", "weak", "none"]
+EVIDENCE: tuple[Evidence | None, ...] = None, "none", "weak", "strong"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ class Statistics:
     n_iter: Array
     converged: Array
     sample_size: Array  # 0 if the search saw all rows
+    evidence: Array  # for k, as a place in `EVIDENCE`: 0 unless k was recommended
 
 
 @dataclass(frozen=True, eq=False)

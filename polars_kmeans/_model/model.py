@@ -16,7 +16,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import Frame, attach, key_names, numbered, without_nulls
 from polars_kmeans._features.select import Missing
 from polars_kmeans._model import file, printed
-from polars_kmeans._model.fitted import Fitted, Model
+from polars_kmeans._model.fitted import EVIDENCE, Evidence, Fitted, Model
 from polars_kmeans._model.predict import Distance, Outputs, Predictor, predict
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._results import result
@@ -173,6 +173,11 @@ class KMeansModel(_PublicModel):
     def sample_size(self) -> int | None:
         """The distinct rows that the search saw, or None for all. Its results cover all rows."""
         return int(self._fitted.statistics.sample_size[0]) or None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """How plain the clusters are, as in `choose_k`. It is None unless k was recommended."""
+        return EVIDENCE[int(self._fitted.statistics.evidence[0])]
 
     def with_names(self, names: Mapping[int, str] | Mapping[str, str]) -> Self:
         """A model whose labels are an Enum of these names. Other clusters keep their label.

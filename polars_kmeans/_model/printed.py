@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._model.fitted import Fitted, Model
+from polars_kmeans._model.fitted import EVIDENCE, Fitted, Model
 from polars_kmeans._prepare.steps import Log
 from polars_kmeans.errors import listed, plural
 
@@ -15,6 +15,11 @@ _NAMED = 6  # columns on a line of the preparation
 _MOST_LINES = 12  # of the preparation
 _ACROSS = 6  # features; with `cluster` and `size`, Polars prints no more columns
 _DOWN = 20  # features, where each has a row
+_EVIDENCE_WORDS = {
+    "strong": "strong, as the clusters are well separated",
+    "weak": "weak, as the clusters overlap",
+    "none": "none, as the rows form no natural groups, so the borders are a convention",
+}
 
 
 def as_text(model: Model) -> str:
@@ -44,11 +49,10 @@ def _contents(model: Model) -> tuple[list[str], pl.DataFrame]:
     logged = {name for run in model.runs for name in _logged(run)}
     table = model.table(lambda run: _columns(run, logged))
     if model.by:
-        return [
-            f"GroupedModel: {plural(len(model.keys), 'group')} by {', '.join(model.by)}."
-        ], table
+        groups = f"{plural(len(model.keys), 'group')} by {', '.join(model.by)}"
+        return [f"GroupedModel: {groups}.", *_evidence(model)], table
     (fitted,) = model.runs
-    lines = [_summary(fitted), *_preparation(fitted)]
+    lines = [_summary(fitted), *_evidence(model), *_preparation(fitted)]
     if _is_turned(model):
         order, n_features = _most_telling(fitted), table.width - 2
         shown = "The" if n_features <= _DOWN else f"Of {n_features:,}, the {_DOWN}"
@@ -73,6 +77,17 @@ def _summary(fitted: Fitted) -> str:
     if not found.converged[0]:
         text += " Not converged."
     return text
+
+
+def _evidence(model: Model) -> list[str]:
+    """A line if k was chosen for the user."""
+    counts = np.bincount(model.statistic("evidence"), minlength=len(EVIDENCE))
+    found = {word: count for word, count in zip(EVIDENCE, counts, strict=True) if word and count}
+    if model.by:
+        told = [f"{word} in {plural(count, 'group')}" for word, count in reversed(found.items())]
+    else:
+        told = [_EVIDENCE_WORDS[word] for word in found]
+    return [f"Evidence for k: {listed(told)}."] if told else []
 
 
 def _preparation(fitted: Fitted) -> list[str]:

@@ -11,13 +11,14 @@ import polars as pl
 import polars.selectors as cs
 
 from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, KChoice, choose
-from polars_kmeans._choose_k.recommendation import Evidence, recommend
+from polars_kmeans._choose_k.recommendation import recommend
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._data.frames import Column, existing, literal, unclaimed
 from polars_kmeans._describe.examples import examples, least_of_each
 from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._features.select import CALENDAR, ROW_NUMBER, Columns, why_no_feature
-from polars_kmeans._fit import allowed_k, fit
+from polars_kmeans._fit import Chosen, allowed_k, fit
+from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._model.model import KMeansModel, with_predictions
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import Recipe, treatments
@@ -323,18 +324,20 @@ def _prepared(data: pl.DataFrame, request: Request) -> PreparedData:
 def _fitted(
     data: pl.DataFrame, request: Request
 ) -> tuple[PreparedData, KChoice | None, KMeansModel]:
-    """The model is the very fit that was scored, if there is one. Even a lump is divided."""
+    """The model is the very fit that was scored, if there is one. It has at least 2 clusters."""
     k, criteria, choices = request.k, request.criteria, []
 
-    def chosen(prepared: PreparedData) -> int:
+    def chosen(prepared: PreparedData) -> Chosen:
         limited = prepared.options.limits  # the scores are those of natural groups
         free = replace(prepared, options=prepared.options.unlimited) if limited else prepared
         wide = len(free.recipe.names) > _WIDE
         suited = criteria.without_default_gap() if criteria and wide else criteria
         choices.append(choose(free, suited) if suited else None)
         if isinstance(k, int):
-            return k
-        return allowed_k(choices[-1].best_split if choices[-1] and k == "auto" else 1, prepared)
+            return Chosen(k)
+        if k == "auto" and (choice := choices[-1]):
+            return allowed_k(choice.best_split, prepared, choice.evidence)
+        return allowed_k(1, prepared)
 
     table = request.options.table(_candidates(data, request), request.columns)
     found = fit(table, request.options, chosen)

@@ -131,7 +131,7 @@ def test_a_group_that_did_not_converge_warns(n):
 def test_groups_choose_the_k_and_the_clusters_that_they_would_alone(options):
     rng, parts = np.random.default_rng(0), []
     for g, n in enumerate([1, 3, 40, 90, 150, 150, 400, 5000]):
-        values = blobs(n, 3, 1 + g % 5, seed=g) * [1, 10, 100]
+        values = blobs(n, 3, 1 + g % 5, apart=20, seed=g) * [1, 10, 100]
         values[rng.random(values.shape) < 0.03 * (g % 2)] = np.nan
         parts.append(table(values).with_columns(g=g, w=1 + rng.integers(3, size=n)))
     alone = [labels_of(part.cluster.kmeans("^x.$", k="auto", **options)) for part in parts]

@@ -268,3 +268,27 @@ def test_curves_and_wide_tables_keep_the_short_range():
     frame = topics(3, 100)[0]
     assert frame.cluster.choose_k(metric="correlation", methods="elbow").table["k"].max() == 10
     assert table(frame["embedding"].to_numpy()).cluster.choose_k(methods="elbow").table.height == 10
+
+
+@pytest.mark.parametrize(("factor", "evidence"), [(1, "strong"), (0.42, "weak"), (0, "none")])
+def test_the_model_tells_its_evidence_even_after_saving(tmp_path, factor, evidence):
+    frame = around(CORNERS * factor, 400)
+    frame.cluster.fit(k="auto").save(tmp_path / "model.json")
+    model = pk.KMeansModel.load(tmp_path / "model.json")
+    assert model.evidence == frame.cluster.choose_k(methods="elbow").model().evidence == evidence
+    assert f"Evidence for k: {evidence}" in repr(model)
+
+
+def test_a_k_that_was_given_or_forced_has_no_evidence():
+    frame = around(CORNERS, 50)
+    for model in frame.cluster.fit(k=3), frame.cluster.fit(k="auto", max_size=40):
+        assert model.evidence is None
+        assert "Evidence" not in repr(model)
+
+
+def test_each_group_has_its_own_evidence(tmp_path):
+    parts = [around(CORNERS * factor, 60).with_columns(g=factor) for factor in (0, 1, 2)]
+    pl.concat(parts).cluster.fit(k="auto", by="g").save(tmp_path / "models.json")
+    models = pk.GroupedModel.load(tmp_path / "models.json")
+    assert [model.evidence for model in models.values()] == ["none", "strong", "strong"]
+    assert "strong in 2 groups and none in 1 group" in repr(models)
