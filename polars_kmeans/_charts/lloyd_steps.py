@@ -19,7 +19,7 @@ from polars_kmeans._data.passes import InMemory, run_passes
 from polars_kmeans._describe.tails import Tails
 from polars_kmeans._features.select import Columns
 from polars_kmeans._methods import batch, numbering
-from polars_kmeans._methods.lloyd import lloyd
+from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.solution import Init, Settings, Solution, too_few_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Scale
@@ -90,7 +90,9 @@ def trace(
 def _steps(block: Block, centers: Array, settings: Settings) -> Iterator[tuple[Solution, Solution]]:
     """The fit before and after each update."""
     while True:
-        runs = [lloyd(centers, replace(settings, max_iter=n), 0.0, True) for n in (0, 1)]
+        runs = [
+            lloyd(Descent(centers, replace(settings, max_iter=n), keep_labels=True)) for n in (0, 1)
+        ]
         assigned, updated = run_passes(InMemory([block]), runs)
         yield assigned, updated
         if updated.converged:

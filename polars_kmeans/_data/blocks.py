@@ -79,28 +79,6 @@ def slots_of(counts: Array, lanes: int) -> Array:
     return slots
 
 
-def no_extremes(tiles: Array) -> tuple[Array, Array]:
-    """The least and greatest value of each column and lane, before any is seen."""
-    low = np.full(tiles.shape[1:], np.inf, tiles.dtype)
-    return low, -low
-
-
-class ColumnAddresses:
-    """Some of a table's columns, kept alive for a kernel that reads them by address.
-
-    As arguments, each number of columns would be a signature to compile.
-    """
-
-    def __init__(
-        self, columns: Mapping[int, Array], n_rows: int, width: int, dtype: DTypeLike
-    ) -> None:
-        self._held = [
-            np.ascontiguousarray(each, dtype).reshape(n_rows) for each in columns.values()
-        ]
-        self.addresses = np.zeros(width, np.uint64)
-        self.addresses[[*columns]] = [each.ctypes.data for each in self._held]
-
-
 MOST_VALUES = 2**20  # in a block, so that it stays in the cache from one step to the next
 FEWEST_ROWS = 8192  # or else each block's totals would cost as much as its rows
 _WORTH_A_THREAD = 2**15  # values; fewer are done before a thread would wake
@@ -117,10 +95,10 @@ def block_rows(n_rows: int, width: int) -> int:
     """Rows per block. It ignores the thread count, so that sums are always made in one order."""
     n_values = n_rows * width
     for_size = -(-n_rows // most_rows(width))
-    for_threads = min(n_values // (8 * _WORTH_A_THREAD), 8) + (n_values >= _WORTH_A_THREAD)
-    count = max(for_size, min(for_threads, 8))
-    if count > 1 or for_threads:
-        count += count % 2
+    count = for_size
+    if n_values >= _WORTH_A_THREAD:
+        count = max(count, min(n_values // (8 * _WORTH_A_THREAD) + 1, 8))
+        count += count % 2  # which two cores share evenly
     return max(-(-n_rows // max(count, 1)), 1)
 
 
@@ -164,6 +142,13 @@ class Block:
         tiles = empty_tiles(len(values), values.shape[1], values.dtype)
         place(values, tiles, 0.0)
         return cls(tiles, lay_out(weights, tiles), spans, len(values))
+
+    @classmethod
+    def of_raw(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
+        """As `of`, for values in which a missing cell is NaN."""
+        block = cls.of(values, weights, counts)
+        block.holes = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
+        return block
 
     @property
     def lanes(self) -> int:
@@ -246,12 +231,18 @@ class Block:
         return np.ravel(np.diff(np.append(0, np.cumsum(self.usable()))[ends]))
 
     def fill(self, columns: Mapping[int, Array]) -> Array:
-        """Copy in these columns, find the holes, and return each column's extremes."""
-        held = ColumnAddresses(columns, self.n_rows, self.tiles.shape[1], self.tiles.dtype)
-        (low, high), holes = no_extremes(self.tiles), np.zeros(self.weights.shape, np.int8)
-        kernels.tiles.fill(self.tiles, held.addresses, self.n_rows, holes, low, high, False)
-        self.holes = np.flatnonzero(holes.view(bool).ravel()[: self.n_rows])
-        self.tiles[self.n_rows // self.lanes :, :, self.n_rows % self.lanes :] = 0
+        """Copy in these columns, find the incomplete rows, and return each column's extremes."""
+        _, width, lanes = self.tiles.shape
+        dtype, n_rows = self.tiles.dtype, self.n_rows
+        # The kernel reads by address. As arguments, each number of columns would compile anew.
+        held = [np.ascontiguousarray(each, dtype).reshape(n_rows) for each in columns.values()]
+        addresses = np.zeros(width, np.uint64)
+        addresses[[*columns]] = [each.ctypes.data for each in held]
+        low, high = np.full((width, lanes), np.inf, dtype), np.full((width, lanes), -np.inf, dtype)
+        flags = np.zeros(self.weights.shape, np.int8)
+        kernels.tiles.fill(self.tiles, addresses, n_rows, flags, low, high)
+        self.holes = np.flatnonzero(flags.view(bool).ravel()[:n_rows])
+        self.tiles[n_rows // lanes :, :, n_rows % lanes :] = 0
         return np.array([low.min(axis=1), high.max(axis=1)], float)
 
     def leave_out(self, rows: Array) -> None:
@@ -296,24 +287,23 @@ class Block:
         centers = centers.reshape(len(self.spans), *centers.shape[-2:])
         ks = np.full(len(centers), centers.shape[1]) if ks is None else ks
         if self.observed is not None:
-            labels = self.cheapest(
-                centers, np.where(ks[:, None] > range(centers.shape[1]), 0, np.inf)
-            )
-            return labels, self.measure(centers, labels)[0]
-        labels, distances = self.per_row(np.int32), self.per_row(self.tiles.dtype)
-        kernels.nearest.label(self.tiles, self.spans, centers, ks, labels, distances)
-        return labels, distances
+            unused = np.where(ks[:, None] > range(centers.shape[1]), 0, np.inf)
+            labels = self.cheapest(centers, unused)
+        else:
+            labels = self.per_row(np.int32)
+            kernels.nearest.label(self.tiles, self.spans, centers, ks, labels)
+        return labels, self.measure(centers, labels)[0]
 
     def cheapest(self, centers: Array, prices: Array) -> Array:
         """For each row, the centre of its span with the least squared distance plus price."""
-        labels, observed = self.per_row(np.int32), self._observed
-        kernels.lloyd_steps.label_priced(self.tiles, observed, self.spans, centers, prices, labels)
+        labels = self.per_row(np.int32)
+        kernels.nearest.label_priced(self.tiles, self.mask, self.spans, centers, prices, labels)
         return labels
 
     def to_all(self, centers: Array) -> Array:
         """The squared distances from each row to every centre of its span, as a matrix."""
         distances = empty_tiles(self.weights.size, centers.shape[1], float)
-        kernels.lloyd_steps.to_all(self.tiles, self._observed, self.spans, centers, distances)
+        kernels.nearest.to_all(self.tiles, self.mask, self.spans, centers, distances)
         return replace(self, tiles=distances).values()
 
     def measure(self, centers: Array, labels: Array) -> tuple[Array, Array]:
@@ -324,6 +314,18 @@ class Block:
         kernels.nearest.measure(tiles, self.weights, listed, labels, distances, wcss.ravel())
         return distances, wcss
 
+    def as_if_complete(self, distances: Array) -> Array:
+        """Squared distances, scaled up so that rows with missing cells exceed a limit as often.
+
+        A sum of m squares has mean m and deviation √(2m), and limits lie about two deviations out.
+        """
+        if self.observed is None:
+            return distances
+        width, counts = self.tiles.shape[1], self.observed.sum(axis=1).clip(1)
+        return np.asarray(
+            distances * ((width + np.sqrt(8 * width)) / (counts + np.sqrt(8 * counts)))
+        )
+
     def completed(self, centers: Array, labels: Array) -> Array:
         """The tiles, with each missing cell taken from the row's own centre."""
         if self.observed is None:
@@ -333,9 +335,10 @@ class Block:
             centers.reshape(-1, centers.shape[-1]),
             self.among_all(labels, centers.shape[-2]),
         )
-        kernels.lloyd_steps.complete(self.tiles, self.observed, listed, labels, filled)
+        kernels.nearest.complete(self.tiles, self.observed, listed, labels, filled)
         return filled
 
     @property
-    def _observed(self) -> Array:
+    def mask(self) -> Array:
+        """`observed` as kernels take it: empty if no cell is missing."""
         return _ALL_OBSERVED if self.observed is None else self.observed

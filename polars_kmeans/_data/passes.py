@@ -10,6 +10,8 @@ from functools import partial
 from itertools import count
 from typing import Any, Generic, Protocol, TypeVar, cast
 
+import numpy as np
+
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block, block_rows
 
@@ -62,22 +64,24 @@ def merge_in_turn(
 
 @dataclass(frozen=True)
 class Mapped(Generic[Inner, Part]):
-    """Another source's parts, each prepared anew on its way to the step."""
+    """Another source's parts, each changed anew on its way to the step."""
 
     source: Source[Inner]
-    prepare: Callable[[Inner], Part]
+    change: Callable[[Inner], Part]
 
     def fold(
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        return self.source.fold(partial(_chain, self.prepare, step), merge)
+        return self.source.fold(partial(_change_then_step, self.change, step), merge)
 
     def map(self, change: Callable[[Part], Result]) -> "Mapped[Part, Result]":
         return Mapped(self, change)
 
 
-def _chain(prepare: Callable[[Any], Any], step: Callable[[Any], Result], part: Any) -> Result:
-    return step(prepare(part))
+def _change_then_step(
+    change: Callable[[Any], Any], step: Callable[[Any], Result], part: Any
+) -> Result:
+    return step(change(part))
 
 
 def in_blocks(values: Array, weights: Array) -> InMemory[Block]:
@@ -85,6 +89,15 @@ def in_blocks(values: Array, weights: Array) -> InMemory[Block]:
     size = block_rows(*values.shape)
     cuts = range(0, len(values), size)
     return InMemory([Block.of(values[i : i + size], weights[i : i + size]) for i in cuts])
+
+
+def in_one_block(rows: Rows) -> Block:
+    """The rows of a short table, or of groups. The block may be the source's own."""
+    blocks: list[Block] = rows.fold(lambda block: [block], concatenate)
+    if len(blocks) == 1:
+        return blocks[0]
+    weights = np.concatenate([block.weights.ravel()[: block.n_rows] for block in blocks])
+    return Block.of_raw(np.concatenate([block.values() for block in blocks]), weights)
 
 
 def span_as_rows(block: Block, span: int, n_rows: int) -> InMemory[Block]:

@@ -1,4 +1,9 @@
-"""Distinct rows and samples of them, chosen by their values and never by their order."""
+"""Distinct rows, and samples that follow the rows' values and never their order.
+
+There are two ways to sample. By hash, a row is taken if the hash of its values is low enough: that
+needs no order, and so works in a pass over any source. A systematic sample takes even steps through
+rows in memory, once they are in an order that their values fix.
+"""
 
 from dataclasses import replace
 from functools import partial
@@ -9,13 +14,19 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import InMemory, Passes, Rows, SharedPass
+from polars_kmeans._data.passes import InMemory, Passes, Rows, SharedPass, in_one_block
 
 if TYPE_CHECKING:
     from polars_kmeans._prepare.summary import Summary
 
 # Rows this close, relative to their size, differ by upstream rounding alone.
 ROUNDING = 2.0**-44
+RAW_SAMPLE_ROWS = 4096  # enough to know a spread within about 1%
+
+_ENOUGH = 20  # rows that show a small cluster's place and spread
+_SPARED = 0.25  # the most of a sample that is given to small clusters beyond their share
+_SPARE = 1.25  # times the rows wanted, so that chance seldom leaves too few
+_MISSING = -0.618  # stands for a missing cell while rows are compared, in units of the range
 
 
 class Points(NamedTuple):
@@ -59,7 +70,7 @@ def distinct(points: Points, tolerance: float = 0.0) -> Points:
 
 
 def distinct_by_group(points: Points, counts: Array, tolerance: float) -> tuple[Points, Array]:
-    """As `distinct` for each of consecutive groups. Also returns their new counts."""
+    """Sort and merge the points of each of consecutive groups. Also returns their new counts."""
     order, firsts = equal_runs(points.positions, points.values, counts, tolerance)
     merged = points.take(order[firsts])
     if len(firsts) == len(order):
@@ -79,7 +90,7 @@ def equal_runs(
     """
     counts = np.array([len(keys)]) if counts is None else counts
     groups = np.repeat(np.arange(len(counts)), counts)
-    order = order_within(keys, counts)
+    order = _order_within(keys, counts)
     ordered = keys[order]
     steps = np.diff(ordered)
     close = (steps <= 64 * tolerance * np.abs(ordered[1:])) & (groups[1:] == groups[:-1])
@@ -98,7 +109,7 @@ def _differences(values: Array, rows: Array, others: Array) -> tuple[Array, Arra
     return np.abs(own - values.take(others, axis=0)) @ ones, np.abs(own) @ ones
 
 
-def order_within(values: Array, counts: Array) -> Array:
+def _order_within(values: Array, counts: Array) -> Array:
     """The order that sorts each of consecutive groups. One sort of all takes four times as long."""
     order, starts = np.empty(len(values), np.intp), np.cumsum(counts) - counts
     for start, end in zip(starts.tolist(), (starts + counts).tolist(), strict=True):
@@ -118,10 +129,6 @@ def systematic(weights: Array, count: float, phase: float = 0.5**0.5) -> Array:
     return running[:-1].searchsorted(marks, "right")
 
 
-_ENOUGH = 20  # rows that show a small cluster's place and spread
-_SPARED = 0.25  # the most of a sample that is given to small clusters beyond their share
-
-
 def by_label(
     positions: Array, labels: Array, size: int, weights: Array | None = None
 ) -> tuple[Array, Array]:
@@ -129,21 +136,27 @@ def by_label(
 
     Rows are ordered by `positions`. Each label gets its share, and a small one enough to be seen.
     """
+    if weights is None:
+        weights = np.ones(len(labels))
     if size >= len(labels):
-        return np.arange(len(labels)), np.ones(len(labels)) if weights is None else weights
+        return np.arange(len(labels)), weights
     counts, totals = np.bincount(labels), np.bincount(labels, weights)
     least = np.clip(int(_SPARED * size / np.count_nonzero(totals)), 1, _ENOUGH)
     quotas = np.rint(totals * (size / totals.sum())).astype(int).clip(least, counts)
     rows = members(labels, counts)
 
-    def choose(label: int) -> Array:
-        ordered: Array = rows[label][positions[rows[label]].argsort()]
-        own = np.ones(len(ordered)) if weights is None else weights[ordered]
-        return ordered[systematic(own, quotas[label], phase=0.5)]
+    def choose(label: int) -> tuple[Array, Array]:
+        own = rows[label]
+        if quotas[label] == len(own):
+            return own, weights[own]
+        own = own[positions[own].argsort()]
+        taken, times = np.unique(systematic(weights[own], quotas[label], 0.5), return_counts=True)
+        return own[taken], times * (totals[label] / quotas[label])
 
-    hits = np.concatenate(pool.run(choose, np.flatnonzero(totals).tolist()))
-    chosen, times = np.unique(hits, return_counts=True)
-    return chosen, times * totals[labels[chosen]] / quotas[labels[chosen]]
+    parts = pool.run(choose, np.flatnonzero(totals).tolist())
+    chosen, new_weights = map(np.concatenate, zip(*parts, strict=True))
+    order = chosen.argsort()
+    return chosen[order], new_weights[order]
 
 
 def members(labels: Array, counts: Array) -> list[Array]:
@@ -152,56 +165,48 @@ def members(labels: Array, counts: Array) -> list[Array]:
     return np.split(order, np.cumsum(counts)[:-1])
 
 
-RAW_SAMPLE_ROWS = 4096  # enough to know a spread within about 1%
-
-_SPARE = 1.25  # times the rows wanted, so that chance seldom leaves too few
-_GAP = -0.618  # stands for a missing cell while rows are compared, in units of the range
-
-
 def raw_sample(rows: Rows, summary: "Summary") -> Block:
-    """A span for each table: all of a short one, or its distinct rows with the least hashes."""
-    if summary.n_blocks > 1 or (len(summary.n_usable) == 1 and summary.n_rows > RAW_SAMPLE_ROWS):
-        return SharedPass(rows, by_hash(summary, at_hand=isinstance(rows, InMemory))).result()
-    block: Block = rows.fold(lambda block: block, lambda blocks: blocks[0])
-    if (short := block.counts(block.spans) <= RAW_SAMPLE_ROWS).all():
+    """A span for each table: all of a short one, or else a sample by hash, with NaN where missing.
+
+    `low` and `high` are the extremes, by table and column.
+    """
+    low, high, n_rows = summary.moments.low, summary.moments.high, summary.n_rows
+    if len(low) == 1 and n_rows > RAW_SAMPLE_ROWS:
+        # Rows in memory first get a cheaper pass, which is enough unless many of them are copies.
+        share = _SPARE * RAW_SAMPLE_ROWS / n_rows if isinstance(rows, InMemory) else 1.0
+        return SharedPass(rows, by_hash(low[0], high[0], RAW_SAMPLE_ROWS, share)).result()
+    block = in_one_block(rows)
+    short = block.counts(block.spans) <= RAW_SAMPLE_ROWS
+    if short.all():
         return block
     parts = []
     for table, (first, last) in enumerate(block.spans.tolist()):
         own = block.cut(first, last)
-        kept = own.weights.ravel() > 0
-        whole = own.values()[kept], own.weights.ravel()[kept]
-        parts.append(
-            whole if short[table] else SharedPass(InMemory([own]), _least(summary, table)).result()
-        )
+        if short[table]:
+            counted = own.weights.ravel() > 0
+            parts.append((own.values()[counted], own.weights.ravel()[counted]))
+        else:
+            least = _least_hashes(low[table], high[table], RAW_SAMPLE_ROWS)
+            parts.append(SharedPass(InMemory([own]), least).result())
     values, weights = map(np.concatenate, zip(*parts, strict=True))
-    return _with_holes(values, weights, np.array([len(part[1]) for part in parts]))
+    return Block.of_raw(values, weights, np.array([len(part[1]) for part in parts]))
 
 
-def by_hash(
-    summary: "Summary", size: int = RAW_SAMPLE_ROWS, at_hand: bool = False
-) -> Passes[Block]:
-    """The pass for the excerpt of one table, however long.
+def by_hash(low: Array, high: Array, size: int, share: float = 1.0) -> Passes[Block]:
+    """The passes for the distinct rows of one table that have the `size` least hashes.
 
-    Rows `at_hand` first get a cheaper pass, which is enough unless many of them are copies.
+    If they are expected within a small `share` of all hashes, a first pass looks only there.
     """
-    values, weights = np.zeros((2, 0))
-    if at_hand and summary.n_rows > 2 * size:
-        values, weights = yield from _least(summary, 0, size, _SPARE * size / summary.n_rows)
-    if len(values) <= size:
-        values, weights = yield from _least(summary, 0, size)
-    return _with_holes(values, weights)
+    if share < _SPARE / 2:
+        values, weights = yield from _least_hashes(low, high, size, share)
+        if len(values) > size:
+            return Block.of_raw(values, weights)
+    return Block.of_raw(*(yield from _least_hashes(low, high, size)))
 
 
-def _with_holes(values: Array, weights: Array, counts: Array | None = None) -> Block:
-    block = Block.of(values, weights, counts)
-    block.holes = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
-    return block
-
-
-def _least(
-    summary: "Summary", table: int, size: int = RAW_SAMPLE_ROWS, share: float | None = None
+def _least_hashes(
+    low: Array, high: Array, size: int, share: float | None = None
 ) -> Passes[tuple[Array, Array]]:
-    low, high = summary.moments.low[table], summary.moments.high[table]
     extent = np.where(high > low, high - low, 1.0)
     low = np.where(high >= low, low, 0.0)
     values, weights, _ = yield partial(_candidates, low, extent, size, share), partial(_merge, size)
@@ -211,7 +216,7 @@ def _least(
 
 
 def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array:
-    return np.nextafter((low + _GAP * extent).astype(dtype), dtype.type(-np.inf))
+    return np.nextafter((low + _MISSING * extent).astype(dtype), dtype.type(-np.inf))
 
 
 def _candidates(low: Array, extent: Array, size: int, share: float | None, block: Block) -> Points:
@@ -220,7 +225,7 @@ def _candidates(low: Array, extent: Array, size: int, share: float | None, block
     if len(block.holes):
         tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
     keys = block.per_row(float)
-    kernels.hashes.hash_rows(tiles, block.weights, along[0], low, keys)
+    kernels.hashes.hash_within_ranges(tiles, block.weights, along[0], low, keys)
     rows = np.flatnonzero(keys < (share or _enough(keys, size)))
     keys = keys.ravel()
     points = Points(replace(block, tiles=tiles).take(rows), block.weights.ravel()[rows], keys[rows])

@@ -9,16 +9,23 @@ from numpy.typing import ArrayLike
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block, empty_tiles
-from polars_kmeans._data.passes import Rows, concatenate
-from polars_kmeans._data.sampling import order_within
+from polars_kmeans._data.passes import Rows, concatenate, in_one_block
+from polars_kmeans._data.sampling import systematic
 from polars_kmeans._kernels.ties import TIE
 
 if TYPE_CHECKING:
     from polars_kmeans._prepare.summary import Summary
 
+_KEPT_BITS = 40  # of 53; the rest of a sum depends on its order
+_QUARTILES = np.array([0.25, 0.5, 0.75])
+_WORTH_BRACKETS = 2**15  # values; fewer are sorted sooner
+_SAMPLED_VALUES, _FEWEST_SAMPLED = 2**12, 512  # from each block, to place the brackets
+
+Weighted = tuple[Array, Array]
+
 
 class Moments(NamedTuple):
-    """Arrays are indexed by span and column, after any axes for powers and pairs."""
+    """Extremes and power sums, by span and column, after any axes for powers and pairs."""
 
     low: Array
     high: Array
@@ -86,11 +93,8 @@ def _sum(parts: Array) -> Array:
     return summed
 
 
-_KEPT_BITS = 40  # of 53; the rest of a sum depends on its order
-
-
 class Sorted(NamedTuple):
-    """Arrays are indexed by table, column and rank. Cells that do not count come last."""
+    """Short columns in order, by table, column and rank. Cells that do not count come last."""
 
     values: Array  # where a cell does not count, the greatest that does
     shares: Array  # of the column's weight
@@ -122,10 +126,9 @@ class Sorted(NamedTuple):
         return cls(values, weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300))
 
     def quantiles(self, *levels: float) -> list[Array]:
-        """The least value with so much of the weight at or below it. Copies change nothing."""
-        reached = self.shares.cumsum(axis=-1)
-        ranks = np.stack([(reached >= level - TIE).argmax(axis=-1) for level in levels], axis=-1)
-        return [*np.moveaxis(np.take_along_axis(self.values, ranks, -1), -1, 0)]
+        """The least value with so much of the weight at or below it, for each level."""
+        marks = np.broadcast_to(np.subtract(levels, TIE), (*self.values.shape[:-1], len(levels)))
+        return [*np.moveaxis(_reaching(self.values, self.shares.cumsum(axis=-1), marks), -1, 0)]
 
     def mean(self, values: Array) -> Array:
         """The weighted mean of something that each cell has."""
@@ -135,12 +138,12 @@ class Sorted(NamedTuple):
         """The mean, standard deviation and kurtosis."""
         low, extent = self.values[..., 0], self.values[..., -1] - self.values[..., 0]
         unit = np.where(extent > 0, extent, 1)
-        gaps = (self.values - low[..., None]) / unit[..., None]
-        mean = self.mean(gaps)
-        gaps -= mean[..., None]
-        gaps *= gaps
-        variance = self.mean(gaps)
-        kurtosis = self.mean(gaps * gaps) / np.where(extent > 0, variance**2, 1)
+        offsets = (self.values - low[..., None]) / unit[..., None]
+        mean = self.mean(offsets)
+        offsets -= mean[..., None]
+        offsets *= offsets
+        variance = self.mean(offsets)
+        kurtosis = self.mean(offsets * offsets) / np.where(extent > 0, variance**2, 1)
         return low + extent * steady(mean), extent * np.sqrt(steady(variance)), steady(kurtosis)
 
 
@@ -173,37 +176,34 @@ def steady(values: Array) -> Array:
     return np.asarray(np.ldexp(np.rint(fractions * 2.0**_KEPT_BITS), exponents - _KEPT_BITS))
 
 
-# Exact weighted quartiles, equal to NumPy's on a table with each row repeated by its weight.
-#
-# A long table is never held or sorted whole. One pass brackets each quartile from a few rows, and a
-# second keeps the values inside the brackets and only the weight of the others.
-
-_LEVELS = np.array([0.25, 0.5, 0.75])
-_MARKED_VALUES, _FEWEST_MARKS = 2**12, 512  # from each block
-_WORTH_BRACKETS = 2**15  # rows
-
-Weighted = tuple[Array, Array]
-
-
 def quartiles(rows: Rows, summary: "Summary") -> Array:
-    """The three quartiles, for each span and column."""
-    units = summary.moments.lightest
-    if summary.n_blocks == 1 and (len(units) > 1 or summary.n_rows < _WORTH_BRACKETS):
-        return rows.fold(partial(_of_spans, units), lambda parts: parts[0])
-    marked: list[Weighted] = rows.fold(_marks, concatenate)
-    values, weights = _joined(marked)
-    marks = [_sorted(column, weights) for column in values.T]
-    margin = 2 / len(weights) ** 0.5 if len(weights) else 1.0  # four standard errors
-    while True:
-        brackets = np.array([_brackets(*column, margin) for column in marks])
-        kept = zip(*rows.fold(partial(_condense, brackets), concatenate), strict=True)
-        found = [
-            _interpolate(*_sorted(*_joined(parts)), units[0, i // 3])[i % 3]
-            for i, parts in enumerate(kept)
-        ]
-        if np.isfinite(found).all():
-            return np.reshape(found, (-1, 3)).T[:, None]
+    """The three exact quartiles by span and column, with the lightest row counted as one.
+
+    A long table is never held or sorted whole. One pass brackets each quartile from a sample, and a
+    second keeps the values inside the brackets and only the weight of the others.
+    """
+    moments, n_rows = summary.moments, summary.n_rows
+    n_spans, width = moments.lightest.shape
+    if n_spans > 1 or n_rows * width < _WORTH_BRACKETS:
+        found = np.zeros((n_spans, width, 3))
+        for tables, columns in Sorted.of(in_one_block(rows), np.arange(width)):
+            least = np.where(columns.shares > 0, columns.shares, 1).min(axis=-1, keepdims=True)
+            found[tables] = quantiles(columns.values, columns.shares / least, _QUARTILES)
+        return np.moveaxis(found, -1, 0)
+    samples: list[Weighted] = rows.fold(_sample_of, concatenate)
+    values, weights = _joined(samples)
+    sampled = [_tallied(column, weights) for column in values.T]
+    margin = 2 / max(len(weights), 4) ** 0.5  # four standard errors
+    found = np.full((3, 1, width), np.nan)
+    while not np.isfinite(found).all():
+        brackets = np.array([_brackets(*column, margin) for column in sampled])
+        by_bracket = zip(*rows.fold(partial(_condense, brackets), concatenate), strict=True)
+        for (j, q), parts in zip(np.ndindex(width, 3), by_bracket, strict=True):
+            values, weights = _tallied(*_joined(parts))
+            copies = weights / moments.lightest[0, j]
+            found[q, 0, j] = quantiles(values, copies, _QUARTILES)[q] if len(values) else 0
         margin *= 4
+    return found
 
 
 def _joined(parts: Iterable[Weighted]) -> Weighted:
@@ -211,69 +211,27 @@ def _joined(parts: Iterable[Weighted]) -> Weighted:
     return np.concatenate(values), np.concatenate(weights)
 
 
-def _sorted(values: Array, weights: Array) -> Weighted:
+def _tallied(values: Array, weights: Array) -> Weighted:
     """The distinct values that count, in order, each with its total weight."""
     counted = (weights > 0) & ~np.isnan(values)
-    values, weights = values[counted].astype(float, copy=False), weights[counted]
-    if not len(values):
-        return values, weights
-    order = values.argsort()
-    values = values[order]
-    firsts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    return values[firsts], np.add.reduceat(weights[order], firsts)
+    distinct, each = np.unique(values[counted], return_inverse=True)
+    return distinct.astype(float), np.bincount(each, weights[counted])
 
 
-def _interpolate(values: Array, weights: Array, unit: float) -> Array:
-    if not len(values):
-        return np.zeros(3)
-    return _between_ranks(values, weights / unit, np.array([0]), np.array([len(values)]))[:, 0]
-
-
-def _between_ranks(values: Array, copies: Array, starts: Array, ends: Array) -> Array:
-    """Quartiles of sorted stretches, none of them empty."""
-    ranks = np.concatenate([[0], np.cumsum(copies)])
-    # Rounded, so that the order in which weights were added does not reach the result.
-    place = _LEVELS[:, None] * (np.round(ranks[ends] - ranks[starts], 4) - 1)
-    below, share = np.divmod(place, 1)
-    lower, upper = (
-        values[np.clip(ranks.searchsorted(ranks[starts] + rank + 0.4999) - 1, starts, ends - 1)]
-        for rank in (below, below + 1)
-    )
-    with np.errstate(invalid="ignore"):  # an infinity marks a bracket that missed
-        found: Array = lower + share * (upper - lower)
-    return found
-
-
-def _of_spans(units: Array, block: Block) -> Array:
-    found, weights = np.zeros((3, *units.shape)), block.weights.ravel()
-    spans = np.repeat(np.arange(len(block.spans)), np.diff(block.spans).ravel() * block.lanes)
-    for j in range(block.tiles.shape[1]):
-        values = block.tiles[:, j].ravel()
-        rows = np.flatnonzero((weights > 0) & ~np.isnan(values))
-        counts = np.bincount(spans[rows], minlength=len(units))
-        rows, ends, some = rows[order_within(values[rows], counts)], np.cumsum(counts), counts > 0
-        copies = weights[rows] / units[spans[rows], j]
-        found[:, some, j] = _between_ranks(
-            values[rows].astype(float), copies, (ends - counts)[some], ends[some]
-        )
-    return found
-
-
-def _marks(block: Block) -> list[Weighted]:
-    """Rows at even steps of weight, which each stand for an equal part of the block."""
-    count = max(_MARKED_VALUES // block.tiles.shape[1], _FEWEST_MARKS)
+def _sample_of(block: Block) -> list[Weighted]:
+    """Rows that each stand for an equal part of the block. They decide the time, not the result."""
+    count = max(_SAMPLED_VALUES // block.tiles.shape[1], _FEWEST_SAMPLED)
     stride = block.n_rows // (16 * count) + 1
-    ranks = np.cumsum(block.weights.ravel()[::stride])
-    part = ranks.max(initial=0) / count
-    rows = stride * ranks.searchsorted((np.arange(count if part else 0) + 0.5) * part)
-    return [(block.take(rows), np.full(len(rows), part * stride))]
+    weights = block.weights.ravel()[::stride]
+    rows = stride * systematic(weights, count) if weights.any() else np.empty(0, np.intp)
+    return [(block.take(rows), np.full(len(rows), weights.sum() * stride / count))]
 
 
 def _brackets(values: Array, weights: Array, margin: float) -> Array:
     """For each quartile, a value below it and one above."""
     shares = np.concatenate([[0], np.cumsum(weights) / weights.sum()])
     edges = np.concatenate([[-np.inf], values, [np.inf]])
-    brackets: Array = edges[shares.searchsorted(_LEVELS[:, None] + np.array([-margin, margin]))]
+    brackets: Array = edges[shares.searchsorted(_QUARTILES[:, None] + np.array([-margin, margin]))]
     return brackets
 
 
@@ -283,7 +241,7 @@ def _condense(brackets: Array, block: Block) -> list[list[Weighted]]:
     for j, own in enumerate(brackets):
         for low, high in own:
             ends = np.zeros(4)
-            count = kernels.sums.sift(block.tiles, block.weights, j, low, high, ends, room)
+            count = kernels.sums.bracket(block.tiles, block.weights, j, low, high, ends, room)
             values, weights = room[:, :count]
             kept.append((np.append(values, [-np.inf, low, high, np.inf]), np.append(weights, ends)))
     return [kept]

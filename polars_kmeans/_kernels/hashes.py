@@ -84,7 +84,7 @@ def _key(hashing: Hashing, lane: int) -> np.uint64:
 
 
 @kernel
-def survey(
+def sketch_rows(
     tiles: Array, weights: Array, hashing: Hashing, sketch: Array, keys: Array, rows: Array
 ) -> None:
     """Sum the weights by hash into `sketch`, and find the row with the least key in each slot.
@@ -107,41 +107,42 @@ def draw(
     tiles: Array,
     weights: Array,
     hashing: Hashing,
-    odds: tuple[Array, float, Array],
+    terms: tuple[Array, float, Array],
     nearest: Array,
     rows: Array,
     found: Array,
 ) -> int:
-    """List the rows whose luck falls below their chance, and return their count.
+    """List the rows whose uniform draw falls below their chance, and return their count.
 
-    Their chances go in the first line of `found`, and their luck in the second.
+    Their chances go in the first line of `found`, and their draws in the second.
 
-    The chance is the `appeal` of the row's place in the sketch, raised for a row far from all
-    centres. Each centre can only lower it, so most tiles are out after the first few. Unless
-    `nearest` is empty, it holds the squared distances already.
+    The chance is the weight of the row's `copies`, looked up by its hash, and raised for a row far
+    from all centres. Each centre can only lower it, so most tiles are out after the first few.
+    Unless `nearest` is empty, it holds the squared distances already.
     """
-    (appeal, typical, centers), room, zero, count = odds, hashing.room, wide_zeros(), 0
+    copies, typical, centers = terms
+    room, zero, count = hashing.room, wide_zeros(), 0
     for t in range(len(tiles)):
         _locate(tiles, t, hashing)
         for lane in range(LANES):
             key = _key(hashing, lane)
             room[0, lane] = np.int64(scramble(key) >> np.uint64(11)) * 2.0**-53
-            room[1, lane] = appeal[key & np.uint64(len(appeal) - 1)]
-        chance, lucky = zero + 1.0, bits(load(weights, t, zero) > 0)
+            room[1, lane] = copies[key & np.uint64(len(copies) - 1)]
+        chance, drawn = zero + 1.0, bits(load(weights, t, zero) > 0)
         for c in range(len(centers)):
             if len(nearest):
                 distance = load(nearest, t, zero)
             else:
                 distance = zero + distance_to_one(tiles, t, centers, c)
             chance = minimum(chance, load(room, 1, zero) * (distance + typical))
-            lucky &= bits(load(room, 0, zero) < chance)
-            if not lucky or len(nearest):
+            drawn &= bits(load(room, 0, zero) < chance)
+            if not drawn or len(nearest):
                 break
-        while lucky:
-            lane = first_lane(lucky)
+        while drawn:
+            lane = first_lane(drawn)
             rows[count] = t * LANES + lane
             found[0, count], found[1, count] = lane_of(chance, lane), room[0, lane]
-            lucky, count = lucky & lucky - 1, count + 1
+            drawn, count = drawn & drawn - 1, count + 1
     return count
 
 
@@ -149,8 +150,8 @@ _STEPS = 2.0**28  # across a column's range: finer than the data, and coarser th
 
 
 @kernel
-def hash_rows(tiles: Array, weights: Array, along: Array, low: Array, keys: Array) -> None:
-    """A number in [0, 1) from each row's position along a direction, or 1 if it has no weight."""
+def hash_within_ranges(tiles: Array, weights: Array, along: Array, low: Array, keys: Array) -> None:
+    """A hash in [0, 1) of each row that is the same in any unit, or 1 if it has no weight."""
     for t in range(len(tiles)):
         position = wide_zeros() + 0.318  # keeps round numbers off the steps
         for j in range(tiles.shape[1]):

@@ -1,4 +1,9 @@
-"""Rows rounded to a byte for each column, and the wide search's steps on them."""
+"""Rows rounded to a byte for each column, whose dot products cost a quarter of Float32's.
+
+The wide search works on these codes: it lists each row's candidate clusters, and moves rows among
+them. Rows here lie one after another, padded with zeros to a whole number of vectors. A quad is
+four bytes in one lane. Their products are whole numbers, and so the same on every CPU.
+"""
 
 from typing import Any, NamedTuple
 
@@ -105,10 +110,6 @@ def add_products(_: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
     return sums(sums, unsigned, signed), lower
 
 
-# Rows rounded to a byte for each column, whose dot products cost a quarter of Float32's.
-#
-# Rows here lie one after another, padded with zeros to a whole number of vectors.
-
 ZERO = 128  # the code of 0
 ROW_LEVELS, CENTER_LEVELS = 127, 63  # on each side of it; `add_products` limits the centres'
 SCALE, LENGTH, ERROR = range(3)
@@ -212,8 +213,8 @@ def separation(rows: Array, i: int, others: Array, c: int, zero: Vector) -> floa
     """The squared distance between two rows, in the precision of `zero`."""
     squares = zero
     for j in range(0, rows.shape[1], LANES):
-        gap = load(rows, (i, j), zero) - load(others, (c, j), zero)
-        squares = multiply_add(gap, gap, squares)
+        offset = load(rows, (i, j), zero) - load(others, (c, j), zero)
+        squares = multiply_add(offset, offset, squares)
     return total(squares)  # type: ignore[no-any-return]
 
 
@@ -257,9 +258,8 @@ def shortlist(codes: Codes, first: int, ranking: Ranking, products: Array, liste
             _rank(codes.sizes[first + start :], i, ranking, products, listed[start + i])
 
 
-_ALONE = (
-    1 + 1e-4
-)  # without a row that is so much of its cluster, rounding would be all that is left
+# Without a row that is so much of its cluster, rounding would be all that is left.
+_NEARLY_ALONE = 1 + 1e-4
 
 
 class Partition(NamedTuple):
@@ -310,7 +310,7 @@ def sweep(codes: Codes, weights: Array, listed: Array, partition: Partition, roo
         own, weight, saved = signed(labels[i]), weights[i], np.inf
         if own != UNASSIGNED:
             distances[i] = separation(room, 0, means, own, zero)
-            if masses[own] <= weight * _ALONE:
+            if masses[own] <= weight * _NEARLY_ALONE:
                 continue
             saved = _move_cost(partition, own, distances[i], -weight)
         best, least = own, saved

@@ -1,16 +1,20 @@
-"""The steps of Lloyd's algorithm: assign, update and stop."""
+"""The steps of Lloyd's algorithm: assign, update and stop.
+
+`totals[c]` describes cluster `c`: its weighted column sums, then its weight and its row count.
+Only a row that changes cluster touches them. Where cells are missing, `absent[c, j]` is the weight
+of the rows in cluster `c` that lack column `j`.
+"""
 
 import numpy as np
 
 from .compiler import Array, inline, kernel, shared, signed, step, unsigned
-from .nearest import closer, copy_row, nearest, row_distance
+from .nearest import copy_row, nearest, row_distance
 from .vector import (
     LANES,
     Vector,
     add_at,
     bits,
     first_lane,
-    gather,
     lane_of,
     load,
     multiply_add,
@@ -20,11 +24,6 @@ from .vector import (
     wide_zeros,
     zeros,
 )
-
-# The steps of Lloyd's algorithm: assign, update and stop.
-#
-# `totals[c]` describes cluster `c`: its weighted column sums, then its weight and its row count.
-# Only a row that changes cluster touches them.
 
 WEIGHT, COUNT = -2, -1
 UNASSIGNED = -1
@@ -96,8 +95,10 @@ def refill(tiles: Array, weights: Array, centers: Array, labels: Array, totals: 
     """Move each empty cluster's centre to the row farthest from its own. Says if any moved."""
     moved = False
     for c in range(len(centers)):
+        if totals[c, COUNT] != 0:
+            continue
         farthest, row = 0.0, 0
-        for t in range(len(tiles) * (totals[c, COUNT] == 0)):
+        for t in range(len(tiles)):
             for lane in range(LANES):
                 distance = row_distance(tiles, t, lane, centers, signed(labels[t, lane]))
                 if distance > farthest and weights[t, lane] > 0:
@@ -157,48 +158,6 @@ def settled(gain: float, wcss: float, tol: float) -> bool:
     return gain <= (tol + _ROUNDING) * wcss
 
 
-# Lloyd's steps for rows with missing cells, on the cells that they have.
-#
-# `observed` is shaped like the tiles, and is 1 for a cell that has a value. `absent[c, j]` is the
-# weight of the rows in cluster `c` that lack column `j`.
-
-
-@inline
-def _observed_distance(tiles: Array, observed: Array, t: int, centers: Array, c: int) -> Vector:
-    """For a complete row, the very bits of `nearest.distance_to_one`."""
-    squares = zeros(tiles)
-    for j in range(tiles.shape[1]):
-        gap = load(tiles, (t, j), squares) - centers[c, j]
-        if len(observed):
-            gap = gap * load(observed, (t, j), squares)
-        squares = multiply_add(gap, gap, squares)
-    return squares
-
-
-@kernel
-def label_priced(
-    tiles: Array, observed: Array, spans: Array, centers: Array, prices: Array, labels: Array
-) -> None:
-    """The centre with the least squared distance plus price. `observed` may be empty, for all."""
-    wide = wide_zeros()
-    for s in range(len(spans)):
-        for t in range(spans[s, 0], spans[s, 1]):
-            best = wide + np.inf, wide
-            for c in range(centers.shape[1]):
-                cost = wide + prices[s, c] + _observed_distance(tiles, observed, t, centers[s], c)
-                best = closer(best, cost, c)
-            store(labels, t, best[1])
-
-
-@kernel
-def to_all(tiles: Array, observed: Array, spans: Array, centers: Array, distances: Array) -> None:
-    """The squared distance from each row to every centre of its span, in tiles."""
-    for s in range(len(spans)):
-        for t in range(spans[s, 0], spans[s, 1]):
-            for c in range(centers.shape[1]):
-                store(distances, (t, c), _observed_distance(tiles, observed, t, centers[s], c))
-
-
 @inline
 def _tally_observed(
     tiles: Array, observed: Array, t: int, lane: int, weight: float, totals: Array, absent: Array
@@ -221,7 +180,7 @@ def relabel_observed(
     totals: Array,
     absent: Array,
 ) -> None:
-    """As `lloyd.relabel`, for every tile."""
+    """Give all rows new labels, and move those that changed, with only the cells they have."""
     for t in range(len(tiles)):
         now = load(new, t, zeros(new))
         changed = bits(now != load(labels, t, now)) & bits(load(weights, t, wide_zeros()) > 0)
@@ -233,13 +192,3 @@ def relabel_observed(
                 _tally_observed(tiles, observed, t, lane, -weight, totals[old], absent[old])
             _tally_observed(tiles, observed, t, lane, weight, totals[c], absent[c])
         store(labels, t, now)
-
-
-@kernel
-def complete(tiles: Array, observed: Array, centers: Array, labels: Array, filled: Array) -> None:
-    """Copy the tiles, with each missing cell taken from the row's own centre."""
-    for t in range(len(tiles)):
-        own = load(labels, t, zeros(labels))
-        for j in range(tiles.shape[1]):
-            x = load(tiles, (t, j), zeros(tiles))
-            store(filled, (t, j), where(load(observed, (t, j), x) > 0, x, gather(centers, own, j)))

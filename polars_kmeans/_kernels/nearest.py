@@ -1,7 +1,9 @@
 """Squared distances from a tile's rows, and the nearest centre.
 
 Distances are sums of squared differences, which stay right however far tight clusters lie from
-the origin. They define the labels; `screening` only finds the same ones sooner.
+the origin. They define the labels; the prefilters only find the same ones sooner.
+
+Where cells are missing, `observed` is shaped like the tiles, and is 1 for a cell that has a value.
 """
 
 import numpy as np
@@ -27,14 +29,14 @@ def distance_to_one(tiles: Array, t: int, points: Array, p: int) -> Vector:
     """Squared distances from the rows of tile `t` to `points[p]`."""
     squares = zeros(tiles)
     for j in range(tiles.shape[1]):
-        gap = load(tiles, (t, j), squares) - points[p, j]
-        squares = multiply_add(gap, gap, squares)
+        offset = load(tiles, (t, j), squares) - points[p, j]
+        squares = multiply_add(offset, offset, squares)
     return squares
 
 
 @inline
 def distance_to_two(tiles: Array, t: int, points: Array, p: int, q: int) -> tuple[Vector, Vector]:
-    """As `distance_to_one` twice, in little more time, as neither sum waits for the other."""
+    """Squared distances to two points, in little more time than to one: neither sum waits."""
     to_p = to_q = zeros(tiles)
     for j in range(tiles.shape[1]):
         x = load(tiles, (t, j), to_p)
@@ -61,16 +63,12 @@ def nearest(tiles: Array, t: int, centers: Array) -> tuple[Vector, Vector]:
 
 
 @kernel
-def label(
-    tiles: Array, spans: Array, centers: Array, ks: Array, labels: Array, distances: Array
-) -> None:
+def label(tiles: Array, spans: Array, centers: Array, ks: Array, labels: Array) -> None:
     """Label the tiles of each span `s` by the first `ks[s]` of `centers[s]`."""
     for s in range(len(spans)):
         own_centers = centers[s][: ks[s]]
         for t in range(spans[s, 0], spans[s, 1]):
-            distance, center = nearest(tiles, t, own_centers)
-            store(labels, t, center)
-            store(distances, t, distance)
+            store(labels, t, nearest(tiles, t, own_centers)[1])
 
 
 @step
@@ -85,8 +83,8 @@ def row_distance(tiles: Array, t: int, lane: int, centers: Array, c: int) -> flo
     """The squared distance from one row to one centre, in Float64."""
     squares = 0.0
     for j in range(tiles.shape[1]):
-        gap = np.float64(tiles[t, j, lane]) - centers[c, j]
-        squares += gap * gap
+        offset = np.float64(tiles[t, j, lane]) - centers[c, j]
+        squares += offset * offset
     return squares
 
 
@@ -102,8 +100,54 @@ def measure(
         own, squares = load(labels, t, zeros(labels)), wide
         for j in range(tiles.shape[1]):
             ahead(tiles, t + 3, j)
-            gap = load(tiles, (t, j), wide) - gather(centers, own, j)
-            squares = multiply_add(gap, gap, squares)
+            offset = load(tiles, (t, j), wide) - gather(centers, own, j)
+            squares = multiply_add(offset, offset, squares)
         store(distances, t, squares)
         for lane in range(LANES):
             wcss[unsigned(labels[t, lane])] += weights[t, lane] * distances[t, lane]
+
+
+@inline
+def _observed_distance(tiles: Array, observed: Array, t: int, centers: Array, c: int) -> Vector:
+    """For a complete row, the very bits of `distance_to_one`."""
+    squares = zeros(tiles)
+    for j in range(tiles.shape[1]):
+        offset = load(tiles, (t, j), squares) - centers[c, j]
+        if len(observed):
+            offset = offset * load(observed, (t, j), squares)
+        squares = multiply_add(offset, offset, squares)
+    return squares
+
+
+@kernel
+def label_priced(
+    tiles: Array, observed: Array, spans: Array, centers: Array, prices: Array, labels: Array
+) -> None:
+    """The centre with the least squared distance plus price. `observed` may be empty, for all."""
+    wide = wide_zeros()
+    for s in range(len(spans)):
+        for t in range(spans[s, 0], spans[s, 1]):
+            best = wide + np.inf, wide
+            for c in range(centers.shape[1]):
+                cost = wide + prices[s, c] + _observed_distance(tiles, observed, t, centers[s], c)
+                best = closer(best, cost, c)
+            store(labels, t, best[1])
+
+
+@kernel
+def to_all(tiles: Array, observed: Array, spans: Array, centers: Array, distances: Array) -> None:
+    """The squared distance from each row to every centre of its span, in tiles."""
+    for s in range(len(spans)):
+        for t in range(spans[s, 0], spans[s, 1]):
+            for c in range(centers.shape[1]):
+                store(distances, (t, c), _observed_distance(tiles, observed, t, centers[s], c))
+
+
+@kernel
+def complete(tiles: Array, observed: Array, centers: Array, labels: Array, filled: Array) -> None:
+    """Copy the tiles, with each missing cell taken from the row's own centre."""
+    for t in range(len(tiles)):
+        own = load(labels, t, zeros(labels))
+        for j in range(tiles.shape[1]):
+            x = load(tiles, (t, j), zeros(tiles))
+            store(filled, (t, j), where(load(observed, (t, j), x) > 0, x, gather(centers, own, j)))

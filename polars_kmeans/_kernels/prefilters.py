@@ -1,4 +1,13 @@
-"""Faster assign steps, which give the plain step's labels."""
+"""Faster assign steps, which estimate the distances first and still give the plain step's labels.
+
+The float32 prefilter takes its estimates from dot products, with a proven margin of error. Only
+where a rival lies within that margin of the best are the exact distances measured.
+
+The int8 prefilter, for wide rows, takes them from byte codes. By Cauchy and Schwarz, rounding
+changes a dot product by at most each vector's length times the other's error. It also keeps
+Hamerly's bound: how much nearer a row's centre is than all rivals, at least. Later passes skip the
+row until the centres have drifted by that much.
+"""
 
 from typing import NamedTuple
 
@@ -18,7 +27,7 @@ from .int8 import (
 )
 from .lloyd_steps import UNASSIGNED, relabel, tally_all
 from .nearest import closer, distance_to_one
-from .tiles import fill, renumber, rescale, transpose
+from .tiles import ahead, transpose
 from .vector import (
     EVERY_LANE,
     LANES,
@@ -32,7 +41,6 @@ from .vector import (
     maximum,
     minimum,
     multiply_add,
-    prefetch,
     reinterpret,
     store,
     where,
@@ -40,14 +48,9 @@ from .vector import (
     zeros,
 )
 
-# The assign step for large tables, which gives the plain step's labels in a third of its time.
-#
-# Distances are estimated in Float32 from dot products, with a proven margin of error. Only where
-# a rival lies within that margin of the best are the exact distances measured.
-
 
 class Float32Centers(NamedTuple):
-    """The centres as the estimate uses them. One more, infinitely far, makes their count even."""
+    """The centres as the float32 prefilter uses them. An infinitely far one evens their count."""
 
     origin: Array  # taken off rows and centres, to keep their squares small
     slopes: Array  # -2 times each centre
@@ -60,8 +63,6 @@ class Float32Centers(NamedTuple):
 class Float32Scratch(NamedTuple):
     tile: Array
     estimates: Array
-    upcoming: Array  # for each column, the address of values that will be needed soon
-    stride: int  # how many values on that moves with each tile
 
 
 @inline
@@ -69,7 +70,7 @@ def _to_float32(tiles: Array, t: int, origin: Array, scratch: Float32Scratch) ->
     """Copy a tile as Float32, and return its rows' squared lengths."""
     tile, squares = scratch.tile, zeros(scratch.tile)
     for j in range(tiles.shape[1]):
-        prefetch(scratch.upcoming[j], t * scratch.stride, zeros(tiles))
+        ahead(tiles, t + 3, j)
         store(tile, j, load(tiles, (t, j), zeros(tiles)) - origin[j])
         x = load(tile, j, squares)
         squares = multiply_add(x, x, squares)
@@ -78,39 +79,39 @@ def _to_float32(tiles: Array, t: int, origin: Array, scratch: Float32Scratch) ->
 
 @inline
 def _rank(
-    best: tuple[Vector, Vector], estimate: Vector, c: int, screen: Float32Centers, estimates: Array
+    best: tuple[Vector, Vector], estimate: Vector, c: int, rounded: Float32Centers, estimates: Array
 ) -> tuple[Vector, Vector]:
     """Update the best and second best. Positive floats order as their bits, which is faster."""
     store(estimates, c, estimate)
-    tagged = reinterpret(estimate) & ~screen.tag | c
+    tagged = reinterpret(estimate) & ~rounded.tag | c
     return minimum(best[0], tagged), minimum(best[1], maximum(best[0], tagged))
 
 
 @inline
 def _estimate(
-    squares: Vector, k: int, screen: Float32Centers, scratch: Float32Scratch
+    squares: Vector, k: int, rounded: Float32Centers, scratch: Float32Scratch
 ) -> tuple[Vector, Vector]:
     """The least two estimates, tagged. Four centres at a time fill the registers."""
     tile, estimates = scratch.tile, scratch.estimates
-    slopes, far = screen.slopes, reinterpret(zeros(tile) + np.inf)
+    slopes, far = rounded.slopes, reinterpret(zeros(tile) + np.inf)
     best = far, far
     for group in range((k + 1) >> 2):
         a, b, c, d = 4 * group, 4 * group + 1, 4 * group + 2, 4 * group + 3
-        to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
-        to_c, to_d = squares + screen.squares[c], squares + screen.squares[d]
+        to_a, to_b = squares + rounded.squares[a], squares + rounded.squares[b]
+        to_c, to_d = squares + rounded.squares[c], squares + rounded.squares[d]
         for j in range(len(tile)):
             x = load(tile, j, squares)
             to_a, to_b = multiply_add(x, slopes[a, j], to_a), multiply_add(x, slopes[b, j], to_b)
             to_c, to_d = multiply_add(x, slopes[c, j], to_c), multiply_add(x, slopes[d, j], to_d)
-        best = _rank(_rank(best, to_a, a, screen, estimates), to_b, b, screen, estimates)
-        best = _rank(_rank(best, to_c, c, screen, estimates), to_d, d, screen, estimates)
+        best = _rank(_rank(best, to_a, a, rounded, estimates), to_b, b, rounded, estimates)
+        best = _rank(_rank(best, to_c, c, rounded, estimates), to_d, d, rounded, estimates)
     if (k + 1) & 2:  # one or two are left
         a, b = k & -4, (k & -4) + 1
-        to_a, to_b = squares + screen.squares[a], squares + screen.squares[b]
+        to_a, to_b = squares + rounded.squares[a], squares + rounded.squares[b]
         for j in range(len(tile)):
             x = load(tile, j, squares)
             to_a, to_b = multiply_add(x, slopes[a, j], to_a), multiply_add(x, slopes[b, j], to_b)
-        best = _rank(_rank(best, to_a, a, screen, estimates), to_b, b, screen, estimates)
+        best = _rank(_rank(best, to_a, a, rounded, estimates), to_b, b, rounded, estimates)
     return best
 
 
@@ -133,18 +134,18 @@ def assign_float32(
     centers: Array,
     labels: Array,
     totals: Array,
-    screen: Float32Centers,
+    rounded: Float32Centers,
     scratch: Float32Scratch,
     fresh: bool,
 ) -> None:
-    """As `lloyd.assign`. If the labels are `fresh`, `totals` may be empty."""
+    """As `lloyd_steps.assign`. If the labels are `fresh`, `totals` may be empty."""
     for t in range(len(tiles)):
-        squares = _to_float32(tiles, t, screen.origin, scratch)
-        best, second = _estimate(squares, len(centers), screen, scratch)
-        margin = multiply_add(squares, screen.absolute, UNDERFLOW)
-        at_most = multiply_add(reinterpret(best), 1 + screen.relative, margin)
-        reach = multiply_add(at_most, 1 + screen.relative, margin)
-        new, sure = best & screen.tag, reinterpret(second) > reach
+        squares = _to_float32(tiles, t, rounded.origin, scratch)
+        best, second = _estimate(squares, len(centers), rounded, scratch)
+        margin = multiply_add(squares, rounded.absolute, UNDERFLOW)
+        at_most = multiply_add(reinterpret(best), 1 + rounded.relative, margin)
+        reach = multiply_add(at_most, 1 + rounded.relative, margin)
+        new, sure = best & rounded.tag, reinterpret(second) > reach
         unsure = EVERY_LANE & ~bits(sure)
         if unsure:
             new = where(sure, new, _recheck(tiles, t, centers, unsure, reach, scratch))
@@ -156,46 +157,11 @@ def assign_float32(
             relabel(tiles, weights, t, new, labels, totals)
 
 
-@kernel
-def label_columns(
-    columns: tuple[Array, int, Array, Array, Array],
-    scaling: tuple[Array, Array, Array],
-    tiles: Array,
-    labels: Array,
-    centers: Array,
-    screening: tuple[Float32Centers, Float32Scratch, Array],
-    numbers: Array,
-    output: Array,
-) -> None:
-    """`fill`, `rescale`, `assign` and `renumber`, for as many rows at a time as `tiles` holds."""
-    addresses, n_rows, missing, low, high = columns
-    screen, scratch, nothing = screening
-    run = len(tiles) * LANES
-    for first in range(0, n_rows, run):
-        count = min(run, n_rows - first)
-        some = tiles[: (count + LANES - 1) // LANES]
-        fill(some, addresses, count, missing[first // LANES :], low, high, True)
-        for j in range(len(addresses)):
-            addresses[j] += np.uint64(run * tiles.itemsize)
-            scratch.upcoming[j] = addresses[j]  # fetched while these rows are being assigned
-        rescale(tiles, *scaling)
-        assign_float32(some, nothing, centers, labels, nothing, screen, scratch, True)
-        renumber(labels, numbers, output[first : first + count])
-
-
-# The assign step for wide rows. It gives the plain step's labels from byte codes.
-#
-# By Cauchy and Schwarz, rounding changes a dot product by at most each vector's length times the
-# other's error. Only centres within that margin of the best are measured, and mostly there is one.
-#
-# A row then has a lead over all its rivals, as in Hamerly's method. Later passes skip the row until
-# the centres have drifted by that much.
-
 _LOOSE = np.float32(1 - 2.0**-22)  # outweighs the rounding of one subtraction
 
 
 class Int8Centers(NamedTuple):
-    """The centres as this step uses them."""
+    """The centres as the int8 prefilter uses them."""
 
     origin: Array  # taken off rows and centres before they are rounded
     book: Codebook
@@ -218,74 +184,89 @@ class Int8Scratch(NamedTuple):
 
 
 @inline
-def _bound(i: int, sieve: Int8Centers, room: Int8Scratch) -> float:
+def _estimate_with_margins(i: int, coded: Int8Centers, scratch: Int8Scratch) -> float:
     """Fill `at_least` for a coded row, and return what the least of its distances is at most."""
-    book, sizes, zero = sieve.book, room.codes.sizes, zeros(room.at_least)
+    book, sizes, zero = coded.book, scratch.codes.sizes, zeros(scratch.at_least)
     length, error, at_most = sizes[i, LENGTH], sizes[i, ERROR], zero + np.inf
     for t in range(len(book.squares)):
         lengths = load(book.lengths, t, zero)
         half = multiply_add(load(book.errors, t, zero), length + error, lengths * error)
-        slack = multiply_add((lengths + length) * (lengths + length), sieve.rounding, UNDERFLOW)
-        margin, guess = multiply_add(half, 2.0, slack), estimate(room.products, i, t, sizes, book)
-        store(room.at_least, t, guess - margin)
+        slack = multiply_add((lengths + length) * (lengths + length), coded.rounding, UNDERFLOW)
+        margin, guess = (
+            multiply_add(half, 2.0, slack),
+            estimate(scratch.products, i, t, sizes, book),
+        )
+        store(scratch.at_least, t, guess - margin)
         at_most = minimum(at_most, guess + margin)
     return lowest(at_most)  # type: ignore[no-any-return]
 
 
 @inline
-def _shortlist(i: int, k: int, sieve: Int8Centers, room: Int8Scratch) -> tuple[int, float]:
-    """List the centres that may be a coded row's nearest. Returns their count, and the lead."""
-    reach, count, rivals = _bound(i, sieve, room), 0, zeros(room.at_least) + np.inf
-    for t in range(len(room.at_least)):
-        at_least = load(room.at_least, t, rivals)
+def _shortlist(i: int, k: int, coded: Int8Centers, scratch: Int8Scratch) -> tuple[int, float]:
+    """List the centres that may be a coded row's nearest. Returns their count, and the bound."""
+    reach, count, rivals = (
+        _estimate_with_margins(i, coded, scratch),
+        0,
+        zeros(scratch.at_least) + np.inf,
+    )
+    for t in range(len(scratch.at_least)):
+        at_least = load(scratch.at_least, t, rivals)
         near = EVERY_LANE & ~bits(at_least > reach)  # a NaN rules nothing out
         rivals = minimum(rivals, where(at_least > reach, at_least, np.inf))
         while near:
-            c = room.listed[count] = t * LANES + first_lane(near)
+            c = scratch.listed[count] = t * LANES + first_lane(near)
             count, near = count + (c < k), near & near - 1
-    return count, (np.sqrt(lowest(rivals)) * (1 - sieve.rounding) - np.sqrt(reach)) * (count == 1)
+    if count > 1:
+        return count, 0.0
+    return count, np.sqrt(lowest(rivals)) * (1 - coded.rounding) - np.sqrt(reach)
 
 
 @inline
-def _narrow(lane: int, count: int, sieve: Int8Centers, room: Int8Scratch) -> int:
+def _narrow(lane: int, count: int, coded: Int8Centers, scratch: Int8Scratch) -> int:
     """Measure the listed centres, and keep those that only rounding parts from the nearest."""
     least, kept = np.inf, 0
     for i in range(count):
-        distance = separation(room.rows, lane, sieve.padded, room.listed[i], zeros(room.rows))
-        room.measured[i], least = distance, min(least, distance)
+        distance = separation(
+            scratch.rows, lane, coded.padded, scratch.listed[i], zeros(scratch.rows)
+        )
+        scratch.measured[i], least = distance, min(least, distance)
     for i in range(count):
-        room.listed[kept] = room.listed[i]
-        kept += not room.measured[i] > least * (1 + sieve.rounding) + UNDERFLOW
+        scratch.listed[kept] = scratch.listed[i]
+        kept += not scratch.measured[i] > least * (1 + coded.rounding) + UNDERFLOW
     return kept
 
 
 @step
-def _break_ties(tiles: Array, t: int, centers: Array, tied: int, room: Int8Scratch) -> None:
+def _break_ties(tiles: Array, t: int, centers: Array, tied: int, scratch: Int8Scratch) -> None:
     """Choose for the `tied` lanes by the plain step's own sums, whose rounding decides."""
     best = zeros(tiles) + np.inf, zeros(tiles)
     for c in range(len(centers)):
-        if room.contested[c] == t:
+        if scratch.contested[c] == t:
             best = closer(best, distance_to_one(tiles, t, centers, c), c)
     while tied:
-        room.chosen[first_lane(tied)] = lane_of(best[1], first_lane(tied))
+        scratch.chosen[first_lane(tied)] = lane_of(best[1], first_lane(tied))
         tied &= tied - 1
 
 
 @inline
-def _choose(t: int, i: int, k: int, leads: Array, sieve: Int8Centers, room: Int8Scratch) -> bool:
+def _choose(
+    t: int, i: int, k: int, bounds: Array, coded: Int8Centers, scratch: Int8Scratch
+) -> bool:
     """Find a coded row's nearest centre, or else mark those that tie for it and say so."""
-    lane = room.lanes[i]
-    count, leads[t, lane] = _shortlist(i, k, sieve, room)
-    count = _narrow(lane, count, sieve, room) if count > 1 else count
-    room.chosen[lane] = room.listed[0]
-    for place in range(count * (count > 1)):
-        room.contested[room.listed[place]] = t
+    lane = scratch.lanes[i]
+    count, bounds[t, lane] = _shortlist(i, k, coded, scratch)
+    if count > 1:
+        count = _narrow(lane, count, coded, scratch)
+    scratch.chosen[lane] = scratch.listed[0]
+    if count > 1:
+        for place in range(count):
+            scratch.contested[scratch.listed[place]] = t
     return count > 1
 
 
 @step
 def _tally(rows: Array, lane: int, weight: float, totals: Array, c: int) -> None:
-    """As `lloyd.tally`."""
+    """As `lloyd_steps.tally`, for a whole row."""
     d, wide = totals.shape[1] - 2, wide_zeros()
     for j in range(0, d & -LANES, LANES):
         store(totals, (c, j), load(totals, (c, j), wide) + load(rows, (lane, j), wide) * weight)
@@ -296,14 +277,14 @@ def _tally(rows: Array, lane: int, weight: float, totals: Array, c: int) -> None
 
 
 @inline
-def _open_rows(t: int, labels: Array, leads: Array, drift: Array, lanes: Array) -> int:
-    """Shorten the rows' leads, and list those that have none left."""
+def _open_rows(t: int, labels: Array, bounds: Array, drift: Array, lanes: Array) -> int:
+    """Shorten the rows' bounds, and list those that have none left."""
     count = 0
     for lane in range(LANES):
-        if leads[t, lane] > 0:
-            leads[t, lane] = leads[t, lane] * _LOOSE - drift[labels[t, lane]]
+        if bounds[t, lane] > 0:
+            bounds[t, lane] = bounds[t, lane] * _LOOSE - drift[labels[t, lane]]
         lanes[count] = lane
-        count += not leads[t, lane] > 0
+        count += not bounds[t, lane] > 0
     return count
 
 
@@ -314,34 +295,35 @@ def assign_int8(
     centers: Array,
     labels: Array,
     totals: Array,
-    memory: tuple[Array, Array],
-    sieve: Int8Centers,
-    room: Int8Scratch,
+    bounds: Array,
+    drift: Array,
+    coded: Int8Centers,
+    scratch: Int8Scratch,
 ) -> None:
-    """As `lloyd.assign`, but `totals` may be empty.
+    """As `lloyd_steps.assign`, but `totals` may be empty.
 
-    `memory` holds the rows' leads, and by how much those of each cluster's rows may have shrunk.
+    `drift` is how much the `bounds` of each cluster's rows may have shrunk since the last pass.
     """
-    (leads, drift), size = memory, tiles.strides[0]
+    size = tiles.strides[0]
     for t in range(len(tiles)):
-        n_open = _open_rows(t, labels, leads, drift, room.lanes)
+        n_open = _open_rows(t, labels, bounds, drift, scratch.lanes)
         if n_open:
-            transpose(tiles[t], room.rows)
+            transpose(tiles[t], scratch.rows)
         for i in range(n_open):
-            encode(room.rows, room.lanes[i], sieve.origin, ROW_LEVELS, room.codes, i)
+            encode(scratch.rows, scratch.lanes[i], coded.origin, ROW_LEVELS, scratch.codes, i)
         upcoming = signed(tiles.ctypes.data) + (t + 1) * size
         dot_products(
-            room.codes.quads[: (n_open + 3) & -4], sieve.book, room.products, upcoming, size
+            scratch.codes.quads[: (n_open + 3) & -4], coded.book, scratch.products, upcoming, size
         )
         tied = 0
         for i in range(n_open):
-            tied |= _choose(t, i, len(centers), leads, sieve, room) << room.lanes[i]
+            tied |= _choose(t, i, len(centers), bounds, coded, scratch) << scratch.lanes[i]
         if tied:
-            _break_ties(tiles, t, centers, tied, room)
-        for lane in room.lanes[:n_open]:
-            old, new, weight = labels[t, lane], room.chosen[lane], weights[t, lane]
+            _break_ties(tiles, t, centers, tied, scratch)
+        for lane in scratch.lanes[:n_open]:
+            old, new, weight = labels[t, lane], scratch.chosen[lane], weights[t, lane]
             labels[t, lane] = new
             if len(totals) and weight > 0 and new != old:
                 if old != UNASSIGNED:
-                    _tally(room.rows, lane, -weight, totals, unsigned(old))
-                _tally(room.rows, lane, weight, totals, unsigned(new))
+                    _tally(scratch.rows, lane, -weight, totals, unsigned(old))
+                _tally(scratch.rows, lane, weight, totals, unsigned(new))

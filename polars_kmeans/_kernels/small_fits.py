@@ -1,4 +1,9 @@
-"""Many small fits, each from its first start to its last move in compiled code."""
+"""Many small fits, each from its first start to its last move in compiled code.
+
+A fit is seeded, descends by Lloyd's steps, and is improved by Hartigan's moves of single rows and
+by relocating centres. `run`, at the end, puts these together. Rows come in an order fixed by their
+values, so random draws follow the values too.
+"""
 
 from typing import NamedTuple
 
@@ -18,7 +23,7 @@ from .lloyd_steps import (
     update,
     update_one,
 )
-from .nearest import copy_row, distance_to_one, measure, row_distance
+from .nearest import copy_row, distance_to_one, measure
 from .ties import TIE
 from .vector import (
     LANES,
@@ -223,16 +228,24 @@ def _may_gain(
     for c in range(len(centers)):
         distance = distance_to_one(tiles, t, centers, c)
         store(to_centers, c, distance)
-        own_distance, own_mass = (
-            where(own == c, distance, own_distance),
-            where(own == c, masses[c], own_mass),
-        )
+        own_distance = where(own == c, distance, own_distance)
+        own_mass = where(own == c, masses[c], own_mass)
     saved = own_distance * own_mass / maximum(own_mass - weight, own_mass * 1e-7)
     margin = zero
     for c in range(len(centers)):
         gain = saved * (weight + masses[c]) - load(to_centers, c, zero) * masses[c]
         margin = maximum(margin, where(own == c, zero, gain))
     return bits(margin > 0) & bits(weight > 0)  # type: ignore[no-any-return]
+
+
+@step
+def _exact_cost(fit: SmallFit, work: Work, t: int, lane: int, c: int, weight: float) -> float:
+    """`_cost` by the cluster's true mean. By Float32 centres, rows could hop to and fro forever."""
+    cluster_mass, squares = work.per_cluster[c], 0.0
+    for j in range(fit.tiles.shape[1]):
+        offset = fit.tiles[t, j, lane] - fit.totals[c, j] / max(cluster_mass, 1e-300)
+        squares += offset * offset
+    return _cost(squares, cluster_mass, weight, work.spherical)
 
 
 @step
@@ -245,10 +258,8 @@ def _try_row_move(fit: SmallFit, work: Work, t: int, lane: int) -> bool:
         if cost < least and c != own:
             rival, least = c, cost
     # Earlier moves in this tile have shifted the centres, so measure again.
-    added = _cost(
-        row_distance(tiles, t, lane, centers, rival), masses[rival], weight, work.spherical
-    )
-    saved = -_cost(row_distance(tiles, t, lane, centers, own), masses[own], -weight, work.spherical)
+    added = _exact_cost(fit, work, t, lane, rival, weight)
+    saved = -_exact_cost(fit, work, t, lane, own, -weight)
     if totals[own, COUNT] < 2 or added >= saved * (1 - TIE):
         return False
     labels[t, lane] = rival
@@ -297,8 +308,8 @@ def separation(centers: Array, a: int, b: int) -> float:
     """The squared distance between two centres."""
     squares = 0.0
     for j in range(centers.shape[1]):
-        gap = np.float64(centers[a, j]) - centers[b, j]
-        squares += gap * gap
+        offset = np.float64(centers[a, j]) - centers[b, j]
+        squares += offset * offset
     return squares
 
 
@@ -322,7 +333,7 @@ def enclose(
 
 @step
 def extract(fit: SmallFit, room: SmallFit, places: Array, origins: Array, held: bool) -> int:
-    """Copy the rows of the chosen clusters, and return their count. Their values may be `held`."""
+    """Copy the chosen clusters' rows, and count them. If `held`, their values are there already."""
     tiles, weights, _, _, labels = fit
     count = np.uint64(0)
     for t in range(len(tiles)):
@@ -333,8 +344,9 @@ def extract(fit: SmallFit, room: SmallFit, places: Array, origins: Array, held: 
     for row in range((n_rows + LANES - 1) & -LANES):
         source = min(row, n_rows - 1)  # the last row also serves as padding
         t, lane, to, slot = origins[source, 0], origins[source, 1], row // LANES, row % LANES
-        for j in range(0 if held else tiles.shape[1]):
-            room.tiles[to, j, slot] = tiles[t, j, lane]
+        if not held:
+            for j in range(tiles.shape[1]):
+                room.tiles[to, j, slot] = tiles[t, j, lane]
         room.weights[to, slot] = weights[t, lane] * (row < n_rows)
         room.labels[to, slot] = places[unsigned(labels[t, lane])]
     return n_rows
@@ -420,7 +432,9 @@ def relocate(fit: SmallFit, region: Region, work: Work, trials: int) -> bool:
             accumulate(fit.weights, work.distances, work.cumulative)
         ratio = _try_relocation(fit, region, work, trial > 0)
         changed = ratio < 1 - _SAME
-        patience += _CREDIT * len(fit.centers) * (ratio < near and abs(ratio - 1) > _SAME) - 1
+        patience -= 1
+        if ratio < near and abs(ratio - 1) > _SAME:
+            patience += _CREDIT * len(fit.centers)
         if work.stop[0] or patience <= 0:
             return True
     return False
@@ -461,16 +475,16 @@ def _copy_centers(source: Array, target: Array) -> None:
 
 @step
 def _best_start(
-    fit: SmallFit, work: Work, plan: JobSettings, first: int, last: int, best: Array
+    fit: SmallFit, work: Work, settings: JobSettings, first: int, last: int, best: Array
 ) -> int:
     """Leave the best start's centres in `best`, and return its iterations."""
     least, best_n_iter = np.inf, 0
     for start in range(first, last):
-        work.stream[0] = scramble(plan.key + np.uint64(start))
+        work.stream[0] = scramble(settings.key + np.uint64(start))
         unassign(fit.labels, fit.totals)
-        seed(fit, work, plan.init)
-        if plan.lloyd:
-            tol, rival = (ROUGH_TOL, least) if plan.hartigan else (plan.tol, np.inf)
+        seed(fit, work, settings.init)
+        if settings.lloyd:
+            tol, rival = (ROUGH_TOL, least) if settings.hartigan else (settings.tol, np.inf)
             wcss, n_iter = descend(fit, work, tol, rival)
         else:
             assign_all(fit, work)
@@ -484,9 +498,31 @@ def _best_start(
     return best_n_iter
 
 
+@step
+def _improve(
+    fit: SmallFit, region: Region, work: Work, trials: int, wcss: float, n_iter: int
+) -> tuple[float, int]:
+    """Hartigan's moves, then rounds of relocation. Returns the WCSS and the iterations so far."""
+    for round_ in range(_MOST_ROUNDS):
+        plain = round_ > 0 and relocate(fit, region, work, trials)
+        sweeps = hartigan(fit, work)
+        n_iter = sweeps if sweeps > work.max_iter else min(n_iter + sweeps, work.max_iter)
+        before, wcss = wcss, assign_all(fit, work)
+        stalled = round_ > 0 and wcss >= before * (1 - _WORTH_A_ROUND)
+        if plain or stalled or trials == 0:
+            break
+    return wcss, n_iter
+
+
 @kernel
 def run(
-    jobs: Jobs, first: int, last: int, plan: JobSettings, rows: SmallFit, region: Region, work: Work
+    jobs: Jobs,
+    first: int,
+    last: int,
+    settings: JobSettings,
+    rows: SmallFit,
+    region: Region,
+    work: Work,
 ) -> None:
     """Do some of the jobs. Any centres that they already hold are the given start."""
     for job in range(first, last):
@@ -495,22 +531,14 @@ def run(
         fit = cut(rows, jobs.spans[job, 0], jobs.spans[job, 1], jobs.ks[job])
         best = jobs.centers[job][: jobs.ks[job]]
         _copy_centers(best, fit.centers)
-        n_iter = _best_start(fit, work, plan, jobs.starts[job, 0], jobs.starts[job, 1], best)
+        n_iter = _best_start(fit, work, settings, jobs.starts[job, 0], jobs.starts[job, 1], best)
         if work.stop[0]:
             return
         _copy_centers(best, fit.centers)
         unassign(fit.labels, fit.totals)
         wcss = assign_all(fit, work)
-        for round_ in range(_MOST_ROUNDS * (plan.lloyd and plan.hartigan)):
-            plain = relocate(fit, region, work, jobs.trials[job] * (round_ > 0))
-            n_iter = hartigan(fit, work)
-            before, wcss = wcss, assign_all(fit, work)
-            if (
-                plain
-                or jobs.trials[job] == 0
-                or (round_ > 0 and wcss >= before * (1 - _WORTH_A_ROUND))
-            ):
-                break
+        if settings.lloyd and settings.hartigan:
+            wcss, n_iter = _improve(fit, region, work, jobs.trials[job], wcss, n_iter)
         _copy_centers(fit.centers, best)
         jobs.wcss[job], jobs.n_iter[job] = wcss, n_iter
         for c in range(len(best)):

@@ -1,4 +1,8 @@
-"""Sums and counts of columns."""
+"""Sums and counts of columns: for moments, quartiles, histograms and checksums.
+
+Moments are carried in pairs of a value and its rounding error, so that the order of the rows does
+not reach the result. The arithmetic of pairs serves vectors and NumPy arrays alike.
+"""
 
 from typing import Any
 
@@ -25,10 +29,6 @@ from .vector import (
     zeros,
 )
 
-# Column sums carried in two floats, so that the order of the rows does not reach the result.
-#
-# A pair is a value and its rounding error. The arithmetic serves vectors and NumPy arrays alike.
-
 Pair = tuple[Vector, Vector]
 Sums = tuple[Pair, Pair, Pair]  # Σw, Σw(x - pivot) and Σw(x - pivot)²
 
@@ -53,9 +53,9 @@ def multiply(a: Pair, b: Pair) -> Pair:
 def about(sums: Sums, old: Vector, new: Vector) -> Sums:
     """Power sums about the pivot `old`, moved to be about `new`."""
     zeroth, first, second = _tidy(sums[0]), _tidy(sums[1]), _tidy(sums[2])
-    gap = add((old, 0.0), (0.0 - new, 0.0))
-    moved = add(first, multiply(zeroth, gap))
-    return zeroth, moved, add(second, multiply(add(first, moved), gap))
+    offset = add((old, 0.0), (0.0 - new, 0.0))
+    moved = add(first, multiply(zeroth, offset))
+    return zeroth, moved, add(second, multiply(add(first, moved), offset))
 
 
 @shared
@@ -146,10 +146,10 @@ def power_sums(
                 zeroth = linear = square = zero, zero
                 for t in range(first, min(first + RUN, spans[s, 1])):
                     x, weight = _counted(tiles, weights, t, j, pivots[s, j])
-                    gap = add((x, zero), (zero - pivots[s, j], zero))
-                    weighted = multiply(gap, (weight, zero))
+                    offset = add((x, zero), (zero - pivots[s, j], zero))
+                    weighted = multiply(offset, (weight, zero))
                     zeroth, linear = add(zeroth, (weight, zero)), add(linear, weighted)
-                    square = add(square, multiply(weighted, gap))
+                    square = add(square, multiply(weighted, offset))
                 for i in range(3):
                     earlier = load(lanes, (i, 0, j), zero), load(lanes, (i, 1, j), zero)
                     value, error = add(earlier, (zeroth, linear, square)[i])
@@ -159,7 +159,7 @@ def power_sums(
 
 
 @kernel
-def sift(
+def bracket(
     tiles: Array, weights: Array, j: int, low: float, high: float, ends: Array, inside: Array
 ) -> int:
     """List column `j`'s values between two ends with their weights, and return their count.

@@ -9,6 +9,7 @@ from numba.core import cgutils
 
 from .compiler import Array, inline, kernel, step, unsigned
 from .vector import (
+    EVERY_LANE,
     LANES,
     REGISTER_BYTES,
     Vector,
@@ -50,22 +51,20 @@ def _fetch(tiles: Array, t: int, j: int, address: int, rest: int) -> Vector:
 
 
 @inline
-def _flag(tiles: Array, t: int, holes: Array, zeroed: bool) -> None:
+def _flag_incomplete(tiles: Array, t: int, incomplete: Array) -> None:
     zero = poison = zeros(tiles)
     for j in range(tiles.shape[1]):
         poison = multiply_add(load(tiles, (t, j), zero), 0.0, poison)
-    store(holes, t, where(poison == 0, zero, 1.0))
-    for j in range(tiles.shape[1] * zeroed):
-        store(tiles, (t, j), where(poison == 0, load(tiles, (t, j), zero), zero))
+    store(incomplete, t, where(poison == 0, zero, 1.0))
 
 
 @kernel
 def fill(
-    tiles: Array, addresses: Array, n_rows: int, holes: Array, low: Array, high: Array, zeroed: bool
+    tiles: Array, addresses: Array, n_rows: int, incomplete: Array, low: Array, high: Array
 ) -> None:
     """Copy in each column that has an address, padded with NaN, and track the extremes by lane.
 
-    The rows that hold a NaN are flagged in `holes`, and may be `zeroed`.
+    The rows that hold a NaN are flagged in `incomplete`.
     """
     for first in range(0, len(tiles), RUN):
         poison, last = zeros(tiles), min(first + RUN, len(tiles))
@@ -77,9 +76,9 @@ def fill(
                 poison += x  # NaN, once it has met a NaN
             store(low, j, least)
             store(high, j, most)
-        if bits(poison == poison) != (1 << LANES) - 1:
+        if bits(poison == poison) != EVERY_LANE:
             for t in range(first, last):
-                _flag(tiles, t, holes, zeroed)
+                _flag_incomplete(tiles, t, incomplete)
 
 
 @kernel
@@ -175,7 +174,8 @@ def transpose(source: Array, target: Array) -> None:
         for j in range(0, width & -side, side):
             _transpose_square(source, i, j, target)
     for i in range(height):
-        for j in range(width & -side if i < height & -side else 0, width):
+        done = width & -side if i < height & -side else 0
+        for j in range(done, width):
             target[j, i] = source[i, j]
 
 

@@ -1,6 +1,5 @@
 """Many small fits as one workload: restarts, groups, reference sets and resamples."""
 
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -59,8 +58,7 @@ def fit(
 
 def seeds(block: Block, k: int, settings: Settings, count: int = 1, n_iter: int = 0) -> Array:
     """The centres of `count` starts, after so many of Lloyd's steps."""
-    method = replace(settings.method, lloyd=True, hartigan=False)
-    brief = replace(settings, method=method, max_iter=n_iter)
+    brief = settings.plain_steps(max_iter=n_iter)
     ks, spans = np.full(count, k), block.spans.repeat(count, axis=0)
     return fit(block, ks, brief, spans=spans, budget=separate(count, 1, 0)).centers
 

@@ -17,7 +17,8 @@ _EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the tri
 _FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
 _TWO_CHAINS = 17_000  # multiply-adds in a pass; fewer are done before a second thread would help
 _GLANCE_K = 32  # among more clusters, some are always in doubt
-_IRIS = 700  # values, in a table about the size of the iris
+_TINY_VALUES, _TINY_WIDTH = 800, 4  # so few values in so few columns have few local optima
+_TINY_TRIALS = 150  # which reach the very best of those, in a millisecond or two
 _ROW_COST = 4  # what else is done for a row takes as long as so many more columns
 
 
@@ -52,7 +53,7 @@ def glance_rows(k: int) -> int:
     return max(1024, 64 * k)
 
 
-def thinned_rows(k: int, width: int) -> int:
+def subsample_rows(k: int, width: int) -> int:
     """On a larger table, the search sees samples of this size."""
     return max(min(SMALL_SAMPLE, 32 * SMALL_SAMPLE // width), int(_rows_for_centers(k)), 1024)
 
@@ -60,7 +61,7 @@ def thinned_rows(k: int, width: int) -> int:
 def sample_rows(k: int, width: int) -> int:
     """The size of the large sample, from which those are taken."""
     return max(
-        min(LARGE_SAMPLE, 32 * LARGE_SAMPLE // width), 4 * max(SMALL_SAMPLE, thinned_rows(k, 1))
+        min(LARGE_SAMPLE, 32 * LARGE_SAMPLE // width), 4 * max(SMALL_SAMPLE, subsample_rows(k, 1))
     )
 
 
@@ -79,19 +80,28 @@ def full(ks: Array, n_rows: Array, width: int, settings: Settings, given: bool) 
     if settings.method.textbook:
         return _textbook(ks, 1 if given else textbook_starts(n_rows.max(), settings))
     factor = _EFFORTS[settings.effort]
-    trials = np.maximum(_trials_to_repair(ks, width), _trials_to_perfect(ks, n_rows, width))
+    tiny = (n_rows * width <= _TINY_VALUES) & (width <= _TINY_WIDTH) & (ks < _FEW_CLUSTERS)
+    trials = np.where(tiny, _TINY_TRIALS, _trials_to_repair(ks, width))
     trials = np.minimum(trials, (ks - 1) ** 4 + ks - 1) * factor  # few centres have few places
-    chains = 1 + ((ks > 6) | (n_rows * ks * (width + _ROW_COST) > _TWO_CHAINS))
-    each = 1 if given else np.where(ks < _FEW_CLUSTERS, _starts(width, factor), 1)
-    starts = chains * each if given or not settings.n_init else np.maximum(settings.n_init, chains)
+    chains = np.where((ks > 6) | (n_rows * ks * (width + _ROW_COST) > _TWO_CHAINS), 2, 1)
+    if given:
+        starts = chains
+    elif settings.n_init:
+        starts = np.maximum(settings.n_init, chains)
+    else:
+        starts = chains * np.where(ks < _FEW_CLUSTERS, _starts(width, factor), 1)
     return SearchBudget(chains, starts.astype(np.int64), trials.astype(np.int64))
 
 
 def sampled(k: int, width: int, settings: Settings) -> SearchBudget:
     """For the contenders of one round. Small gains on a sample are noise, so they stop sooner."""
-    count = 1 if k == 1 else 4 if k < 100 and settings.effort != "quick" else 2
-    starts = -(-settings.n_init // count) if settings.n_init else 1 + (k < 50)
-    trials = min(float(_trials_to_repair(np.array(k), width)), 4 * (k - 1)) + 8 * (k > 1)
+    if k == 1:
+        return separate(1, 1, 0)
+    count = 4 if k < 100 and settings.effort != "quick" else 2
+    starts = 2 if k < 50 else 1
+    if settings.n_init:
+        starts = -(-settings.n_init // count)
+    trials = min(float(_trials_to_repair(np.array(k), width)), 4 * (k - 1)) + 8
     return separate(count, starts, int(trials * _EFFORTS[settings.effort]))
 
 
@@ -127,13 +137,6 @@ def _trials_to_repair(ks: Array, width: int) -> Array:
     """A few for each centre. In many columns a trial costs more, and finds less."""
     each = max(36 / (width + _ROW_COST), 0.5) * np.clip(ks / 30, 1, 3)
     trials: Array = (ks - 1) * each
-    return trials
-
-
-def _trials_to_perfect(ks: Array, n_rows: Array, width: int) -> Array:
-    """On a table like the iris, the very best clustering is within reach. It recedes quickly."""
-    reach = min(8 / (width + _ROW_COST), 1) ** 5 * np.minimum(_IRIS / (n_rows * width), 1) ** 2
-    trials: Array = 150 * reach * np.minimum(10 / ks, 1)
     return trials
 
 

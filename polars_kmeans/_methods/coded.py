@@ -10,6 +10,7 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Rows, concatenate
+from polars_kmeans._data.sampling import equal_runs
 from polars_kmeans._methods import assign
 from polars_kmeans._methods.coreset import Chances, drawn_rows
 
@@ -18,14 +19,14 @@ class _Drawn(NamedTuple):
     digits: Array
     sizes: Array
     weights: Array
-    turns: Array  # uniform, and equal for equal rows
+    keys: Array  # uniform, and equal for equal rows
 
 
 @dataclass(frozen=True)
 class CodedSample:
     """Its first rows, however many, are a sample too."""
 
-    codes: "kernels.codes.Codes"
+    codes: "kernels.int8.Codes"
     weights: Array
     origin: Array  # padded, and taken off the rows before they were rounded
     complete: bool  # it holds every distinct row, with its true weight
@@ -44,7 +45,7 @@ class CodedSample:
         return float(self.codes.sizes[:, kernels.int8.LENGTH].max())
 
     @property
-    def blur(self) -> float:
+    def rounding_error(self) -> float:
         """What rounding adds to any WCSS."""
         errors = self.codes.sizes[: len(self), kernels.int8.ERROR].astype(float)
         return float((self.weights * errors**2).sum())
@@ -54,44 +55,43 @@ def draw_codes(rows: Rows, salt: np.uint64, chances: Chances, origin: Array) -> 
     """Draw each distinct row with its chance."""
     origin = assign.padded_rows(origin[None])[0]
     parts = rows.fold(partial(_draw, salt, chances, origin), _merge)
-    codes, weights, _ = _in_turn(parts)
+    codes, weights, _ = _distinct(parts)
     return CodedSample(codes, weights, origin, chances.certain)
 
 
 def _draw(salt: np.uint64, chances: Chances, origin: Array, block: Block) -> list[_Drawn]:
-    rows, weights, turns = drawn_rows(salt, chances, block)
+    rows, weights, keys = drawn_rows(salt, chances, block)
     codes = assign.empty_codes(len(rows), len(origin))
     room = assign.zero_rows(block.lanes, len(origin), origin.dtype)
     kernels.int8.encode_rows(block.tiles, rows, origin, room, codes)
-    return [_Drawn(codes.digits[: len(rows)], codes.sizes[: len(rows)], weights, turns)]
+    return [_Drawn(codes.digits[: len(rows)], codes.sizes[: len(rows)], weights, keys)]
 
 
 def _merge(lists: list[list[_Drawn]]) -> list[_Drawn]:
     """Merge copies once they are half of what is held, as all of them might not fit in memory."""
     parts = concatenate(lists)
-    turns = np.sort(np.concatenate([part.turns for part in parts]))
-    if 2 * np.count_nonzero(np.diff(turns) == 0) <= len(turns):
+    keys = np.sort(np.concatenate([part.keys for part in parts]))
+    if 2 * np.count_nonzero(np.diff(keys) == 0) <= len(keys):
         return parts
-    codes, weights, turns = _in_turn(parts)
-    return [_Drawn(codes.digits[: len(turns)], codes.sizes[: len(turns)], weights, turns)]
+    codes, weights, keys = _distinct(parts)
+    return [_Drawn(codes.digits[: len(keys)], codes.sizes[: len(keys)], weights, keys)]
 
 
-def _in_turn(parts: list[_Drawn]) -> tuple["kernels.codes.Codes", Array, Array]:
-    """The distinct rows in order, with their weights and turns. The digits are copied only once."""
-    sizes, weights, turns = map(np.concatenate, [*zip(*parts, strict=True)][1:])
-    # Rows that differ only in digits which the hash ignores share a turn, but hardly a length.
-    keys = turns + 1j * sizes[:, kernels.int8.LENGTH]
-    order = turns.argsort()
-    order = order[keys[order].argsort(kind="stable")]
-    fresh = np.concatenate([[True], keys[order[1:]] != keys[order[:-1]]])[: len(order)]
-    places, firsts = np.empty_like(order), order[fresh]
-    places[order] = np.cumsum(fresh) - 1
+def _distinct(parts: list[_Drawn]) -> tuple["kernels.int8.Codes", Array, Array]:
+    """The distinct rows in order, with their weights and keys. The digits are copied only once."""
+    sizes = np.concatenate([part.sizes for part in parts])
+    weights = np.concatenate([part.weights for part in parts])
+    keys = np.concatenate([part.keys for part in parts])
+    # Rows that differ only in digits which the hash ignores share a key, but hardly a length.
+    order, firsts = equal_runs(keys, sizes[:, [kernels.int8.LENGTH]])
+    places = np.empty_like(order)
+    places[order] = np.arange(len(firsts)).repeat(np.diff(firsts, append=len(order)))
     codes = assign.empty_codes(len(firsts), parts[0].digits.shape[1])
-    codes.sizes[: len(firsts)] = sizes[firsts]
-    ends = np.cumsum([len(part.turns) for part in parts])
+    codes.sizes[: len(firsts)] = sizes[order[firsts]]
+    ends = np.cumsum([len(part.keys) for part in parts])
     for part, own in zip(parts, np.split(places, ends[:-1]), strict=True):
         codes.digits[own] = part.digits
-    return codes, np.bincount(places, weights), turns[firsts]
+    return codes, np.bincount(places, weights), keys[order[firsts]]
 
 
 _TASK_WORK = 2**26  # multiply-adds of bytes, about a fifth of a millisecond
@@ -109,8 +109,8 @@ class WeightedCenters(NamedTuple):
 
     def merging(self, others: "WeightedCenters") -> Array:
         """Ward's cost: what merging each with its counterpart adds to the WCSS."""
-        gaps, both = self.points - others.points, self.masses + others.masses
-        spread = self.masses * others.masses * np.einsum("cj,cj->c", gaps, gaps)
+        offsets, both = self.points - others.points, self.masses + others.masses
+        spread = self.masses * others.masses * np.einsum("cj,cj->c", offsets, offsets)
         if self.spherical:
             both = (both + np.sqrt(np.maximum(both**2 - spread, 0))) / 2
         costs: Array = spread / np.where(both > 0, both, 1)
@@ -147,7 +147,7 @@ class CodedClustering:
         centers: Array = self.means + self.sample.origin
         return centers / _lengths(centers)[:, None] if self.spherical else centers
 
-    def lumps(self) -> WeightedCenters:
+    def weighted_centers(self) -> WeightedCenters:
         if not self.spherical:
             return WeightedCenters(self.means, self.masses, False)
         points = assign.padded_rows((self.centers() - self.sample.origin).astype(np.float32))
@@ -157,7 +157,7 @@ class CodedClustering:
 
     def candidates(self, n_rows: int, count: int) -> Array:
         """For each of the first rows, so many clusters that it could cheaply join."""
-        points, masses, _ = self.lumps()
+        points, masses, _ = self.weighted_centers()
         discounts = discounts_for(masses, float(self.sample.weights.mean()))
         return shortlist(self.sample.codes, n_rows, points, discounts, count)
 
@@ -191,7 +191,7 @@ def discounts_for(masses: Array, weight: float) -> Array:
 
 
 def shortlist(
-    codes: "kernels.codes.Codes", n_rows: int, points: Array, discounts: Array, count: int
+    codes: "kernels.int8.Codes", n_rows: int, points: Array, discounts: Array, count: int
 ) -> Array:
     """For each of the first rows, the points with the least discounted squared distances."""
     book = assign.codebook(points, np.zeros_like(points[0]))

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.passes import run_passes
 from polars_kmeans._methods import batch, budget
-from polars_kmeans._methods.coreset import Coreset, thin
-from polars_kmeans._methods.lloyd import lloyd
+from polars_kmeans._methods.assign import nearest
+from polars_kmeans._methods.coreset import Coreset, subsamples
+from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.numbering import by_match
-from polars_kmeans._methods.solution import Method, Settings, Start, best_of, first_best
+from polars_kmeans._methods.solution import Settings, Start, best_of, first_best
 
 SAMPLE_TOL = 1e-5  # smaller gains on a sample are its own noise
 _SAME = 1e-4  # contenders this close in WCSS count as having found the same clusters
@@ -20,29 +21,26 @@ _ENOUGH_AGREEING = 3  # contenders; two may share a mistake
 
 def on_all_rows(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """The whole fit in compiled code, on a sample that holds every distinct row."""
-    found = batch.fit(Block.of(*sample.points[:2]), np.array([k]), settings, given=given)
+    found = batch.fit(sample.block(), np.array([k]), settings, given=given)
     n_iter, limit = int(found.n_iter[0]), settings.max_iter
     return [Start(found.centers[0], min(n_iter, limit), n_iter <= limit)]
 
 
-def seeds(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
+def seeds(sample: Coreset, k: int, settings: Settings) -> list[Start]:
     """A textbook start for each of `n_init`, drawn from a small sample."""
-    size = budget.thinned_rows(k, sample.points.values.shape[1])
+    size = budget.subsample_rows(k, sample.width)
     count = budget.textbook_starts(sample.n_distinct, settings)
-    drawn = batch.seeds(thin(sample, size, k, 1, settings), k, settings, count)
+    drawn = batch.seeds(subsamples(sample, size, k, 1, settings), k, settings, count)
     return [Start(centers, sample_size=size) for centers in drawn]
-
-
-_STEPS = Method(seeds, lloyd=True, hartigan=False)
 
 
 def glance(sample: Coreset, k: int, settings: Settings) -> Start | None:
     """Clusters so plain that all contenders find them in few rows. More search would not pay."""
-    size, width = budget.glance_rows(k), sample.points.values.shape[1]
+    size, width = budget.glance_rows(k), sample.width
     plan = budget.sampled(k, width, settings)
     ks = np.full(len(plan.starts), k)
-    fits = batch.fit(thin(sample, size, k, len(ks), settings), ks, settings, budget=plan)
-    whole, steps = Block.of(*sample.points[:2]), replace(settings, method=_STEPS, tol=SAMPLE_TOL)
+    fits = batch.fit(subsamples(sample, size, k, len(ks), settings), ks, settings, budget=plan)
+    whole, steps = sample.block(), settings.plain_steps(tol=SAMPLE_TOL)
     fits = batch.fit(whole, ks, steps, spans=whole.spans.repeat(len(ks), 0), given=fits.centers)
     best = int(first_best(fits.wcss))
     if max(_apart(fits, best)) > _ALIKE * fits.wcss[best]:
@@ -52,51 +50,52 @@ def glance(sample: Coreset, k: int, settings: Settings) -> Start | None:
 
 def _apart(fits: batch.Fits, best: int) -> Array:
     """What it would cost each fit to move its centres to the nearest of the best one's."""
-    gaps = ((fits.centers[:, :, None] - fits.centers[best]) ** 2).sum(axis=3, dtype=float)
-    costs: Array = (gaps.min(axis=2) * fits.sizes).sum(axis=1)
+    squares = ((fits.centers[:, :, None] - fits.centers[best]) ** 2).sum(axis=3, dtype=float)
+    costs: Array = (squares.min(axis=2) * fits.sizes).sum(axis=1)
     return costs
 
 
 def search(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """Search several small samples, and let their results compete on the large one."""
-    width, found = sample.points.values.shape[1], []
-    size = budget.thinned_rows(k, width)
+    width, found = sample.width, []
+    size = budget.subsample_rows(k, width)
     plan = budget.sampled(k, width, settings)
     ks = np.full(len(plan.starts), k)
     for round_ in range(budget.rounds(sample.n_distinct)):
-        reseeded = replace(settings, seed=settings.seed + (round_ << 64))
-        block = thin(sample, size, k, len(ks), reseeded)
+        reseeded = settings.reseeded(round_)
+        block = subsamples(sample, size, k, len(ks), reseeded)
         contenders = batch.fit(block, ks, reseeded, budget=plan, given=given).centers
-        found += run_passes(sample.rows, [lloyd(each, settings, SAMPLE_TOL) for each in contenders])
+        found += run_passes(
+            sample.rows, [lloyd(Descent(each, settings, SAMPLE_TOL)) for each in contenders]
+        )
         best = best_of(found)
         agreeing = sum(other.wcss <= best.wcss * (1 + _SAME) for other in found)
         if agreeing >= min(_ENOUGH_AGREEING, len(ks)):
             break
     if not sample.complete:
         return [Start(best.centers, sample_size=size, wcss=best.wcss)]
-    (best,) = run_passes(sample.rows, [lloyd(best.centers, settings, settings.tol or 0.0)])
+    (best,) = run_passes(sample.rows, [lloyd(Descent(best.centers, settings, settings.tol or 0.0))])
     return [Start(best.centers, int(best.n_iter), bool(best.converged), size)]
 
-
-# A refit, in which clusters keep their meaning unless others are far better.
-#
-# On real tables, quite different clusterings lie within a few percent of each other in WCSS. The
-# best one on next month's rows would often reshuffle the segments for next to nothing.
 
 _FAR_BETTER = 0.2  # of the WCSS: twice the most that reshuffling gained on unchanged real tables
 _SAME_MEANING = 0.98  # of the rows: with so few moved, the segments still mean what they meant
 
 
 def refit(sample: Coreset, given: Array, best: Start, settings: Settings) -> Start:
-    """The search's best, or else the given centres as they settle. Either is in the given order."""
+    """The search's best, or else the given centres as they settle. Either is in the given order.
+
+    On real tables, quite different clusterings lie within a few percent of each other in WCSS. The
+    best one on next month's rows would often reshuffle the segments for next to nothing.
+    """
     tol = (settings.tol or 0.0) if sample.complete else SAMPLE_TOL
-    runs = [lloyd(given, settings, tol), lloyd(best.centers, replace(settings, max_iter=0), tol)]
-    settled, found = run_passes(sample.rows, runs)
+    descents = Descent(given, settings, tol), Descent(best.centers, replace(settings, max_iter=0))
+    settled, found = run_passes(sample.rows, [*map(lloyd, descents)])
     if found.wcss < (1 - _FAR_BETTER) * settled.wcss:
         return _in_order_of(given, best)
     best = _in_order_of(settled.centers, best)
-    block = Block.of(sample.points.values, sample.points.weights)
-    agree = block.label(best.centers)[0] == block.label(settled.centers)[0]
+    block = sample.block()
+    agree = nearest(block, best.centers) == nearest(block, settled.centers)
     if np.average(agree, weights=block.weights) >= _SAME_MEANING:
         return best
     converged = bool(settled.converged) if sample.complete else None

@@ -1,10 +1,8 @@
 """What every method starts from and ends with."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +10,7 @@ from numpy.typing import ArrayLike
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._kernels.ties import TIE
-from polars_kmeans.errors import ClusterError, NoRowsError, TooFewRowsError
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from polars_kmeans._methods.coreset import Coreset
-
-
-# MOVED
+from polars_kmeans.errors import ClusterError, NoRowsError, TooFewRowsError, plural
 
 Init = Literal["k-means++", "random", "random-partition"]
 Effort = Literal["quick", "normal", "thorough"]
@@ -30,7 +20,6 @@ Effort = Literal["quick", "normal", "thorough"]
 class Method:
     """A way to find centres, and what it can do. `solver.METHODS` lists them."""
 
-    starts: Callable[[Coreset, int, Array | None, Settings], list[Start]]  # on a large table
     lloyd: bool  # it makes Lloyd's steps, which passes over the rows can make too
     hartigan: bool  # it moves single rows
 
@@ -53,6 +42,14 @@ class Settings:
     effort: Effort = "normal"
     trim: float = 0.0  # the share of the weight to leave out, farthest first
     cosine: bool = False  # scores take one minus the cosine for the distance
+
+    def reseeded(self, round_: int) -> Self:
+        """The settings with the seed of a later round, which no user's seed shares."""
+        return replace(self, seed=self.seed + (round_ << 64))
+
+    def plain_steps(self, **changes: Any) -> Self:
+        """The settings for textbook steps of Lloyd's algorithm."""
+        return replace(self, method=Method(lloyd=True, hartigan=False), **changes)
 
     def salt(self, purpose: str) -> np.uint64:
         """A seed for one use of randomness, unrelated to those for other uses and other seeds."""
@@ -83,7 +80,7 @@ class Tally(NamedTuple):
     wcss: Array
     labels: list[Array]  # for each block
     n_rows: int | Array = 0  # that were labelled, even with a weight of 0
-    aside: float | Array = 0.0  # the weight of each cluster's outliers, which the totals omit
+    outlier_weights: float | Array = 0.0  # by cluster; the totals omit them
     n_outliers: int | Array = 0
 
     @property
@@ -95,8 +92,8 @@ class Tally(NamedTuple):
     def update(self, centers: Array, spherical: bool) -> float:
         """Move the centres to the means of their cells, and return the gain."""
         if not self.absent.any():
-            return update(centers, self.totals, spherical)
-        before, gain = centers.copy(), update(centers, self._completed(centers), spherical)
+            return _update(centers, self.totals, spherical)
+        before, gain = centers.copy(), _update(centers, self._completed(centers), spherical)
         _level(centers)
         return 0.0 if np.array_equal(centers, before) else gain
 
@@ -126,7 +123,9 @@ class Solution:
     @property
     def sizes(self) -> Array:
         """Each cluster's weight, with that of its outliers."""
-        return np.asarray(self.tally.totals[..., kernels.lloyd_steps.WEIGHT] + self.tally.aside)
+        return np.asarray(
+            self.tally.totals[..., kernels.lloyd_steps.WEIGHT] + self.tally.outlier_weights
+        )
 
     @property
     def wcss(self) -> float:
@@ -142,13 +141,15 @@ class Solution:
         means = tally.totals[..., :-2] / np.where(seen > 0, seen, 1)
         between = (seen * ((means - grand) ** 2 - (means - self.centers) ** 2)).sum(axis=(-2, -1))
         several = np.count_nonzero(self.sizes, axis=-1) > 1
-        return np.asarray(tally.wcss.sum(axis=-1) + np.maximum(between, 0) * several)
+        return np.asarray(tally.wcss.sum(axis=-1) + np.where(several, np.maximum(between, 0), 0))
 
 
-def update(centers: Array, totals: Array, spherical: bool) -> float:
+def _update(centers: Array, totals: Array, spherical: bool) -> float:
     """Move the centres of one table or of many to their means, and return the gain."""
-    listed = (each.reshape(-1, each.shape[-1]) for each in (centers, totals))
-    return kernels.lloyd_steps.update(next(listed), next(listed), spherical)
+    width = centers.shape[-1]
+    return kernels.lloyd_steps.update(
+        centers.reshape(-1, width), totals.reshape(-1, width + 2), spherical
+    )
 
 
 def _level(centers: Array) -> None:
@@ -183,6 +184,6 @@ def too_few_rows(k: int, n_distinct: int) -> ClusterError:
             "No row is usable: each lacks its features, or has no direction under the metric."
         )
     return TooFewRowsError(
-        f"`k` is {k}, but the data has only {n_distinct} distinct usable "
-        f"row{'s' * (n_distinct != 1)}. Use a k of at most {n_distinct}."
+        f"`k` is {k}, but the data has only {plural(n_distinct, 'distinct usable row')}. "
+        f"Use a k of at most {n_distinct}."
     )

@@ -11,7 +11,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.passes import Passes, Rows, run_passes
 from polars_kmeans._methods import budget
 from polars_kmeans._methods.coreset import Coreset, draw
-from polars_kmeans._methods.lloyd import lloyd
+from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.search import SAMPLE_TOL, glance, on_all_rows, refit, search, seeds
 from polars_kmeans._methods.solution import Method, Settings, Solution, Start, best_of, too_few_rows
 from polars_kmeans._methods.trimmed import fit_trimmed
@@ -20,9 +20,9 @@ from polars_kmeans._methods.wide import search_wide
 Algorithm = Literal["auto", "lloyd", "hartigan"]
 
 METHODS: dict[Algorithm, Method] = {
-    "auto": Method(search, lloyd=True, hartigan=True),
-    "lloyd": Method(seeds, lloyd=True, hartigan=False),
-    "hartigan": Method(on_all_rows, lloyd=False, hartigan=True),
+    "auto": Method(lloyd=True, hartigan=True),
+    "lloyd": Method(lloyd=True, hartigan=False),
+    "hartigan": Method(lloyd=False, hartigan=True),
 }
 
 _MEMORY_TOL = 1e-7  # on a large table, the last few rows to move take dozens of passes
@@ -40,7 +40,7 @@ class Solver:
     width: int
     settings: Settings
     streaming: bool = False
-    gaps: bool = False  # the search sees stand-ins for missing cells, so its centres are not final
+    incomplete: bool = False  # the search sees stand-ins for missing cells, and so is not final
     _samples: dict[int, Coreset] = field(default_factory=dict)
     _found: dict[int, Solution] = field(default_factory=dict)  # by `fit_each`
 
@@ -60,7 +60,7 @@ class Solver:
         if given is None and k in self._found:
             return self._found[k]
         if self.settings.trim:
-            return fit_trimmed(self.rows, self.sample(k), k, given, self.settings, self.gaps)
+            return fit_trimmed(self.rows, self.sample(k), k, given, self.settings, self.incomplete)
         return self._polish([self._starts(k, given)], keep_labels)[0]
 
     def fit_each(self, ks: list[int]) -> list[Solution]:
@@ -87,7 +87,7 @@ class Solver:
         wide = not method.textbook and budget.is_wide(self.n_rows, self.width, k)
         start = search_wide(self.rows, k, given, settings) if wide else None
         if not start and given is None and budget.deserves_glance(self.n_rows, k, settings):
-            start = None if self.gaps else self._glance(k)
+            start = None if self.incomplete else self._glance(k)
         starts = [start] if start else self._on_sample(k, given)
         if given is not None and settings.refit:
             return [refit(self.sample(k), given, starts[0], settings)]
@@ -114,11 +114,14 @@ class Solver:
         if len(sample := self.sample(k)) < k:
             raise too_few_rows(k, len(sample))
         small = sample.complete and len(sample) <= budget.whole_rows(k)
-        # Rows with gaps tie, and so need the centres in the order that a group would get them.
-        if small and len(sample) == k and given is None and not self.gaps:
+        # Incomplete rows tie, and so need the centres in the order that a group would get them.
+        if small and len(sample) == k and given is None and not self.incomplete:
             return [Start(sample.points.values, 1, True)]
-        find = on_all_rows if small else self.settings.method.starts
-        return find(sample, k, given, self.settings)
+        if small or not self.settings.method.lloyd:
+            return on_all_rows(sample, k, given, self.settings)
+        if self.settings.method.textbook:
+            return seeds(sample, k, self.settings)
+        return search(sample, k, given, self.settings)
 
     def _polish(self, contests: list[list[Start]], keep_labels: bool = False) -> list[Solution]:
         runs = [self._finish(start, keep_labels) for starts in contests for start in starts]
@@ -126,19 +129,19 @@ class Solver:
         return [best_of([next(solutions) for _ in starts]) for starts in contests]
 
     def _finish(self, start: Start, keep_labels: bool) -> Passes[Solution]:
-        final = start.converged is not None and not self.gaps
+        final = start.converged is not None and not self.incomplete
         settings = replace(self.settings, max_iter=0) if final else self.settings
-        solution = yield from lloyd(
-            start.centers, settings, self._tol(start), keep_labels, start.wcss
-        )
+        descent = Descent(start.centers, settings, self._tol(start), start.wcss, keep_labels)
+        solution = yield from lloyd(descent)
         if final:
             solution = replace(solution, n_iter=start.n_iter, converged=bool(start.converged))
         return replace(solution, sample_size=start.sample_size or 0)
 
     def _tol(self, start: Start) -> float:
-        if self.settings.tol is None and start.tol:
-            return max(start.tol, _STREAMING_TOL * self.streaming)
-        if self.settings.tol is not None or self.n_rows <= budget.LARGE_SAMPLE:
-            return self.settings.tol or _NEARLY_ZERO * self.streaming
-        searched = not self.settings.method.textbook
-        return (_STREAMING_TOL if searched else SAMPLE_TOL) if self.streaming else _MEMORY_TOL
+        tol = self.settings.tol
+        if tol is None and start.tol:
+            tol = max(start.tol, _STREAMING_TOL) if self.streaming else start.tol
+        elif tol is None and self.n_rows > budget.LARGE_SAMPLE:
+            on_a_stream = SAMPLE_TOL if self.settings.method.textbook else _STREAMING_TOL
+            tol = on_a_stream if self.streaming else _MEMORY_TOL
+        return tol or (_NEARLY_ZERO if self.streaming else 0.0)

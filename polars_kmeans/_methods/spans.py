@@ -1,17 +1,20 @@
 """Fit many tables at once: the spans of one block."""
 
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import span_as_rows
+from polars_kmeans._data.passes import InMemory, Passes, run_passes, span_as_rows
 from polars_kmeans._data.sampling import ROUNDING, distinct_by_group, points_of
 from polars_kmeans._methods import batch
+from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.budget import is_wide, whole_rows
-from polars_kmeans._methods.lloyd import PLAIN_STEPS, Assignment, outliers_in
+from polars_kmeans._methods.lloyd import PLAIN_STEPS, Assignment, Descent, lloyd, outliers_in
 from polars_kmeans._methods.solution import Settings, Solution, Tally
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans.errors import TooFewRowsError
@@ -29,7 +32,10 @@ def fit_groups(block: Block, k: int | Array, given: Array | None, settings: Sett
         ks[small], found = _fit_small(block, small, wanted[small], own, settings)
         centers[small, : found.centers.shape[1]], n_iter[small] = found.centers, found.n_iter
         if block.observed is not None:
-            large |= _settle_gaps(block, centers, ks, n_iter, settings)
+            descents = _Descents(block, centers, ks, settings)
+            (settled,) = run_passes(InMemory([block]), [lloyd(descents)])
+            np.copyto(n_iter, settled.n_iter, where=descents.incomplete)
+            large |= descents.emptied | np.logical_not(settled.converged)  # these go on alone
     for done, group in enumerate(np.flatnonzero(large).tolist()):
         progress.advance("Groups", done, int(large.sum()))
         solver = _alone(block, group, int(counts[group]), settings)
@@ -38,7 +44,7 @@ def fit_groups(block: Block, k: int | Array, given: Array | None, settings: Sett
         centers[group, :own_k], sample_sizes[group] = solution.centers, solution.sample_size
         n_iter[group] = solution.n_iter + (not solution.converged)
     limit = settings.max_iter
-    tally = _tally(block, centers, ks)
+    tally = _tally(centers, ks, block)
     return Solution(centers, tally, n_iter.clip(0, limit), n_iter <= limit, sample_sizes)
 
 
@@ -54,8 +60,8 @@ def _fit_small(
 
 def _alone(block: Block, group: int, count: int, settings: Settings) -> Solver:
     rows = span_as_rows(block, group, count)
-    gaps = any(part.observed is not None for part in rows.parts)
-    return Solver(rows, count, block.tiles.shape[1], settings, gaps=gaps)
+    incomplete = any(part.observed is not None for part in rows.parts)
+    return Solver(rows, count, block.tiles.shape[1], settings, incomplete=incomplete)
 
 
 def fit_at_most(solver: Solver, k: int, given: Array | None) -> Solution:
@@ -66,30 +72,34 @@ def fit_at_most(solver: Solver, k: int, given: Array | None) -> Solution:
         return fit_at_most(solver, min(k - 1, len(solver.sample(k))), given)
 
 
-def _settle_gaps(
-    block: Block, centers: Array, ks: Array, n_iter: Array, settings: Settings
-) -> Array:
-    """Lloyd's steps on the real cells, for all spans at once.
+class _Descents(Descent):
+    """Plain steps on the observed cells, for all spans that have missing ones at once."""
 
-    Returns those that must be fitted alone, as they are slow or have lost a cluster.
-    """
-    assert block.observed is not None
-    gapped = np.logical_or.reduceat(~block.observed.all(axis=(1, 2)), block.spans[:, 0]) & (ks > 0)
-    moving, emptied, n_iter[gapped] = gapped.copy(), np.zeros(len(ks), bool), 0
-    while moving.any() and n_iter[moving][0] < min(PLAIN_STEPS, settings.max_iter):
-        tally, moved = _tally(block, centers, ks), centers.copy()
-        tally.update(moved, settings.spherical)
-        emptied |= moving & (
-            np.count_nonzero(tally.totals[..., kernels.lloyd_steps.COUNT], axis=1) < ks
-        )
-        n_iter += moving
-        moving &= (moved != centers).any(axis=(1, 2))
-        centers[moving] = moved[moving]
-    return emptied | moving
+    def __init__(self, block: Block, centers: Array, ks: Array, settings: Settings) -> None:
+        super().__init__(centers, replace(settings, max_iter=min(PLAIN_STEPS, settings.max_iter)))
+        incomplete = np.logical_or.reduceat(~block.mask.all(axis=(1, 2)), block.spans[:, 0])
+        self.ks, self.incomplete = ks, incomplete & (ks > 0)
+        self.emptied = np.zeros(len(ks), bool)  # the spans that have lost a cluster on the way
+
+    def assign(self) -> Passes[Tally]:
+        tally: Tally = yield partial(_tally, self.centers, self.ks), itemgetter(0)
+        n_filled = np.count_nonzero(tally.totals[..., kernels.lloyd_steps.COUNT], axis=1)
+        self.emptied |= self.incomplete & (n_filled < self.ks)
+        return tally
+
+    finish = assign
+
+    def update(self, tally: Tally) -> Array:
+        """Move the centres in place, and return which spans gain by that."""
+        means = self.centers.copy()
+        tally.update(means, self.settings.spherical)
+        moving: Array = self.incomplete & (means != self.centers).any(axis=(1, 2))
+        self.centers[moving] = means[moving]
+        return moving
 
 
-def _tally(block: Block, centers: Array, ks: Array) -> Tally:
-    return tally_of(block, centers, block.label(centers, ks)[0], ks > 0)
+def _tally(centers: Array, ks: Array, block: Block) -> Tally:
+    return tally_of(block, centers, nearest(block, Centers(centers, ks)), ks > 0)
 
 
 def tally_of(block: Block, centers: Array, labels: Array, found: Array) -> Tally:
@@ -102,13 +112,14 @@ def tally_of(block: Block, centers: Array, labels: Array, found: Array) -> Tally
         assignment = Assignment(block, n_spans * k)
         assignment.move_to(block, block.among_all(labels, k))
         totals, absent = (a.reshape(n_spans, k, -1) for a in (assignment.totals, assignment.absent))
-    wcss, (aside, n_outliers) = block.measure(centers, labels)[1], outliers_in(block, labels, k)
+    _, wcss = block.measure(centers, labels)
+    outlier_weights, n_outliers = outliers_in(block, labels, k)
     return Tally(
         totals,
         absent,
         wcss,
         [labels],
         block.n_usable() * found,
-        aside * found[:, None],
+        outlier_weights * found[:, None],
         n_outliers * found,
     )

@@ -1,4 +1,8 @@
-"""The search for wide rows, such as embeddings."""
+"""The search for wide rows, such as embeddings.
+
+Rounds of single-row moves and regrouping run on a growing share of a sample of int8 codes.
+Regrouping escapes local optima: it splits clusters that hold two, and merges pairs that are one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,21 +29,114 @@ from polars_kmeans._methods.solution import Settings, Start
 
 _SPLIT_SWEEPS = 3  # two find most of a split's gain, and more than three add nothing
 _NEIGHBOURS = 6  # among which a cluster's cheapest merger is sought
+_UNIFORM_ROWS = 64  # rows, which need only show where the middle is and how far rows lie from it
+_SHRINK = 0.3  # of a seed's way from the middle; the rest is its own noise, which repels other rows
+_SWEEPS = 2  # with one list of candidates, which is stale by then
+_SPLIT_FACTOR = 1.5  # later sweeps win back about a third of a merger's cost
+_MENDED = 0.1  # of a cluster's WCSS; a change that gains so much may not be the last of its kind
+_MOST_ROUNDING = 0.05  # of the WCSS; beyond it, bytes are too coarse for these clusters
+_SEPARATED = 0.25  # of the spread around the middle; embeddings keep over half of theirs
+_SURE_ROWS = 16  # expected in a sample; a smaller cluster could be left out by chance
+_CHEAP_PASS = 2**21  # values; over so few, Lloyd's steps can run until no label changes
+_COSTLY_PASS = 256  # columns; from here on, a pass over all rows takes as long as the search
+POLISH_TOL = 1e-4  # the first step takes up the sample's noise, and the rest gain less than this
 
 
-def regroup(clustering: CodedClustering, appeal: Array, boldness: float) -> list[float]:
-    """Trade mergers for splits that gain at least 1 / `boldness` of their cost.
+class _Found(NamedTuple):
+    clustering: CodedClustering
+    n_iter: int  # rounds on the whole sample
+    converged: bool
 
-    The first rows have an `appeal`, and in each cluster the row with the most seeds the split.
+
+def search_wide(rows: Rows, k: int, given: Array | None, settings: Settings) -> Start | None:
+    """None if the distinct rows are few after all, or if bytes cannot tell the clusters apart."""
+    sketch = sketch_of(rows, salt := settings.salt("codes"), _UNIFORM_ROWS)
+    uniform = sketch.uniform.values()
+    width, origin = uniform.shape[1], uniform.mean(axis=0, dtype=float).astype(uniform.dtype)
+    size, landmarks = WIDE_BUDGETS[settings.effort].sample_rows(k, width), origin[None]
+    for _ in range(2):
+        chances = sketch.chances(size, landmarks)
+        sample = draw_codes(rows, salt, chances, origin)
+        if not _suits(sample, width, k):
+            return None
+        found = _best_chain(sample, k, given, settings)
+        wcss, masses = found.clustering.wcss, found.clustering.masses
+        if not sample.rounding_error < _MOST_ROUNDING * wcss:
+            return None
+        given = found.clustering.centers()[:, :width].astype(origin.dtype)
+        if sample.complete or wcss > _SEPARATED * chances.typical * masses.sum():
+            break
+        # Among clusters far apart, a small one is no farther from the middle than the rest.
+        # It stands out only from the centres of large ones, so the sample is drawn again.
+        landmarks = given[masses * size >= _SURE_ROWS * masses.sum()]
+    return _start(cast(Array, given), found, settings)
+
+
+def _suits(sample: CodedSample, width: int, k: int) -> bool:
+    many = len(sample) > k and (not sample.complete or is_wide(len(sample), width, k))
+    return bool(many and sample.extent < SAFE)
+
+
+def _start(centers: Array, found: _Found, settings: Settings) -> Start:
+    """The centres, with as much polish to come as is worth its passes."""
+    sample, width = found.clustering.sample, centers.shape[1]
+    size = None if sample.complete else len(sample)
+    start = Start(centers, sample_size=size, wcss=found.clustering.wcss)
+    if settings.tol is not None or (sample.complete and len(sample) * width <= _CHEAP_PASS):
+        return start
+    if settings.effort == "thorough" or (settings.effort == "normal" and width < _COSTLY_PASS):
+        return replace(start, tol=POLISH_TOL)
+    return replace(start, n_iter=found.n_iter, converged=found.converged)
+
+
+def _best_chain(sample: CodedSample, k: int, given: Array | None, settings: Settings) -> _Found:
+    rng = np.random.default_rng(settings.salt("chains"))
+    chains = (_chain(sample, k, given, settings, rng) for _ in range(settings.n_init or 1))
+    return min(chains, key=lambda found: found.clustering.wcss)
+
+
+def _chain(
+    sample: CodedSample, k: int, given: Array | None, settings: Settings, rng: np.random.Generator
+) -> _Found:
+    plan = WIDE_BUDGETS[settings.effort]
+    counts, worth_a_round = plan.schedule(k, len(sample), len(sample.origin))
+    if given is None:
+        start = _SHRINK * sample.decode(rng.choice(counts[0], k, replace=False))
+    else:
+        start = assign.padded_rows(given) - sample.origin
+    clustering = CodedClustering.around(start, sample, settings.spherical, counts[0])
+    for done, count in enumerate(counts):
+        progress.advance("Searching", done, len(counts) + 1)
+        _settle(clustering, count, plan.candidates)
+        odds = sample.weights[:count] * clustering.distances[:count]  # as in k-means++
+        regroup(clustering, odds / rng.exponential(size=count), _SPLIT_FACTOR)
+    for n_iter in range(1, settings.max_iter + 1):
+        gain = _settle(clustering, len(sample), plan.candidates)
+        gains = regroup(clustering, clustering.distances, 1.0)  # farthest rows find far groups
+        mended = max(gains, default=0) > _MENDED * clustering.wcss / k
+        if gain + sum(gains) <= worth_a_round * clustering.wcss and not mended:
+            return _Found(clustering, n_iter, True)
+    return _Found(clustering, settings.max_iter, False)
+
+
+def _settle(clustering: CodedClustering, n_rows: int, n_candidates: int) -> float:
+    candidates = clustering.candidates(n_rows, n_candidates)
+    return sum(clustering.sweep(candidates) for _ in range(_SWEEPS))
+
+
+def regroup(clustering: CodedClustering, priorities: Array, factor: float) -> list[float]:
+    """Trade mergers for splits that gain at least 1 / `factor` of their cost.
+
+    The first rows have `priorities`, and in each cluster the highest seeds the split.
     Returns what each change takes off the WCSS.
     """
-    k, halves = len(clustering.masses), _halves(clustering, appeal)
-    wholes, parts = clustering.lumps(), halves.lumps()
+    k, halves = len(clustering.masses), _halves(clustering, priorities)
+    wholes, parts = clustering.weighted_centers(), halves.weighted_centers()
     firsts, seconds = parts.take(slice(k)), parts.take(slice(k, None))
     gains, (mates, costs) = firsts.merging(seconds), _cheapest_mergers(wholes)
     shedding = np.array([half.merging(wholes.take(mates)) for half in (firsts, seconds)])
     homes, busy, made = np.tile(np.arange(k, dtype=np.int32), 2), np.zeros(k, bool), []
-    for split, freed in _trades(gains * boldness, costs, mates, busy):
+    for split, freed in _trades(gains * factor, costs, mates, busy):
         _absorb(clustering, mates[freed], clustering, freed)
         _become(clustering, split, halves, split)
         _become(clustering, freed, halves, split + k)
@@ -51,7 +148,7 @@ def regroup(clustering: CodedClustering, appeal: Array, boldness: float) -> list
         _become(clustering, c, halves, kept)
         homes[shed] = mates[c]
         made.append(gains[c] - shedding[:, c].min())
-    clustering.labels[: len(appeal)] = homes[halves.labels[: len(appeal)]]
+    clustering.labels[: len(priorities)] = homes[halves.labels[: len(priorities)]]
     return made
 
 
@@ -65,12 +162,12 @@ def _become(clustering: CodedClustering, c: int, source: CodedClustering, other:
     clustering.means[c], clustering.masses[c] = source.means[other], source.masses[other]
 
 
-def _halves(clustering: CodedClustering, appeal: Array) -> CodedClustering:
+def _halves(clustering: CodedClustering, priorities: Array) -> CodedClustering:
     """Every cluster split in two, by the same sweeps with just its halves as candidates."""
-    k, labels = len(clustering.masses), clustering.labels[: len(appeal)]
+    k, labels = len(clustering.masses), clustering.labels[: len(priorities)]
     most, seeds = np.zeros(k), np.full(k, -1)
-    np.maximum.at(most, labels, appeal)
-    leading = np.flatnonzero(appeal == most[labels])
+    np.maximum.at(most, labels, priorities)
+    leading = np.flatnonzero(priorities == most[labels])
     seeds[labels[leading]] = leading
     halves, seeded = clustering.doubled(), labels[:, None].copy()
     seeded[seeds[seeds >= 0]] += k  # an empty cluster costs nothing to join
@@ -81,12 +178,12 @@ def _halves(clustering: CodedClustering, appeal: Array) -> CodedClustering:
     return halves
 
 
-def _cheapest_mergers(lumps: WeightedCenters) -> tuple[Array, Array]:
+def _cheapest_mergers(centers: WeightedCenters) -> tuple[Array, Array]:
     """Each cluster's best mate, and the cost."""
-    (points, masses, _), own = lumps, np.arange(len(lumps.masses))
+    (points, masses, _), own = centers, np.arange(len(centers.masses))
     codes = assign.center_codes(points, np.zeros_like(points[0]))
     near = shortlist(codes, len(own), points, discounts_for(masses, masses.mean()), _NEIGHBOURS).T
-    costs = np.array([lumps.merging(lumps.take(mates)) for mates in near])
+    costs = np.array([centers.merging(centers.take(mates)) for mates in near])
     costs[near == own] = np.inf
     return near[costs.argmin(axis=0), own], costs.min(axis=0)
 
@@ -113,98 +210,3 @@ def _trades(gains: Array, costs: Array, mates: Array, busy: Array) -> Iterator[t
             return
         busy[[freed, mates[freed]]] = True
         yield split, freed
-
-
-_PILOT = 64  # rows, which need only show where the middle is and how far rows lie from it
-_PULL = 0.3  # of a seed's way from the middle; the rest is its own noise, which repels other rows
-_SWEEPS = 2  # with one list of candidates, which is stale by then
-_BOLDNESS = 1.5  # later sweeps win back about a third of a merger's cost
-_MENDED = 0.1  # of a cluster's WCSS; a change that gains so much may not be the last of its kind
-_MOST_BLUR = 0.05  # of the WCSS; beyond it, bytes are too coarse for these clusters
-_SEPARATED = 0.25  # of the spread around the middle; embeddings keep over half of theirs
-_SURE_ROWS = 16  # expected in a sample; a smaller cluster could be left out by chance
-_CHEAP_PASS = 2**21  # values; over so few, Lloyd's steps can run until no label changes
-_COSTLY_PASS = 256  # columns; from here on, a pass over all rows takes as long as the search
-_POLISH_TOL = 1e-4  # the first step takes up the sample's noise, and the rest gain less than this
-
-
-class _Found(NamedTuple):
-    clustering: CodedClustering
-    n_iter: int  # rounds on the whole sample
-    converged: bool
-
-
-def search_wide(rows: Rows, k: int, given: Array | None, settings: Settings) -> Start | None:
-    """None if the distinct rows are few after all, or if bytes cannot tell the clusters apart."""
-    survey = sketch_of(rows, salt := settings.salt("codes"), _PILOT)
-    pilot = survey.pilot.values()
-    width, origin = pilot.shape[1], pilot.mean(axis=0, dtype=float).astype(pilot.dtype)
-    size, landmarks = WIDE_BUDGETS[settings.effort].sample_rows(k, width), origin[None]
-    for _ in range(2):
-        chances = survey.chances(size, landmarks)
-        sample = draw_codes(rows, salt, chances, origin)
-        if not _suits(sample, width, k):
-            return None
-        found = _best_chain(sample, k, given, settings)
-        wcss, masses = found.clustering.wcss, found.clustering.masses
-        if not sample.blur < _MOST_BLUR * wcss:
-            return None
-        given = found.clustering.centers()[:, :width].astype(pilot.dtype)
-        if sample.complete or wcss > _SEPARATED * chances.typical * masses.sum():
-            break
-        # Among clusters far apart, a small one is no farther from the middle than the rest.
-        # It stands out only from the centres of large ones, so the sample is drawn again.
-        landmarks = given[masses * size >= _SURE_ROWS * masses.sum()]
-    return _start(cast(Array, given), found, settings)
-
-
-def _suits(sample: CodedSample, width: int, k: int) -> bool:
-    many = len(sample) > k and (not sample.complete or is_wide(len(sample), width, k))
-    return bool(many and sample.extent < SAFE)
-
-
-def _start(centers: Array, found: _Found, settings: Settings) -> Start:
-    """The centres, with as much polish to come as is worth its passes."""
-    sample, width = found.clustering.sample, centers.shape[1]
-    size = None if sample.complete else len(sample)
-    start = Start(centers, sample_size=size, wcss=found.clustering.wcss)
-    if settings.tol is not None or (sample.complete and len(sample) * width <= _CHEAP_PASS):
-        return start
-    if settings.effort == "thorough" or (settings.effort == "normal" and width < _COSTLY_PASS):
-        return replace(start, tol=_POLISH_TOL)
-    return replace(start, n_iter=found.n_iter, converged=found.converged)
-
-
-def _best_chain(sample: CodedSample, k: int, given: Array | None, settings: Settings) -> _Found:
-    rng = np.random.default_rng(settings.salt("chains"))
-    chains = (_chain(sample, k, given, settings, rng) for _ in range(settings.n_init or 1))
-    return min(chains, key=lambda found: found.clustering.wcss)
-
-
-def _chain(
-    sample: CodedSample, k: int, given: Array | None, settings: Settings, rng: np.random.Generator
-) -> _Found:
-    plan = WIDE_BUDGETS[settings.effort]
-    counts, worth_a_round = plan.schedule(k, len(sample), len(sample.origin))
-    if given is None:
-        start = _PULL * sample.decode(rng.choice(counts[0], k, replace=False))
-    else:
-        start = assign.padded_rows(given) - sample.origin
-    clustering = CodedClustering.around(start, sample, settings.spherical, counts[0])
-    for done, count in enumerate(counts):
-        progress.advance("Searching", done, len(counts) + 1)
-        _settle(clustering, count, plan.candidates)
-        odds = sample.weights[:count] * clustering.distances[:count]  # as in k-means++
-        regroup(clustering, odds / rng.exponential(size=count), _BOLDNESS)
-    for n_iter in range(1, settings.max_iter + 1):
-        gain = _settle(clustering, len(sample), plan.candidates)
-        gains = regroup(clustering, clustering.distances, 1.0)  # farthest rows find far groups
-        mended = max(gains, default=0) > _MENDED * clustering.wcss / k
-        if gain + sum(gains) <= worth_a_round * clustering.wcss and not mended:
-            return _Found(clustering, n_iter, True)
-    return _Found(clustering, settings.max_iter, False)
-
-
-def _settle(clustering: CodedClustering, n_rows: int, n_candidates: int) -> float:
-    candidates = clustering.candidates(n_rows, n_candidates)
-    return sum(clustering.sweep(candidates) for _ in range(_SWEEPS))

@@ -173,11 +173,12 @@ class LabelColumns:
             unlabelled = ~block.usable() | _for_each_row(block, assigner.ks == 0)
             self.unlabelled.append(start + np.flatnonzero(unlabelled))
         if self.distance is not None or self.flags is not None:
-            squared = block.measure(assigner.ranked_centers, places)[0].ravel()[: block.n_rows]
+            squared = block.measure(assigner.ranked_centers, places)[0]
         if self.distance is not None:
-            self.distance[rows] = recipe.distance(squared)
+            self.distance[rows] = recipe.distance(squared.ravel()[: block.n_rows])
         if self.flags is not None:
-            self.flags[rows] = squared > _for_each_row(block, assigner.limit)
+            remoteness = block.as_if_complete(squared).ravel()[: block.n_rows]
+            self.flags[rows] = remoteness > _for_each_row(block, assigner.limit)
             self.flags[start + block.aside.rows] = True
         if self.distances is not None:
             spare = self.fitted.statistics.sizes[..., None] == 0

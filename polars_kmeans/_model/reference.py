@@ -230,7 +230,7 @@ def _learn(cleaned: Cleaned, made_anew: bool) -> Passes[Reference]:
     if cleaned.data.has_sample or (summary.n_rows <= _SAMPLE and not made_anew):
         sample = cleaned.data.sample  # the scaling has drawn it, or it is the table itself
     else:
-        sample = yield from by_hash(summary, _SAMPLE)
+        sample = yield from by_hash(summary.extremes[0], summary.extremes[1], _SAMPLE)
     low, high = _ranges(encoding, np.where(np.isfinite(summary.extremes), summary.extremes, 0))
     edges = _deciles(sample, counted_columns(encoding))
     bins = Bins(encoding, cleaned.codes, low, high, edges)

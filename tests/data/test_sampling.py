@@ -37,3 +37,9 @@ def test_rows_that_only_share_a_key_are_not_merged():
     values = np.array([[1.0, 2], [2, 1], [0, 1], [1, 2], [1, 2], [1, 2]])
     order, firsts = equal_runs(values.sum(axis=1), values, np.array([4, 2]))
     assert [sorted(run) for run in np.split(order, firsts[1:])] == [[2], [1], [0, 3], [4, 5]]
+
+
+def test_a_small_label_keeps_its_light_rows():
+    labels, weights = np.repeat([0, 1], [3, 9000]), np.append([1000, 100, 100], np.ones(9000))
+    rows, kept = by_label(np.arange(9003), labels, 300, weights)
+    assert (rows[:3].tolist(), kept[:3].tolist()) == ([0, 1, 2], [1000, 100, 100])

@@ -11,13 +11,13 @@ from polars_kmeans._data.blocks import Block
 from polars_kmeans._methods import assign, lloyd
 
 SHAPES = [(1, 1, 1), (33, 1, 2), (257, 3, 5), (1001, 7, 12), (500, 53, 19), (300, 131, 70)]
-STEPS = ["plain", "screened", "sifted"]
+STEPS = ["plain", "float32", "int8"]
 
 
 def force(monkeypatch, step):
     """Make every pass use one assign step, whether or not it pays."""
     monkeypatch.setattr(assign, "FLOAT32_FROM", np.inf if step == "plain" else 0)
-    monkeypatch.setattr(assign, "int8_pays", lambda k, width: step == "sifted")
+    monkeypatch.setattr(assign, "int8_pays", lambda k, width: step == "int8")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -44,7 +44,7 @@ def test_the_pass_equals_numpy(monkeypatch, step, n, d, k, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", ["blobs", "ties", "outlier", "far apart", "tiny", "huge"])
-def test_pruning_changes_no_label(monkeypatch, kind, dtype):
+def test_a_prefilter_changes_no_label(monkeypatch, kind, dtype):
     values, extreme = blobs(3000, 17, 9, apart=0.7), 1e12 if dtype == np.float32 else 1e25
     values = {
         "blobs": values,
@@ -64,13 +64,15 @@ def test_pruning_changes_no_label(monkeypatch, kind, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_sieve_parts_centres_that_differ_in_their_last_digits(monkeypatch, dtype):
+def test_the_int8_prefilter_parts_centres_that_differ_in_their_last_digits(monkeypatch, dtype):
     values = blobs(2000, 100, 9).astype(dtype)
     centers = np.vstack([values[:20] * (1 + n * np.finfo(dtype).eps) for n in (0, 0, 1, 9, 999)])
     block = Block.of(values, np.ones(2000))
-    force(monkeypatch, "sifted")
-    sifted, plain = assign.nearest(block, assign.Centers(centers)), block.label(centers)[0]
-    np.testing.assert_array_equal(sifted.ravel()[:2000], plain.ravel()[:2000])
+    force(monkeypatch, "int8")
+    coded = assign.nearest(block, centers)
+    force(monkeypatch, "plain")
+    plain = assign.nearest(block, centers)
+    np.testing.assert_array_equal(coded.ravel()[:2000], plain.ravel()[:2000])
     assert plain.max() >= 80
 
 

@@ -87,16 +87,16 @@ def test_a_small_far_group_survives_the_sample(apart):
     assert model.sample_size < 10_000
 
 
-@pytest.mark.parametrize("sifted", [False, True])
-def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives(monkeypatch, sifted):
-    monkeypatch.setattr(coreset, "sieve_pays", lambda k, width: sifted)
+@pytest.mark.parametrize("by_int8", [False, True])
+def test_a_row_is_drawn_with_the_chance_that_its_nearest_centre_gives(monkeypatch, by_int8):
+    monkeypatch.setattr(coreset, "int8_pays", lambda k, width: by_int8)
     values = blobs(100_000, 3, 5)
-    centers, appeal, typical = values[:7].copy(), 0.01, 2.0
-    odds = coreset.Chances(np.full(8, appeal), typical, Centers(centers))
+    centers, copies, typical = values[:7].copy(), 0.01, 2.0
+    odds = coreset.Chances(np.full(8, copies), typical, Centers(centers))
     (drawn,) = coreset._draw(np.uint64(1), odds, Block.of(values, np.ones(len(values))))
 
     def chances(rows):
-        return np.minimum(appeal * (typical + squared_distances(rows, centers).min(axis=1)), 1)
+        return np.minimum(copies * (typical + squared_distances(rows, centers).min(axis=1)), 1)
 
     np.testing.assert_allclose(drawn.weights, 1 / chances(drawn.values), rtol=1e-12)
     assert len(drawn.weights) == pytest.approx(chances(values).sum(), rel=0.04)
@@ -154,3 +154,24 @@ def test_more_effort_finds_tighter_clusters(n, d, k):
         for each in ("quick", "normal", "thorough")
     )
     assert quick > normal > thorough
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "haversine"])
+def test_float32_places_within_100_metres_converge(metric):
+    offsets = np.random.default_rng(0).random((5000, 2)) * [9e-4, 1.3e-3]
+    places = pl.DataFrame((offsets + np.array([48.85, 2.35])).astype("f4"), ["lat", "lon"])
+    single, double = (places.cast(t).cluster.fit(k=8, metric=metric) for t in (pl.Float32, float))
+    assert single.converged
+    assert single.wcss == pytest.approx(double.wcss, rel=0.03)
+
+
+def test_near_duplicate_float32_embeddings_converge():
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=16) + 1e-6 * rng.normal(size=(2000, 16))).astype("f4")
+    assert pl.DataFrame({"e": values}).cluster.fit("e", k=8, metric="cosine").converged
+
+
+def test_iterations_count_lloyds_steps_and_hartigans_sweeps():
+    frame = column(0, 4, 7)
+    counts = [frame.cluster.fit(init=column(2, 7), algorithm=a).n_iter for a in ("lloyd", "auto")]
+    assert counts == [1, 4]  # two sweeps to move the 4 and settle, and one after relocation

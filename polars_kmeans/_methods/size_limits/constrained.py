@@ -96,7 +96,7 @@ def _without_limits(solver: Solver, k: int, given: Array | None) -> Array:
 def _tally(centers: Array, limit: float, block: Block, labels: Array) -> Tally:
     if limit < np.inf:
         block = replace(block)
-        block.set_aside(block.measure(centers, labels)[0] > limit)
+        block.set_aside(block.as_if_complete(block.measure(centers, labels)[0]) > limit)
     return tally_of(block, centers[None], labels, np.ones(1, bool))
 
 
@@ -156,7 +156,9 @@ class _CountedRows:
 
     def _trim(self, centers: Array, labels: list[Array]) -> tuple[Array, float]:
         pairs = zip(self.blocks, labels, strict=True)
-        distances = self._joined([block.measure(centers, own)[0] for block, own in pairs])
+        distances = self._joined(
+            [block.as_if_complete(block.measure(centers, own)[0]) for block, own in pairs]
+        )
         limit = trimming_limit(distances, self.weights, self.settings.trim)
         return distances <= limit, limit
 
