@@ -168,8 +168,8 @@ class Measure(NamedTuple):
             return f"utcFormat(1e3 * {value}, {value} % 60 ? '%H:%M:%S' : '%H:%M')"
         return f"format({value} - {period} * floor(({value} - {start}) / {period}), ',.7~g')"
 
-    def tamed(self, field: str) -> str:
-        """`Tails.tamed` as an expression of Vega's."""
+    def positions(self, field: str) -> str:
+        """`Tails.positions` as an expression of Vega's."""
         knee, low, high, n_far = self.tails
         near = f"clamp(datum.{field}, {low}, {high})" if n_far else f"datum.{field}"
         return f"({near} < 0 ? -1 : 1) * log(1 + abs({near}) / {knee})" if knee else near

@@ -142,7 +142,9 @@ class Cloud:
     @cached_property
     def positions(self) -> list[Array]:
         """The rows on the axes' scales."""
-        return [each.tamed(axis.values) for axis, each in zip(self.axes, self.tails, strict=True)]
+        return [
+            each.positions(axis.values) for axis, each in zip(self.axes, self.tails, strict=True)
+        ]
 
     @cached_property
     def near(self) -> Coded:
@@ -185,7 +187,7 @@ class Cloud:
         if self.fitted is not None:
             return self.fitted
         labels, each = self.near, zip(_FIELDS, self.tails, self.positions, strict=False)
-        means = {name: tails.restored(labels.means(at)[:-1]) for name, tails, at in each}
+        means = {name: tails.values_at(labels.means(at)[:-1]) for name, tails, at in each}
         present = (labels.sizes > 0) & self.rows.is_labelled
         return pl.DataFrame({"cluster": labels.levels, **means}).filter(present)
 
@@ -284,7 +286,7 @@ def _principal(
     axes: list[Variable], tails: list[Tails], labels: Coded, count: int, *, standardise: bool
 ) -> tuple[Components, list[Variable]]:
     pairs = zip(axes, tails, strict=True)
-    columns = [_filled(each.tamed(axis.values), axis.values, labels) for axis, each in pairs]
+    columns = [_filled(each.positions(axis.values), axis.values, labels) for axis, each in pairs]
     found = Components.of(columns, count, standardise=standardise)
     titles = [f"PC{i} ({share:.1%} of variance)" for i, share in enumerate(found.shares, 1)]
     return found, list(map(Variable, titles, found.project(columns)))

@@ -91,7 +91,7 @@ def _ellipses(cloud: Cloud) -> pl.DataFrame:
     drawn = np.flatnonzero(labels.counts[:-1] >= 3)
     unbiased = labels.counts[drawn] / (labels.counts[drawn] - 1)
     xx, xy, yy = (labels.means(a * b)[drawn] * unbiased for a, b in [(dx, dx), (dx, dy), (dy, dy)])
-    x, y = map(Tails.restored, cloud.tails, means[:, drawn, None] + _outlines(xx, xy, yy))
+    x, y = map(Tails.values_at, cloud.tails, means[:, drawn, None] + _outlines(xx, xy, yy))
     clusters = labels.decode(drawn.repeat(_ELLIPSE_CORNERS))
     corners = pl.DataFrame({"cluster": clusters, "x": x.ravel(), "y": y.ravel()})
     return corners.with_row_index("order")
@@ -165,9 +165,9 @@ def _into_cube(points: pl.DataFrame, measures: Mapping[str, Measure]) -> dict[st
     """Expressions that stretch each axis to run from -1 to 1."""
     cube = {}
     for field, axis in zip("abc", _AXES, strict=True):
-        low, high = measures[axis].tails.tamed(_extent(points[axis]))
+        low, high = measures[axis].tails.positions(_extent(points[axis]))
         cube[field] = (
-            f"({measures[axis].tamed(axis)} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
+            f"({measures[axis].positions(axis)} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
         )
     return cube
 

@@ -17,19 +17,21 @@ _MOST = 2**32 - 1  # rows that Polars can count
 def examples(
     frame: Frame, model: KMeansModel | GroupedModel, n: int, name: str = "cluster"
 ) -> Frame:
-    """The verb `examples`. A row with gaps comes last, as it is near in fewer columns."""
+    """The verb `examples`. An incomplete row comes last, as it is near in fewer columns."""
     check_count("n", n)
     labelled = with_predictions(frame, model, name, distance=True)
     features = pl.struct(numbered(model._recipe.columns))
-    gaps = features.map_batches(partial(_has_gaps, model._recipe), pl.Boolean, is_elementwise=True)
+    incomplete = features.map_batches(
+        partial(_is_incomplete, model._recipe), pl.Boolean, is_elementwise=True
+    )
     keys: list[str] = [*getattr(model, "by", ()), name]
     distance = literal(f"{name}_distance")
     # To rank all rows takes several times as long as to find the few that can win.
-    rough = pl.when(gaps).then(np.inf).otherwise(distance)
+    rough = pl.when(incomplete).then(np.inf).otherwise(distance)
     near = labelled.filter(
         rough <= rough.bottom_k(min(int(n), _MOST)).max().over([*map(literal, keys)])
     )
-    return least_of_each(near, keys, pl.struct(gaps=gaps, distance=distance), int(n))
+    return least_of_each(near, keys, pl.struct(incomplete=incomplete, distance=distance), int(n))
 
 
 def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Frame:
@@ -42,7 +44,7 @@ def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Fram
     return contenders.sort(*labels, score, content).filter(pl.int_range(pl.len()).over(labels) < n)
 
 
-def _has_gaps(recipe: Recipe, rows: pl.Series) -> pl.Series:
+def _is_incomplete(recipe: Recipe, rows: pl.Series) -> pl.Series:
     pairs = zip(recipe.encoding.features, rows.struct.unnest(), strict=True)
     missing = [
         f.is_missing(without_placeholders(v.alias(f.name), recipe).alias("")) for f, v in pairs

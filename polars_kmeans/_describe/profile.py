@@ -111,7 +111,7 @@ def _tamed(variable: Variable, labels: Coded) -> tuple[Variable, Array | None]:
     if np.nanmin(medians) == np.nanmax(medians):
         return variable, None
     finite = np.where(np.isfinite(variable.values), variable.values, np.nan)
-    return replace(variable, values=tails.tamed(finite)), medians
+    return replace(variable, values=tails.positions(finite)), medians
 
 
 def _moments(numbers: list[Variable], labels: Coded) -> Array:

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.statistics import quantiles
+from polars_kmeans._scores.agreement import unit_weight
 from polars_kmeans._view.labelled import Coded
 from polars_kmeans._view.variables import Variable
 from polars_kmeans.errors import ClusterError
@@ -33,14 +35,9 @@ class Ranked(NamedTuple):
 
     def quantiles(self, shares: ArrayLike) -> Array:
         """NumPy's default quantiles, where a weight of 3 counts as three copies."""
-        if self.weights is None:
-            below, fraction = np.divmod(np.multiply(shares, len(self.values) - 1), 1)
-            low, high = (self.values.take(below.astype(int) + i, mode="clip") for i in (0, 1))
-            return np.asarray(low + fraction * (high - low))
-        ends = self.weights.cumsum()
-        # The ranks of each value's first and last copy.
-        ranks = np.column_stack([ends - self.weights, ends - self.weights.clip(max=1)]).ravel()
-        return np.asarray(np.interp(np.multiply(shares, ranks[-1]), ranks, self.values.repeat(2)))
+        weights = np.ones(len(self.values)) if self.weights is None else self.weights
+        found = quantiles(self.values, weights / unit_weight(self.weights), np.ravel(shares))
+        return found.reshape(np.shape(shares))
 
 
 def by_cluster(variable: Variable, labels: Coded) -> dict[int, Ranked]:
@@ -50,7 +47,7 @@ def by_cluster(variable: Variable, labels: Coded) -> dict[int, Ranked]:
 
 
 def ranked_by_cluster(variable: Variable, labels: Coded) -> dict[Any, Ranked]:
-    """The same by label, for a chart, which needs at least one."""
+    """Each label's values of the variable, for a chart, which needs at least one."""
     if filled := by_cluster(variable, labels):
         return {labels.levels[code]: part for code, part in filled.items()}
     raise ClusterError(
@@ -80,9 +77,9 @@ class Tails(NamedTuple):
         if variable.period or sum(len(each.values) for each in clusters) < _FEWEST_ROWS:
             return cls()
         scale = cls(_knee(clusters) if may_log and not variable.is_time else 0)
-        bulk = scale.tamed([each.quantiles([0.1, 0.9]) for each in clusters])
+        bulk = scale.positions([each.quantiles([0.1, 0.9]) for each in clusters])
         reach = _FAR * np.ptp(bulk) or np.inf
-        least, greatest = scale.restored([bulk.min() - reach, bulk.max() + reach])
+        least, greatest = scale.values_at([bulk.min() - reach, bulk.max() + reach])
         ends = [(each.values[0], each.values[-1]) for each in clusters]
         if not scale.knee and least <= np.min(ends) and np.max(ends) <= greatest:
             return scale
@@ -97,12 +94,12 @@ class Tails(NamedTuple):
         """Whether a mean, or a plain axis, would misrepresent the column."""
         return bool(self.knee or self.n_far)
 
-    def tamed(self, values: ArrayLike) -> Array:
+    def positions(self, values: ArrayLike) -> Array:
         """Positions on the scale, which is Vega's `symlog`. Far values are at its ends."""
         near = np.clip(values, self.low, self.high) if self.n_far else np.asarray(values)
         return np.asarray(np.sign(near) * np.log1p(abs(near) / self.knee) if self.knee else near)
 
-    def restored(self, positions: ArrayLike) -> Array:
+    def values_at(self, positions: ArrayLike) -> Array:
         """The values at these positions."""
         at = np.asarray(positions)
         with np.errstate(over="ignore"):

@@ -36,11 +36,11 @@ def _to_two(tiles: Array, t: int, half: Vector, others: Others, i: int) -> tuple
 
 @inline
 def _add(
-    summed: Vector, squared: Vector, weight: Vector, others: Others, i: int, echo: Array
+    summed: Vector, squared: Vector, weight: Vector, others: Others, i: int, by_lane: Array
 ) -> Vector:
     distance = sqrt(squared)
-    if len(echo):
-        store(echo, i, multiply_add(distance, weight, load(echo, i, distance)))
+    if len(by_lane):
+        store(by_lane, i, multiply_add(distance, weight, load(by_lane, i, distance)))
     return multiply_add(distance, others.weights[i], summed)
 
 
@@ -52,12 +52,12 @@ def sum_by_cell(
     others: Others,
     edges: Array,
     sums: Array,
-    echo: Array,
+    by_lane: Array,
     mirrored: Array,
 ) -> None:
     """Add to `sums[cell, t]` the weighted distances from tile `t` to the points of each cell.
 
-    Cell `c` is the points from `edges[c]` to `edges[c + 1]`. If `echo` has room for `RUN` zeroed
+    Cell `c` is the points from `edges[c]` to `edges[c + 1]`. If `by_lane` has room for `RUN` zeroed
     vectors, `mirrored[i]` gets the weighted distances from point `i` to all the tiles' rows.
     """
     zero, run = zeros(tiles), min(2 * (1024 // tiles.shape[1] + 4), RUN)  # stays in the cache
@@ -72,16 +72,21 @@ def sum_by_cell(
                 summed = load(sums, (cell, t), zero)
                 for pair in range((last - first) >> 1):
                     a, b = _to_two(tiles, t, half, some, 2 * pair)
-                    summed = _add(summed, a, weight, some, 2 * pair, echo)
-                    summed = _add(summed, b, weight, some, 2 * pair + 1, echo)
+                    summed = _add(summed, a, weight, some, 2 * pair, by_lane)
+                    summed = _add(summed, b, weight, some, 2 * pair + 1, by_lane)
                 for odd in range((last - first) & ~1, last - first):
                     summed = _add(
-                        summed, distance_to_one(tiles, t, some.points, odd), weight, some, odd, echo
+                        summed,
+                        distance_to_one(tiles, t, some.points, odd),
+                        weight,
+                        some,
+                        odd,
+                        by_lane,
                     )
                 store(sums, (cell, t), summed)
-            for i in range(min(last - first, len(echo))):
-                mirrored[first + i] = total(load(echo, i, zero))
-                store(echo, i, zero)
+            for i in range(min(last - first, len(by_lane))):
+                mirrored[first + i] = total(load(by_lane, i, zero))
+                store(by_lane, i, zero)
 
 
 @kernel

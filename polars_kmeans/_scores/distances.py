@@ -19,8 +19,12 @@ from polars_kmeans._prepare.metrics import Metric, check_metric, distance_under
 from polars_kmeans._prepared import embed
 from polars_kmeans.errors import ClusterError, check_choice
 
-_SLAB_WORK, _SLAB_SUMS = 2**28, 2**19
-_FEW_CELLS, _WORTH_MIRRORING, _WINDOW = 40, 2000, 32
+MOST_ROWS = 20_000
+_SLAB_WORK = 2**28  # multiplications: a slab is done soon enough to show progress or be stopped
+_SLAB_SUMS = 2**19  # a few megabytes
+_FEW_CELLS = 40  # whose sums for all rows fit in memory
+_WORTH_MIRRORING = 2000  # rows
+_SLABS_AT_ONCE = 32
 
 
 def for_each_slab(
@@ -41,20 +45,20 @@ def for_each_slab(
         use(slice(0, n), _by_symmetry(others, edges, size, title))
     else:
         slabs = [slice(start, min(start + size, n)) for start in range(0, n, size)]
-        pool.run(lambda rows: use(rows, _sums(others, rows, edges, False)[0]), slabs, title=title)
+        pool.run(lambda rows: use(rows, _sums(others, rows, edges)[0]), slabs, title=title)
 
 
 def _sums(
-    others: "kernels.pairs.Others", rows: slice, edges: Array, mirror: bool
+    others: "kernels.pairs.Others", rows: slice, edges: Array, mirror: bool = False
 ) -> tuple[Array, Array]:
+    """The rows' sums by cell. If `mirror`, also each other row's sum of distances to these."""
     block = Block.of(others.points[rows], others.weights[rows])
-    sums, mirrored = np.zeros((len(edges) - 1, *block.weights.shape)), np.empty(edges[-1] * mirror)
-    halves, echo = (
-        lay_out(others.halves[rows], block.tiles),
-        np.zeros((kernels.pairs.RUN * mirror, block.lanes)),
-    )
+    halves = lay_out(others.halves[rows], block.tiles)
+    sums = np.zeros((len(edges) - 1, *block.weights.shape))
+    mirrored = np.empty(edges[-1] if mirror else 0)
+    by_lane = np.zeros((kernels.pairs.RUN if mirror else 0, block.lanes))
     kernels.pairs.sum_by_cell(
-        block.tiles, halves, block.weights, others, edges, sums, echo, mirrored
+        block.tiles, halves, block.weights, others, edges, sums, by_lane, mirrored
     )
     return sums.reshape(len(sums), -1)[:, : block.n_rows], mirrored
 
@@ -71,9 +75,9 @@ def _by_symmetry(others: "kernels.pairs.Others", edges: Array, size: int, title:
     def onward(slab: tuple[int, slice]) -> tuple[Array, Array]:
         return _sums(others, slab[1], np.maximum(edges, slab[1].start), mirror=True)
 
-    for done in range(0, len(slabs), _WINDOW):
+    for done in range(0, len(slabs), _SLABS_AT_ONCE):
         progress.advance(title, done, len(slabs))
-        window = slabs[done : done + _WINDOW]
+        window = slabs[done : done + _SLABS_AT_ONCE]
         for (cell, rows), (own, mirrored) in zip(window, pool.run(onward, window), strict=True):
             sums[:, rows] += own
             sums[cell, rows.stop :] += mirrored[rows.stop :]
@@ -94,9 +98,6 @@ def all_pairs(values: Array) -> Array:
     return distances
 
 
-MOST_ROWS = 20_000
-
-
 def distances_of(
     frame: pl.DataFrame | pl.LazyFrame, columns: Columns, options: Options
 ) -> pl.DataFrame:
@@ -115,15 +116,11 @@ def distances_of(
     rows = space.rows.astype(np.int32)
     with progress.shown(None):
         distances = all_pairs(space.take(np.arange(len(rows))))
-    return pl.DataFrame(
-        {
-            "i": rows.repeat(np.arange(len(rows))[::-1]),
-            "j": np.concatenate([rows[:0], *(rows[i:] for i in range(1, len(rows)))]),
-            "distance": distance_under(options.metric, distances**2)
-            if options.settings.spherical
-            else distances,
-        }
-    )
+    if options.settings.spherical:
+        distances = distance_under(options.metric, distances**2)
+    firsts = rows.repeat(np.arange(len(rows))[::-1])
+    seconds = np.concatenate([rows[:0], *(rows[i:] for i in range(1, len(rows)))])
+    return pl.DataFrame({"i": firsts, "j": seconds, "distance": distances})
 
 
 def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "euclidean") -> float:
@@ -152,11 +149,8 @@ def distance(a: ArrayLike, b: ArrayLike, metric: Metric = "euclidean") -> float:
             f"`a` and `b` must be flat vectors of finite numbers, not {a!r} and {b!r}."
         )
     check_metric(metric, pair.shape[1])
-    frame = (
-        pl.DataFrame(pair, orient="row")
-        if metric == "haversine"
-        else pl.DataFrame({"vector": pair})
-    )
+    is_place = metric == "haversine"
+    frame = pl.DataFrame(pair, orient="row") if is_place else pl.DataFrame({"vector": pair})
     options = Options.of_space({"scale": "none", "metric": metric, "outliers": "keep"})
     found = distances_of(frame, (frame.columns,), options)["distance"]
     if found.is_empty():

@@ -33,7 +33,7 @@ def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool
     # A cell is a run of rows that share their cluster under every labelling.
     changes = np.flatnonzero((labelings[:, 1:] != labelings[:, :-1]).any(axis=0)) + 1
     edges = np.concatenate([[0], changes, [len(order)]])
-    clusterings = [_Clustering(labels, weights, edges) for labels in labelings]
+    clusterings = [_Labelling(labels, weights, edges) for labels in labelings]
     widths = np.empty(labelings.shape)
 
     def score(rows: slice, sums: Array) -> None:
@@ -53,7 +53,7 @@ def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool
     return widths
 
 
-class _Clustering:
+class _Labelling:
     """Turns sums of distances by cell into widths, for one labelling."""
 
     def __init__(self, labels: Array, weights: Array, edges: Array) -> None:
@@ -149,10 +149,9 @@ def _widths(
         ).without_outliers()
         rows = np.flatnonzero(labelled)[space.rows]
         codes = _codes(labels.filter(labelled))[space.rows]
-        chosen, copies = by_label(space.positions(), codes, int(sample or len(rows)))
-        rows, spherical = rows[chosen], options.settings.cosine
-        points = space.take(chosen), copies * weights[rows], codes[None, chosen]
-        widths[rows] = silhouettes(*points, spherical)[0]
+        chosen, copies = by_label(space.positions(), codes, int(sample or len(rows)), weights[rows])
+        points, spherical = space.take(chosen), options.settings.cosine
+        widths[rows[chosen]] = silhouettes(points, copies, codes[None, chosen], spherical)[0]
     return pl.Series(widths, nan_to_null=True)
 
 
