@@ -44,7 +44,7 @@ def label_groups(
     """The label columns of a fit for each group."""
     parts = [
         found.columns(outputs) if found else outputs.nulls(int(groups.counts[some].sum()))
-        for some, found in _fit_each(_pooled(table, options), groups, options, k)
+        for some, found in _fit_each(_pooled(table, groups, options), groups, options, k)
     ]
     return [groups.in_place(column) for column in zip(*parts, strict=True)]
 
@@ -53,7 +53,7 @@ def model_groups(
     table: MemoryTable, by: list[str], groups: Groups, options: Options, k: int | Chooser
 ) -> GroupedModel:
     """The model of a fit for each group. A group without a usable row is left out."""
-    runs, kept, pooled = [], [], _pooled(table, options)
+    runs, kept, pooled = [], [], _pooled(table, groups, options)
     for some, found in _fit_each(pooled, groups, options, k):
         if found and len(fitted := np.flatnonzero(found.fitted.assigner.ks)):
             runs.append(found.fitted.take(fitted))
@@ -66,17 +66,19 @@ def model_groups(
     return GroupedModel(Model(tuple(runs), reference.result(), keys))
 
 
-def _pooled(table: MemoryTable, options: Options) -> Survey:
+def _pooled(table: MemoryTable, groups: Groups, options: Options) -> Survey:
     """All groups as one table, which settles the columns."""
-    return survey(table, replace(options, scale="none", outliers="keep"))
+    table = replace(table, inputs=table.inputs.for_groups(len(groups.counts)))
+    encoding = options.earlier.encoding if options.earlier else None
+    return survey(table, replace(options, scale="none", outliers="keep").plan, encoding)
 
 
 def _fit_each(pooled: Survey, groups: Groups, options: Options, k: int | Chooser) -> Runs:
     """Fit every group, and then warn of those that got fewer clusters than k."""
     table, encoding = cast(MemoryTable, pooled.table), pooled.plan.encoding
     together = _can_share_block(options, k, encoding.features)
-    frame = table.inputs.checked(table.frame)
-    fitter = _Fitter(frame, table.inputs, encoding.features, groups, k, together)
+    inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
+    fitter = _Fitter(table.frame, inputs, groups, k, together)
     ks, n_rows = np.zeros((2, len(groups.counts)), int)
     for batch, _ in groups.batches(encoding.width if together else None):
         progress.advance("Groups", batch.start, len(ks))
@@ -104,7 +106,6 @@ class _Fitter:
 
     frame: pl.DataFrame
     inputs: Inputs
-    pooled_features: tuple[Feature, ...]  # with the levels and lengths of all groups
     groups: Groups
     k: int | Chooser
     together: bool
@@ -137,18 +138,13 @@ class _Fitter:
             raise error if self.together else _in_group(self.groups, some.start, error) from None
 
     def _fit_alone(self, frame: pl.DataFrame, options: Options) -> Fit:
-        """The group learns its own levels, but for a column in which it has no value."""
-        each = zip(self.inputs.features, self.pooled_features, frame, strict=False)
-        features = tuple(
-            pooled if column.null_count() == len(column) else own for own, pooled, column in each
-        )
-        table = MemoryTable(frame, self.inputs.settled(features))
+        table = MemoryTable(frame, self.inputs.with_levels_in(frame))
         return fit(table, options, self.k, keep_labels=True, at_most=isinstance(options.init, str))
 
     def _fit_together(self, frame: pl.DataFrame, some: slice, options: Options) -> Fit:
-        inputs, layout = self.inputs.settled(self.pooled_features), Layout(self.groups.counts[some])
+        layout = Layout(self.groups.counts[some])
         k = partial(self._choose_each, self.k, some.start) if callable(self.k) else self.k
-        return fit(MemoryTable(frame, inputs, layout), options, k, keep_labels=True)
+        return fit(MemoryTable(frame, self.inputs, layout), options, k, keep_labels=True)
 
     def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Chosen:
         """The k of each group, found on all cores."""

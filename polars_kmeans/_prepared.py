@@ -78,7 +78,8 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
 
     If `remember`, also count the rows' values, for a model that will check new batches.
     """
-    table, plan, raw, summary = survey(table, options)
+    encoding = options.earlier.encoding if options.earlier else None
+    table, plan, raw, summary = survey(table, options.plan, encoding)
     cleaned = clean(TrainingData(plan, raw, summary), options.missing, options.earlier)
     recipe, data = learn_recipe(cleaned, options.earlier), cleaned.data
     if not options.earlier:

@@ -318,16 +318,3 @@ class Inputs:
     def with_levels_in(self, frame: pl.DataFrame) -> Self:
         """The settled inputs for a part of the table, less the levels that it lacks."""
         return replace(self, features=tuple(map(Feature.with_levels_in, self.features, frame)))
-
-    def checked(self, frame: pl.DataFrame) -> pl.DataFrame:
-        return frame
-
-
-CALENDAR, ROW_NUMBER = LeftOut.CALENDAR, LeftOut.ROW_NUMBER
-
-
-def why_no_feature(name: str, schema: pl.Schema) -> LeftOut | None:
-    """Why a column is not worth describing, if it is not."""
-    if is_our_output(name, schema):
-        return LeftOut.OUR_OUTPUT
-    return LeftOut.IDENTIFIER if is_identifier(name, schema[name]) else None

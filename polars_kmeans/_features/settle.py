@@ -239,7 +239,9 @@ def _refuse_misread(inputs: Inputs, frames: Frames, tallies: _Tallies) -> None:
             cures[name] = cure
     if cures:
         way_out = "Cast a real category to Categorical, or leave a column out with `exclude`."
-        raise text.numbers_as_text(cures, misreading(schema.names()) + way_out)
+        if len(texts) == len(schema):  # no number at all was read as one
+            way_out = misreading(schema.names()) + way_out
+        raise text.numbers_as_text(cures, way_out)
     for name, tally in texts.items():
         if name not in optional and text.holds_dates(tally.counts):
             raise text.dates_as_text(name, max(tally.counts))

@@ -25,7 +25,7 @@ from polars_kmeans._model.reference import (
     Reference,
     counted_columns,
 )
-from polars_kmeans._prepare.recipe import Recipe, document_of_encoding, encoding_from
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans.errors import ClusterError, check_count
 
@@ -97,8 +97,7 @@ def _document_of_groups(model: Model) -> Document:
         # Arrow keeps the keys' types exactly.
         "keys": b64encode(model.keys.write_ipc_stream(None).getvalue()).decode(),
         "runs": [{"n_groups": len(run), **_document_of_fit(run, packed)} for run in model.runs],
-        "baseline": document_of_encoding(reference.bins.encoding)
-        | _document_of_reference(reference),
+        "baseline": reference.bins.encoding.document() | _document_of_reference(reference),
     }
 
 
@@ -113,7 +112,7 @@ def _groups_from(document: Document) -> Model:
         "`keys` is at odds with the models.",
     )
     require(not keys.is_duplicated().any(), "A key is repeated.")
-    encoding = encoding_from(document["baseline"])
+    encoding = Encoding.read(document["baseline"])
     names = [[f.name for f in each.features] for each in (encoding, runs[0].recipe.encoding)]
     require(names[0] == names[1], "`baseline` has other features than the models.")
     return Model(runs, _reference_from(document["baseline"], encoding, None), keys)

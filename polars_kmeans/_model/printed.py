@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._model.fitted import EVIDENCE, Fitted, Model
-from polars_kmeans._prepare.steps import Log
+from polars_kmeans._prepare.steps import CategoryWeights, Log
 from polars_kmeans.errors import listed, plural
 
 _NAMED = 6  # columns on a line of the preparation
@@ -91,15 +91,28 @@ def _evidence(model: Model) -> list[str]:
 
 
 def _preparation(fitted: Fitted) -> list[str]:
-    """A line for each treatment, with its columns."""
-    grouped = fitted.recipe.preparation().group_by("treatment", maintain_order=True).agg("column")
+    """A line for each treatment, with its columns. The weighted categories share one line."""
+    weights, preparation = _category_weights(fitted), fitted.recipe.preparation()
+    others = preparation.filter(~pl.col("column").is_in([*weights]))
+    grouped = others.group_by("treatment", maintain_order=True).agg("column")
     lines = []
     for words, columns in grouped.head(_MOST_LINES).rows():
         names = [name or '""' for name in columns]
         lines.append(f"{listed(names, _NAMED)}: {words}")
+    if weights:
+        heaviest_first = sorted(weights, key=lambda name: -weights[name])
+        each = [f"{name} {weights[name]:.1f}" for name in heaviest_first]
+        lines.append(f"weighted by their relation to the other columns: {listed(each, _DOWN)}")
     if grouped.height > _MOST_LINES:
         lines.append("... and more in `preparation`")
     return lines
+
+
+def _category_weights(fitted: Fitted) -> dict[str, float]:
+    if not (step := fitted.recipe.find(CategoryWeights)):
+        return {}
+    pairs = zip(fitted.recipe.encoding.owners, step.weight[0].tolist(), strict=True)
+    return {feature.name: weight for feature, weight in pairs if weight}
 
 
 def _logged(fitted: Fitted) -> set[str]:
@@ -119,6 +132,12 @@ def _columns(fitted: Fitted, logged: set[str]) -> list[pl.Series]:
             columns.append(
                 pl.Series(feature.name, [_leading(feature.levels, row) for row in shares])
             )
+        elif feature.kind == "rating":
+            said = [mean and f"{mean:.1f} ({feature.word_for(mean)})" for mean in next(restored)]
+            columns.append(pl.Series(feature.name, said, pl.String))
+        elif feature.words:
+            said = [None if share is None else f"{share:.0%} yes" for share in next(restored)]
+            columns.append(pl.Series(feature.name, said, pl.String))
         elif feature.name in logged:
             columns.append(next(restored).alias(f"typical {feature.name}"))
         else:

@@ -289,7 +289,3 @@ def taken(record: Record, tables: Array) -> Record:
     """A record whose arrays are indexed by table, for some of its tables."""
     values = ((each.name, getattr(record, each.name)) for each in fields(record))
     return replace(record, **{name: v[tables] for name, v in values if isinstance(v, np.ndarray)})
-
-
-document_of_encoding, encoding_from = Encoding.document, Encoding.read
-treatments = Recipe.preparation

@@ -1,7 +1,7 @@
 """The first pass over a table, which also settles what the default selection leaves out."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,12 +23,7 @@ class Survey(NamedTuple):
     summary: Summary
 
 
-def survey(table: Table, options: Any) -> Survey:
-    """The survey under a fit's options."""
-    return _survey(table, options.plan, options.earlier and options.earlier.encoding)
-
-
-def _survey(table: Table, plan_for: Callable[[Encoding], Plan], earlier: Encoding | None) -> Survey:
+def survey(table: Table, plan_for: Callable[[Encoding], Plan], earlier: Encoding | None) -> Survey:
     """Settle the features, unless an `earlier` model has, then encode and summarise them."""
     if needs_settling(table.inputs):
         table = _settled(table)
@@ -37,12 +32,12 @@ def _survey(table: Table, plan_for: Callable[[Encoding], Plan], earlier: Encodin
         return found
     # Most tables of numbers show here that they need no pass to settle them.
     if may_be_left_out(table.inputs, found.summary.extremes, found.summary.n_rows):
-        return _survey(_settled(table), plan_for, earlier)
+        return survey(_settled(table), plan_for, earlier)
     encoding = found.plan.encoding
     check_usable(found.summary, encoding)
     check_metric(found.plan.metric, encoding.width)
     rebased = encoding.rebased(table.inputs.selection.schema.dtypes(), found.summary.extremes)
-    return found if earlier or rebased == encoding else _survey(table, plan_for, rebased)
+    return found if earlier or rebased == encoding else survey(table, plan_for, rebased)
 
 
 def _settled(table: Table) -> Table:

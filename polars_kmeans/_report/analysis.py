@@ -16,12 +16,13 @@ from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untr
 from polars_kmeans._data.frames import Column, existing, literal, unclaimed
 from polars_kmeans._describe.examples import examples, least_of_each
 from polars_kmeans._describe.profile import group_profile, without_repeats
-from polars_kmeans._features.select import CALENDAR, ROW_NUMBER, Columns, why_no_feature
+from polars_kmeans._features.names import LeftOut, is_identifier, is_our_output
+from polars_kmeans._features.select import Columns
 from polars_kmeans._fit import Chosen, allowed_k, fit
 from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._model.model import KMeansModel, with_predictions
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.recipe import Recipe, treatments
+from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
@@ -177,13 +178,14 @@ class Analysis:
         """The features as a reader knows them, and then the other columns that can be profiled."""
         request, schema = self.request, self.frame.schema
         taken = {*self.features, *self.labelled.taken, request.truth}
-        taken |= {name for name, why in self.recipe.considered.items() if why == ROW_NUMBER}
-        # Of the reasons for which a column is no feature, only a date leaves it worth describing.
+        identifying = LeftOut.ROW_NUMBER, LeftOut.IDENTIFIER
+        taken |= {name for name, why in self.recipe.considered.items() if why in identifying}
         others = [
             values.name
             for values in self.frame
             if values.name not in taken
-            and why_no_feature(values.name, schema) in (None, CALENDAR)
+            and not is_identifier(values.name, values.dtype)
+            and not is_our_output(values.name, schema)
             and _can_describe(values)
         ]
         return self.group(self.familiar_features | {name: name for name in others})
@@ -276,7 +278,7 @@ class Analysis:
     @cached_property
     def columns(self) -> pl.DataFrame:
         """`Report.columns`: what became of each column, the features first."""
-        done = dict(treatments(self.recipe)["column", "treatment"].rows())
+        done = dict(self.recipe.preparation()["column", "treatment"].rows())
         rows: dict[str, tuple[pl.DataType, str, int | None, str]] = {}
         for values in self.fitted.columns:
             role, treatment = "clustered on" if self.model else "compared on", done[values.name]

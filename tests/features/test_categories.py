@@ -122,7 +122,9 @@ def test_a_level_that_is_common_in_one_group_is_kept():
     frame = pl.DataFrame({"shop": np.arange(1200) // 20}).with_columns(
         product=pl.format("p{}", pl.int_range(1200) // 10)
     )
-    assert labels_of(frame.cluster.kmeans("product", k=2, by="shop"))[5:15:9] in ([0, 1], [1, 0])
+    labelled = frame.cluster.kmeans("product", k=2, by="shop")
+    assert labelled.unique(["product", "cluster"]).height == 120
+    assert labelled.unique(["shop", "cluster"]).height == 120
 
 
 def test_a_mixed_table_gets_one_model_on_every_path(fit, tmp_path):
@@ -168,6 +170,7 @@ def test_worded_ratings_are_their_numbers(run):
     model = worded.cluster.fit(k=2)
     assert model.centers.equals(numbers.cluster.fit(k=2).centers)
     assert "1 = Strongly disagree, 2 = Disagree, 3 = Neutral" in treatments(model)["column_0"]
+    assert "4.2 (Agree)" in repr(model)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +187,7 @@ def test_worded_ratings_are_their_numbers(run):
 )
 def test_the_order_of_rating_words(scale):
     answers = scale.split("|")
-    frame = pl.DataFrame({"q": [*answers, "Don't know", "Unfamiliar (N/A)", None] * 3})
+    frame = pl.DataFrame({"q": [*answers * 12, "Don't know", "Unfamiliar (N/A)", None]})
     model = frame.cluster.fit(k=len(answers))
     labels = labels_of(frame.cluster.predict(model))
     assert model.centers["q"][labels[: len(answers)]].round(9).to_list() == [
