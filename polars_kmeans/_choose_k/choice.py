@@ -17,7 +17,6 @@ from polars_kmeans._choose_k.recommendation import (
     Recommendation,
     default_k_max,
     is_embedding,
-    ladder,
     recommend,
 )
 from polars_kmeans._choose_k.samples import Sample, sample_of
@@ -220,7 +219,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     if is_embedding(data):
         criteria = criteria.without_default_gap()
         if criteria.k_max is None:
-            ks = sorted({1, found.best_split, *ladder(k_min, k_max)})
+            ks = sorted({1, found.best_split, *found.ks})
     solutions = data.solver.fit_each(ks)
     samples = {method: sample_of(data, size) for method, size in _SAMPLE_SIZES.items()}
     labels = samples["silhouette"].labels([solution.centers for solution in solutions])
@@ -229,7 +228,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     shown = ks[ks.index(k_min) :]
     evidence = dict.fromkeys((found.k, found.best_split), EVIDENCE.index(found.evidence))
     return KChoice(
-        *found,
+        *found[:4],
         _reason(found, k_max, capped=k_max < (criteria.k_max or default_k_max(data))),
         _table(shown, scores),
         {m: size for m, size in _SAMPLE_SIZES.items() if m in scores and samples[m].sampled},

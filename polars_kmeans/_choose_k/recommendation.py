@@ -19,6 +19,7 @@ from polars_kmeans._prepared import PreparedData
 USUAL_K_MAX = 10
 _MOST_ROWS = 6_000  # that are looked at, unless `k_max` asks for more
 _ROWS_PER_CLUSTER = 12  # the fewest on average, at the top of a ladder
+_HIGH_RUNG = 80  # from here on, a ladder ends once its merit has fallen twice running
 _EMBEDDING_WIDTH = 64
 
 _DEEP = 0.3  # the most that a valley's floor holds, as a share of its lower peak
@@ -34,6 +35,7 @@ class Recommendation(NamedTuple):
     best_split: int
     runner_up: int | None
     evidence: Evidence
+    ks: list[int]  # those of the range, or of its ladder, that were tried
 
 
 def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
@@ -41,18 +43,22 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
     embedded, least = is_embedding(data), max(k_min, 2)
     rows = EvenSample.of(data, max(_MOST_ROWS, _ROWS_PER_CLUSTER * k_max), embedded)
     ks = ladder(least, k_max) if embedded else [*range(least, k_max + 1)]
-    splits = {}
-    for done, k in enumerate(ks):
-        progress.advance("Looking for valleys", done, len(ks))
+    splits: dict[int, Split] = {}
+    for k in ks:
+        progress.advance("Looking for valleys", len(splits), len(ks))
         splits[k] = Split.of(rows, k)
+        merits = [split.merit for split in splits.values()][-3:]
+        if embedded and k >= _HIGH_RUNG and len(merits) == 3 and merits[0] > merits[1] > merits[2]:
+            break
+    tried = [*splits]
     while untried := _between_rungs(splits, best := _ranked(splits)[0]):
         splits |= {k: Split.of(rows, k) for k in untried}
-    runner_up = next((k for k in _ranked(splits) if k != best and k in ks), None)
-    if splits[best].n_groups == best:
-        return Recommendation(best, best, runner_up, "strong")
-    if _has_structure(rows, splits, _missing_share(data)):
-        return Recommendation(best, best, runner_up, "weak")
-    return Recommendation(1 if k_min == 1 else best, best, runner_up, "none")
+    runner_up = next((k for k in _ranked(splits) if k != best and k in tried), None)
+    evidence: Evidence = "strong"
+    if splits[best].n_groups < best:
+        evidence = "weak" if _has_structure(rows, splits, _missing_share(data)) else "none"
+    k = 1 if evidence == "none" and k_min == 1 else best
+    return Recommendation(k, best, runner_up, evidence, tried)
 
 
 def _ranked(splits: dict[int, "Split"]) -> list[int]:
