@@ -98,8 +98,8 @@ def _with_k_chosen(tables: dict[str, Labelled]) -> Iterator[Row]:
         return max(Counter(chosen(name, seed=seed) for seed in range(10)).values())
 
     auto, by_silhouette = _scores(tables, ours, k="auto"), _scores(tables, peer, choose=True)
-    yield _mean('`k="auto"`, against z-scores and the silhouette', auto, by_silhouette, 0.39)
-    yield _mean("The same with `k_min=2`", _scores(tables, ours, k="auto", k_min=2))
+    yield _mean('`k="auto"`, against z-scores and the silhouette', auto, by_silhouette, 0.4)
+    yield _mean("The same with `k_min=1`", _scores(tables, ours, k="auto", k_min=1))
     yield _mean("The bare call, always with k=3", _scores(tables, ours, k=3))
     yield _count("The same k for 9 of 10 seeds", {n: agreeing(n) >= 9 for n in tables}, 0.85)
     longer = {name: chosen(name, k_max=20) == chosen(name) for name in tables}

@@ -1,6 +1,7 @@
 """Rousseeuw's silhouette widths for labels from any source: exact, in memory linear in the rows."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, cast
 
 import numpy as np
@@ -42,7 +43,7 @@ def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool
 
     if spherical:
         # One minus the cosine is linear in the other row, so a cell acts through its sum.
-        totals = np.add.reduceat(values * weights[:, None], edges[:-1])
+        totals = np.array([weights[a:b] @ values[a:b] for a, b in pairwise(edges)])
         masses = np.add.reduceat(weights, edges[:-1])[:, None]
         size = max(_SUMS_AT_ONCE // len(edges), 1)
         for rows in (slice(start, start + size) for start in range(0, len(order), size)):
