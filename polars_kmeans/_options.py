@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from datetime import date, time, timedelta
 from functools import cached_property
 from math import isfinite
 from numbers import Real
@@ -16,7 +17,7 @@ from typing import Any, Literal, Self, TypedDict, cast, get_args
 import polars as pl
 
 from polars_kmeans._capabilities import NO_FIT, OUT_OF_MEMORY, SIZE_LIMITS, check_capabilities
-from polars_kmeans._data.frames import read
+from polars_kmeans._data.frames import existing, read
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import (
     Columns,
@@ -33,7 +34,7 @@ from polars_kmeans._methods.solution import Effort, Init, Settings
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
-from polars_kmeans._prepare.plan import Plan, Scale, Scaling
+from polars_kmeans._prepare.plan import MissingValues, Plan, Scale, Scaling
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Fences
 from polars_kmeans._sources.memory import MemoryTable, Table
@@ -70,6 +71,9 @@ class SpaceOptions(TypedDict, total=False):
         A factor for some columns, applied after scaling.
     cyclic
         The period of each column that wraps, such as `{"hour": 24}`.
+    missing_values
+        The codes that mean "missing": a list for all features, or a mapping from column to list.
+        It replaces guessing for those columns, so `[]` turns guessing off.
     """
 
     exclude: IntoColumns | None
@@ -78,6 +82,7 @@ class SpaceOptions(TypedDict, total=False):
     outliers: Outliers
     importance: ByColumn
     cyclic: ByColumn
+    missing_values: MissingValues
 
 
 class FitOptions(SpaceOptions, total=False):
@@ -145,6 +150,7 @@ class Options:
     outliers: Outliers = "auto"
     importance: ByColumn = None
     cyclic: ByColumn = None
+    missing_values: MissingValues = None
     min_size: float | None = None
     max_size: float | None = None
     balanced: bool = False
@@ -202,6 +208,7 @@ class Options:
             check_choice("outliers", self.outliers, ("auto", "keep"), "a share from 0 to 0.5")
         _check_by_column("importance", self.importance, "factor")
         _check_by_column("cyclic", self.cyclic, "period")
+        _check_codes(self.missing_values)
         _check_limits(self.min_size, self.max_size, self.balanced)
         check_choice("algorithm", self.algorithm, get_args(Algorithm))
         check_choice("effort", self.effort, get_args(Effort))
@@ -260,7 +267,7 @@ class Options:
             {n: float(v) for n, v in (each or {}).items()}
             for each in (self.importance, self.cyclic)
         )
-        return Plan(encoding, scale, self.metric, wild, importance, cyclic)
+        return Plan(encoding, scale, self.metric, wild, importance, cyclic, self.missing_values)
 
     @property
     def earlier(self) -> Recipe | None:
@@ -290,6 +297,8 @@ class Options:
 
     def inputs(self, frame: pl.LazyFrame, columns: Columns, keys: tuple[str, ...] = ()) -> Inputs:
         """The columns to read. An earlier model names its own."""
+        for name in self.missing_values if isinstance(self.missing_values, Mapping) else ():
+            existing(frame.collect_schema(), name, "missing_values")
         if self.earlier is None:
             return self._own_inputs(frame, columns, keys)
         inputs = self.earlier.inputs(frame, self.weights, self.missing)
@@ -313,6 +322,7 @@ class Options:
             directional=self.metric in DIRECTIONAL,
             numbers_only=self.metric == "haversine",
             scale=self.scale,
+            missing_values=self.missing_values,
         )
         inputs = Inputs.select(frame, columns, self.weights, self.missing, keys, rules)
         features = {feature.name: feature for feature in inputs.features}
@@ -355,6 +365,18 @@ def _check_by_column(option: str, mapping: ByColumn, noun: str) -> None:
         raise ClusterError(
             f"`{option}` is {mapping!r}. Map each column's name to a {noun} above 0."
         )
+
+
+def _check_codes(listed: MissingValues) -> None:
+    lists = listed.values() if isinstance(listed, Mapping) else [[] if listed is None else listed]
+    for codes in lists:
+        if not isinstance(codes, list | tuple | set | range) or not all(
+            _is_number(code) or isinstance(code, str | date | time | timedelta) for code in codes
+        ):
+            raise ClusterError(
+                f"`missing_values` is {listed!r}. Use a list of numbers, texts or dates, such as "
+                "`[-1, 99]`, or a mapping from column to such a list."
+            )
 
 
 def _check_limits(min_size: float | None, max_size: float | None, balanced: bool) -> None:

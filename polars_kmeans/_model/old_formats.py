@@ -61,7 +61,11 @@ def _from_version_2(old: Entries) -> Document:
         else:
             others.append(step)
     if (watched := old.array("fenced", width, kinds="b")).any():
-        outliers: dict[str, Any] = {"step": "outliers", "counts": old.document["n_wild"]}
+        outliers: dict[str, Any] = {
+            "step": "outliers",
+            "counts": old.document["n_wild"],
+            "clips": False,
+        }
         outliers |= {end: write(old.floats(end, width) * watched) for end in ("low", "high")}
         cleaning.append(outliers)
     reasons = old.document["considered"].items()

@@ -1,9 +1,9 @@
 """What the options ask for each encoded column, before any row is read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from polars_kmeans.errors import ClusterError
 
 Scaling = Literal["zscore", "minmax", "robust", "log", "auto"]
 Scale = Scaling | Literal["none"] | Mapping[str, Scaling | Literal["none"]] | None
+MissingValues = Sequence[Any] | Mapping[str, Sequence[Any]] | None
 
 _DAY = 86_400.0  # seconds
 
@@ -28,6 +29,7 @@ class Plan:
     finds_outliers: bool = False
     importance: Mapping[str, float] = field(default_factory=dict)
     cyclic: Mapping[str, float] = field(default_factory=dict)
+    missing_values: MissingValues = None
     wraps: bool = True  # whether a column may become several
 
     def asked_for(self, feature: Feature) -> str:
@@ -71,12 +73,19 @@ class Plan:
         amounts[[*self.periods]] = False
         return amounts
 
+    def codes_for(self, name: str) -> Sequence[Any] | None:
+        """The codes for a missing value that the user listed for a column, or None to guess."""
+        listed = self.missing_values
+        return listed.get(name) if isinstance(listed, Mapping) else listed
+
     @cached_property
     def may_have_codes(self) -> Array:
         """The columns in which to look for numbers that stand for a missing value."""
-        found = np.zeros(self.encoding.width, bool)
-        found[self.scalars] = self.methods[self.scalars] == "auto"
-        return found
+        unlisted = [
+            feature.size == 1 and self.codes_for(feature.name) is None
+            for feature in self.encoding.features
+        ]
+        return np.asarray(self.by_column(unlisted) & (self.methods == "auto"))
 
     @cached_property
     def may_have_outliers(self) -> Array:
@@ -105,7 +114,8 @@ class Plan:
         return np.repeat(by_feature, [feature.width for feature in self.encoding.features])
 
     @cached_property
-    def _named_places(self) -> list[tuple[int, int]]:
+    def named_places(self) -> list[tuple[int, int]]:
+        """The pairs of columns that are named as a latitude and a longitude."""
         wanted = (self.methods == "auto") | (self.metric == "haversine")
         candidates = np.flatnonzero(self.amounts & wanted & self.wraps).tolist()
         column = {self.encoding.owners[j].name: j for j in candidates}
@@ -115,15 +125,15 @@ class Plan:
     def across_date_line(self, low: Array, high: Array) -> Array:
         """By table and column: longitudes in which the two ends may be neighbours."""
         found = np.zeros(low.shape, bool)
-        for _, j in self._named_places:
+        for _, j in self.named_places:
             found[:, j] = (high[:, j] > low[:, j] + 180) & (low[:, j] >= -180) & (high[:, j] <= 360)
         return found
 
     def places(self, extremes: Array) -> list[tuple[int, int]]:
         """The pairs of columns that are a latitude and a longitude."""
-        found = [pair for pair in self._named_places if on_globe(extremes, *pair)]
+        found = [pair for pair in self.named_places if on_globe(extremes, *pair)]
         if self.metric == "haversine" and not found:
-            raise off_globe(self.encoding, extremes, *self._named_places[0])
+            raise off_globe(self.encoding, extremes, *self.named_places[0])
         return found
 
 

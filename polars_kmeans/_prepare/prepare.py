@@ -27,7 +27,10 @@ class Cleaned:
 def clean(data: TrainingData, missing: Missing | None, earlier: Recipe | None = None) -> Cleaned:
     """Clean surveyed rows in place. An earlier recipe brings its own missing codes."""
     plan = data.plan
-    codes = earlier.find(MissingCodes) if earlier else next(iter(MissingCodes.learn(data)), None)
+    if earlier:
+        codes = next(iter(MissingCodes.for_refit(data, earlier.find(MissingCodes))), None)
+    else:
+        codes = next(iter(MissingCodes.learn(data)), None)
     if codes:
         data = data.changed(partial(_erase, codes, plan.encoding, missing))
     outliers = next(iter(Fences.learn(data)), None)
@@ -65,8 +68,9 @@ def learn_recipe(cleaned: Cleaned, earlier: Recipe | None = None) -> Recipe:
     if earlier:
         recipe = replace(earlier, extremes=extremes, empty=empty, missing=missing)
     else:
-        steps = *filter(None, [cleaned.codes]), *learn_transforms(cleaned.data)
+        steps = tuple(learn_transforms(cleaned.data))
         options = plan.scale, plan.metric, plan.importance
         recipe = Recipe(plan.encoding, steps, *options, extremes, empty, missing)
+    recipe = recipe.with_steps(MissingCodes, [cleaned.codes] if cleaned.codes else [])
     outliers = [cleaned.outliers.within(low, high)] if cleaned.outliers else []
     return recipe.with_steps(Fences, outliers)

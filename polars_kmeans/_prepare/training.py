@@ -31,6 +31,8 @@ class Shapes(NamedTuple):
     std: Array
     kurtosis: Array
     lightest: Array  # the share of one row
+    at_median: Array  # the share of the rows
+    step: Array  # the least difference between two values
     is_flag: Array  # two neighbouring whole numbers, such as 0 and 1, or 1 and 2
 
 
@@ -141,7 +143,9 @@ def _in_place(change: Change, block: Block) -> Block:
 def _shapes(columns: Sorted) -> list[Array]:
     low, high = columns.values[..., 0], columns.values[..., -1]
     lightest = np.where(columns.shares > 0, columns.shares, 1).min(axis=-1)
-    is_flag = (high - low == 1) & (low % 1 == 0)
-    is_flag[is_flag] = (columns.values[is_flag] % 1 == 0).all(axis=-1)
+    steps = np.diff(columns.values)
+    step = steps.min(axis=-1, where=steps > 0, initial=np.inf)
+    is_flag = (high - low == 1) & (step == 1) & (low % 1 == 0)
     quantiles = columns.quantiles(0.1, 0.25, 0.5, 0.75, 0.9)
-    return [low, high, *quantiles, *columns.moments(), lightest, is_flag]
+    at_median = columns.shares.sum(axis=-1, where=columns.values == quantiles[2][..., None])
+    return [low, high, *quantiles, *columns.moments(), lightest, at_median, step, is_flag]

@@ -74,6 +74,7 @@ def test_models_from_anywhere_and_their_files(case, fit, tmp_path):
     assert model.n_outliers == expected["cluster_outlier"].sum()
 
 
+@pytest.mark.filterwarnings("ignore:.*get no label")
 def test_groups_are_as_if_alone(case, tmp_path):
     frame, columns, options, expected = case
     other = as_it_comes(150, seed=5).with_columns(pl.col("age") * 12)

@@ -14,6 +14,7 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.statistics import Sorted
+from polars_kmeans._features.encode import LARGEST
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._kernels.ties import TIE
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
@@ -31,12 +32,13 @@ _CLUSTER_ROWS, _CLUSTER_VALUES = 10, 3  # so many close together are a cluster, 
 
 @dataclass(frozen=True, eq=False)
 class Fences(Step):
-    """Rows with a value far from the fitted range are set aside. Nothing is far from no range."""
+    """A row with a value far from the fitted range is an outlier. Nothing is far from no range."""
 
     key = "outliers"
     low: Array = saved("d")
     high: Array = saved("d")
     counts: Array = saved("d", int, least=0)  # of the distinct far values among the training rows
+    clips: bool = saved(None, bool)  # whether a far value counts as the nearer end of the range
 
     @classmethod
     def learn(cls, data: TrainingData) -> list[Self]:
@@ -53,12 +55,12 @@ class Fences(Step):
                 lightest = data.summary.moments.lightest[cell]
                 low[cell], high[cell] = _bulk_with_clusters(values, weights, lightest)
                 counts[cell] = np.count_nonzero((values < low[cell]) | (values > high[cell]))
-        return [cls(low * watched, high * watched, counts)]
+        return [cls(low * watched, high * watched, counts, clips=False)]
 
     def within(self, low: Array, high: Array) -> Self:
-        """The step for the range that is left once the outliers' rows are set aside."""
+        """The step for a recipe, with the range that is left without the outliers' rows."""
         watched = self.high > self.low
-        return replace(self, low=low * watched, high=high * watched)
+        return replace(self, low=low * watched, high=high * watched, clips=True)
 
     @cached_property
     def _fences(self) -> tuple[Array, Array]:
@@ -72,8 +74,13 @@ class Fences(Step):
             return
         far = np.zeros(block.weights.shape, bool)
         for j in columns:
-            far |= block.tiles[:, j] < block.by_row(least[:, j])
-            far |= block.tiles[:, j] > block.by_row(greatest[:, j])
+            for end, beyond in (
+                (self.low, block.tiles[:, j] < block.by_row(least[:, j])),
+                (self.high, block.tiles[:, j] > block.by_row(greatest[:, j])),
+            ):
+                far |= beyond
+                if self.clips:
+                    np.copyto(block.tiles[:, j], block.by_row(end[:, j]), where=beyond)
         block.set_aside(far)
 
     def describe(self, feature: Feature, column: int) -> Treatment | None:
@@ -82,6 +89,14 @@ class Fences(Step):
         return Treatment(f"{plural(count, 'outlier')} set aside")
 
     def sql(self, cells: Cells, row: SqlRow) -> Cells:
+        from polars_kmeans._sql.formulas import case
+
+        cells = [*cells]
+        least, greatest = np.clip(self._fences, -LARGEST, LARGEST)
+        for j in np.flatnonzero((self.high > self.low).any(axis=0) & self.clips):
+            below = cells[j] < row.given(least[:, j]), row.given(self.low[:, j])
+            above = cells[j] > row.given(greatest[:, j]), row.given(self.high[:, j])
+            cells[j] = case([below, above], otherwise=cells[j])
         return cells
 
 

@@ -40,6 +40,7 @@ class Basis(IntEnum):
     SHARED = 6
     FLAG = 7
     WHOLE = 8
+    RARE = 9
 
 
 NAMED_METHODS = {
@@ -59,6 +60,10 @@ _TREATMENTS = {
     Basis.SHARED: Treatment("not scaled: the columns share a scale"),
     Basis.FLAG: Treatment("an indicator"),
     Basis.WHOLE: Treatment("scaled as a whole"),
+    Basis.RARE: Treatment(
+        "scaled by its range: most rows have one value",
+        "A column in which few rows differ counts no more than a yes or no.",
+    ),
 }
 
 
@@ -109,9 +114,11 @@ class Rescale(Step):
         self._set(measured & ~shared, Basis.STANDARDISED, shapes.mean, spread)
         if len(data.plan.encoding.features) > 1:
             self._set(measured & shared, Basis.SHARED, 0, 1)
-        # Values so rare that the sample has none count as an indicator does, whatever their unit.
-        unseen = data.automatic & (shapes.high == shapes.low) & (extent > 0) & ~shared
-        self._set(unseen, Basis.STANDARDISED, 0, extent)
+        # A z-score would make a rare column's few other rows enormous. The sample may have none.
+        unseen = data.automatic & (shapes.high == shapes.low) & (extent > 0)
+        widest = np.where(unseen, extent, shapes.high - shapes.low) / (2 * _deviation(data))
+        is_rare = (measured & guesses.rare(data) & (widest > spread)) | unseen
+        self._set(is_rare & ~shared, Basis.RARE, shapes.mean, widest)
 
     def _set_arrays(self, data: TrainingData) -> None:
         encoding = data.plan.encoding
