@@ -103,6 +103,9 @@ def _verdict(method: str, pick: int | None) -> str:
 
 def _k_axis(ks: list[int]) -> alt.X:
     scale = alt.Scale(domain=[min(ks) - 0.5, max(ks) + 0.5], nice=False, zero=False)
+    if max(ks) - min(ks) >= len(ks):  # a ladder
+        scale = alt.Scale(type="log", domain=[min(ks) / 1.2, max(ks) * 1.2], nice=False)
+        ks = [k for k in ks if k in (1, 2, 4) or k >= 10][::-2]
     axis = alt.Axis(title="Number of clusters, k", values=ks, format="d", grid=False)
     return alt.X("k:Q", scale=scale, axis=axis)
 

@@ -22,8 +22,8 @@ from polars_kmeans._choose_k.recommendation import (
 from polars_kmeans._choose_k.samples import Sample, sample_of
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._fit import Chooser, Chosen, allowed_k, fit_prepared
-from polars_kmeans._methods import numbering
 from polars_kmeans._methods.assign import Centers, nearest
+from polars_kmeans._methods.numbering import by_size
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import EVIDENCE, Evidence
 from polars_kmeans._model.model import KMeansModel
@@ -85,7 +85,7 @@ class KChoice:
     gap_power: int
     _picks: Mapping[str, int]
     _models: Mapping[int, KMeansModel]
-    _flows: Flows
+    _stages: Stages
 
     @property
     def picks(self) -> dict[str, int]:
@@ -113,9 +113,9 @@ class KChoice:
         check_choice("method", method, [None, *get_args(Criterion), "flows"])
         if method != "flows":
             return choice_chart(self.table, self.picks, self.k, method, self._sampling() or None)
-        ks, flows, note = self._flows
-        stages, verdict = [f"k = {k}" for k in ks], f"The recommended k is {self.k}."
-        return flow_chart(flows, stages, "How the clusters split as k grows", verdict, note)
+        stages, title = self._stages, "How the clusters split as k grows"
+        notes = f"The recommended k is {self.k}.", stages.note
+        return flow_chart(stages.flows(), [*stages.labels], title, *notes)
 
     def _sampling(self) -> str:
         sampled = [f"{method} on {size:,}" for method, size in self.sample_sizes.items()]
@@ -236,7 +236,7 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
         criteria.gap_power,
         {m: shown[_pick(m, shown, scores, criteria.gap_rule)] for m in criteria.wanted},
         {k: fit_prepared(data, k, evidence=evidence.get(k, 0)).model for k in ks},
-        Flows.of(samples["silhouette"], labels, solutions, found.best_split),
+        Stages.of(samples["silhouette"], labels, solutions, found.best_split),
     )
 
 
@@ -251,39 +251,32 @@ def _reason(found: Recommendation, k_max: int, capped: bool) -> str:
     return "; ".join(clauses) + "."
 
 
-class Flows(NamedTuple):
-    """The rows that go from each cluster of one k to each cluster of the next."""
+class Stages(NamedTuple):
+    """The rows' clusters under neighbouring ks, for the flow chart."""
 
-    ks: list[int]
-    table: pl.DataFrame
+    labels: dict[str, Array]  # by the name of the stage
+    rows: Array  # that each stands for
     note: str | None
 
     @classmethod
-    def of(cls, sample: Sample, labels: Array, solutions: list[Solution], best: int) -> Flows:
+    def of(cls, sample: Sample, labels: Array, solutions: list[Solution], best: int) -> Stages:
         """For the fits nearest to the `best` k, as many as one chart can show."""
         ks = np.array([len(solution.centers) for solution in solutions])
         order = np.abs(np.arange(len(ks)) - ks.searchsorted(best)).argsort(kind="stable")
         count = np.clip(ks[order].cumsum().searchsorted(_MOST_BARS, "right"), 2, _MOST_STAGES)
-        stages = np.sort(order[:count])
-        numbers = [
-            numbering.by_size(solutions[i].centers, solutions[i].sizes)[labels[i]] for i in stages
-        ]
+        numbered = {
+            f"k = {ks[i]}": by_size(solutions[i].centers, solutions[i].sizes)[labels[i]]
+            for i in np.sort(order[:count])
+        }
         rows = sample.weights * (solutions[0].sizes[0] / sample.weights.sum())
-        steps = [
-            _flows_between(before, after, rows, step)
-            for step, (before, after) in enumerate(pairwise(numbers))
-        ]
-        note = f"Estimated from {sample.weights.sum():,.0f} rows." if sample.sampled else None
-        return cls(ks[stages].tolist(), pl.concat(steps), note)
+        return cls(numbered, rows, "Sizes are estimated from a sample." if sample.sampled else None)
 
-
-def _flows_between(before: Array, after: Array, rows: Array, step: int) -> pl.DataFrame:
-    k = after.max() + 1
-    totals = np.bincount(before * k + after, rows)
-    cells = np.flatnonzero(totals)
-    return pl.DataFrame(
-        {"step": step, "before": cells // k, "after": cells % k, "rows": totals[cells]}
-    )
+    def flows(self) -> pl.DataFrame:
+        steps = pl.concat(
+            pl.DataFrame({"step": step, "before": before, "after": after, "rows": self.rows})
+            for step, (before, after) in enumerate(pairwise(self.labels.values()))
+        )
+        return steps.group_by("step", "before", "after", maintain_order=True).sum()
 
 
 def _table(ks: list[int], scores: dict[str, Array]) -> pl.DataFrame:

@@ -262,10 +262,10 @@ def _beats_null(rows: EvenSample, least_gain: float) -> bool:
     tables = [np.hstack([numbers, *categories])]
     for drawn in _gaussian_copula(numbers, rng):
         tables.append(np.hstack([drawn, *map(rng.permutation, categories)]))
-    spherical = rows.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
+    spherical = rows.solver.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
     stacked = Tables.of(np.array(tables), np.ones(len(numbers)), spherical)
     k = int(np.clip(stacked.counts[0] // 5, 2, USUAL_K_MAX))
-    own, *null = stacked.fit(np.array([k]), rows.settings)[0][:, 0]
+    own, *null = stacked.fit(np.array([k]), rows.solver.settings)[0][:, 0]
     return bool(np.mean(null) - own > max(_SURE_DIP * np.std(null), least_gain * np.mean(null)))
 
 

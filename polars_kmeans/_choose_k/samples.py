@@ -9,7 +9,7 @@ import numpy as np
 
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import InMemory, in_blocks
+from polars_kmeans._data.passes import InMemory
 from polars_kmeans._data.sampling import (
     ROUNDING,
     Points,
@@ -71,24 +71,22 @@ def sample_of(data: PreparedData, size: int) -> Sample:
 class EvenSample:
     """Rows of equal weight, in which counts are evidence. The recommendation looks at these."""
 
-    points: Array
-    settings: Settings
+    values: Array  # centred
+    mean: Array
+    solver: Solver
     embedded: bool  # and so without columns that have levels
 
     @classmethod
     def of(cls, data: PreparedData, most: int, embedded: bool) -> Self:
         values, weights, _ = data.solver.sample().points
         count = min(_effective_rows(weights, data.options.weights is not None), most)
-        points = _without_strays(values[systematic(weights, count)], data.options.settings.trim)
+        rows = _without_strays(values[systematic(weights, count)], data.options.settings.trim)
         for cosine, sine in _circles(data):
-            points[:, cosine], points[:, sine] = _unrolled(points[:, cosine], points[:, sine]), 0
+            rows[:, cosine], rows[:, sine] = _unrolled(rows[:, cosine], rows[:, sine]), 0
         settings = Settings(METHODS["auto"], spherical=data.options.settings.spherical)
-        return cls(points, settings, embedded)
-
-    @cached_property
-    def values(self) -> Array:
-        """The rows, centred."""
-        return np.asarray(self.points - self._mean)
+        block, mean = Block.of(rows, np.ones(len(rows))), rows.mean(axis=0, dtype=float)
+        solver = Solver(InMemory([block]), len(rows), len(mean), settings)
+        return cls(rows - mean, mean, solver, embedded)
 
     @cached_property
     def squared_lengths(self) -> Array:
@@ -101,10 +99,9 @@ class EvenSample:
 
     def fit(self, k: int) -> tuple[Array, Array]:
         """The labels and the centred means of k clusters, or of one for each distinct row."""
-        solution = self._solver.fit(min(k, self._n_distinct), keep_labels=True)
-        parts = zip(solution.tally.labels, self._blocks.parts, strict=True)
-        labels = np.concatenate([own.ravel()[: block.n_rows] for own, block in parts])
-        return labels, solution.tally.totals[:, :-2] / solution.sizes[:, None] - self._mean
+        solution = self.solver.fit(min(k, len(self.solver.sample())), keep_labels=True)
+        means = solution.tally.totals[:, :-2] / solution.sizes[:, None]
+        return solution.tally.labels[0].ravel()[: len(self.values)], means - self.mean
 
     def jitter_along(self, labels: Array, centers: Array) -> Array:
         """Noise to add to each row's product with the line from its own centre to each other.
@@ -118,9 +115,8 @@ class EvenSample:
         rng = np.random.default_rng(0)
         for category in self._categories:
             levels = centers[:, category] * np.ptp(self.values[:, category], axis=0)
+            levels = np.pad(levels, [(0, 0), (0, 1)])  # one level may have no column, as in a flag
             extents = np.array([np.ptp(levels - own, axis=1) for own in levels])
-            if len(category) == 1:  # a flag, whose other level has no column
-                extents = np.abs(levels - levels.T)
             products += rng.uniform(-0.5, 0.5, (len(labels), 1)) * extents[labels]
         return products
 
@@ -132,32 +128,16 @@ class EvenSample:
         numbers = np.delete(values, [*chain(*self._categories)], axis=1)
         if numbers.shape[1] > width:
             numbers = _components(numbers)[:, :width]
-        elif self.settings.spherical and not self._categories:
-            numbers += self._mean  # directions are taken from the origin
+        elif self.solver.settings.spherical and not self._categories:
+            numbers += self.mean  # directions are taken from the origin
         return numbers, [values[:, category] for category in self._categories]
-
-    @cached_property
-    def _mean(self) -> Array:
-        return np.asarray(self.points.mean(axis=0, dtype=float))
-
-    @cached_property
-    def _blocks(self) -> InMemory[Block]:
-        return in_blocks(self.points, np.ones(len(self.points)))
-
-    @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self._blocks, len(self.points), self.points.shape[1], self.settings)
-
-    @cached_property
-    def _n_distinct(self) -> int:
-        return len(self._solver.sample())
 
     @cached_property
     def _categories(self) -> list[list[int]]:
         """Runs of two-valued columns of which a row has at most one: flags, and dummies too."""
         if self.embedded:
             return []
-        high, low = self.points == self.points.max(axis=0), self.points == self.points.min(axis=0)
+        high, low = self.values == self.values.max(axis=0), self.values == self.values.min(axis=0)
         runs: list[list[int]] = []
         taken = np.ones(len(high), bool)
         for j in np.flatnonzero((high != low).all(axis=0)).tolist():

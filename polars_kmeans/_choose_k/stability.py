@@ -21,7 +21,7 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepared import PreparedData, Space, prepare
-from polars_kmeans._scores import agreement
+from polars_kmeans._scores.agreement import adjusted_rand, contingency
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
@@ -86,12 +86,12 @@ def _best_overlaps(shared: Array) -> Array:
     """Each row's greatest Jaccard similarity to a column, in a contingency table."""
     sizes = shared.sum(axis=1, keepdims=True)
     either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, np.nan)
-    return (shared / either).max(axis=1)  # type: ignore[no-any-return]
+    return np.asarray((shared / either).max(axis=1))
 
 
 def untrimmed(data: PreparedData, model: KMeansModel) -> PreparedData:
     """Without the rows that a trimmed model leaves out, as a plain fit would chase them."""
-    if not np.isfinite(model._fitted.limit[0]):
+    if not np.isfinite(model._fitted.assigner.limit[0]):
         return data
     table = cast(MemoryTable, data.table)
     _, flags = model._predict(table.inputs.features_of(table.frame), Outputs(flags=True))
@@ -120,7 +120,8 @@ def sensitivity_of(data: PreparedData, model: KMeansModel) -> pl.DataFrame:
         progress.advance("Variants", done, len(variants))
         with suppress(ClusterError):  # too few features or distinct rows for this variant
             (labels,) = fit(MemoryTable(frame, inputs), changed, k, True).columns(Outputs())
-            rows.append((change, setting, k, _adjusted_rand(base, labels)))
+            both = pl.DataFrame({"base": base, "variant": labels}).drop_nulls().to_numpy().T
+            rows.append((change, setting, k, adjusted_rand(contingency(*both))))
     schema = {"change": pl.String, "setting": pl.String, "k": pl.Int32, "adjusted_rand": pl.Float64}
     found = pl.DataFrame(rows, schema=schema, orient="row")
     return found.with_columns(sample_size=frame.height) if sampled else found
@@ -144,10 +145,3 @@ def _variants(model: KMeansModel, options: Options) -> list[tuple[str, str, int,
         *(("metric", other, model.k, replace(base, metric=other)) for other in metrics),
         *(("k", str(k), k, base) for k in (model.k - 1, model.k + 1) if k > 1),
     ]
-
-
-def _adjusted_rand(a: pl.Series, b: pl.Series) -> float:
-    both = a.is_not_null() & b.is_not_null()
-    return agreement.adjusted_rand(
-        agreement.contingency(a.filter(both).to_numpy(), b.filter(both).to_numpy())
-    )

@@ -277,6 +277,6 @@ def test_the_flows_are_those_between_the_models():
     choice = frame.cluster.choose_k(k_max=5, methods="elbow")
     labels = [frame.cluster.predict(choice.model(k))["cluster"] for k in (3, 4)]
     expected = pl.DataFrame({"before": labels[0], "after": labels[1]})
-    found = choice._flows.table.filter(step=2).drop("step")
+    found = choice._stages.flows().filter(step=2).drop("step")
     assert sorted(found.rows()) == sorted(expected.group_by("before", "after").len().rows())
     assert "k = 5" in choice.plot("flows").to_json()
