@@ -30,12 +30,6 @@ from .vector import (
     zeros,
 )
 
-# Supplies stored cluster by cluster, so that vector instructions can scan one cluster's points.
-#
-# the point's next share, in a ring; or the next vacant slot
-# shared among clusters: each share is a share, and lies in a slot. A bucket is a run of slots that
-# belongs to one cluster.
-
 NONE = -1
 
 
@@ -143,11 +137,6 @@ def vacate(buckets: Buckets, slot: int) -> None:
     buckets.siblings.flat[slot], buckets.vacant[c] = buckets.vacant[c], slot
     buckets.costs.flat[slot], buckets.amounts.flat[slot] = -np.inf, 0.0
 
-
-# The graph of clusters, in which an edge is the cheapest way to move mass from one to another.
-#
-# Its length, the gap, is the least rise in squared distance of any share that would make the move.
-# Most edges are never used, so a gap is only a lower bound until a path needs it.
 
 UNKNOWN = -2
 

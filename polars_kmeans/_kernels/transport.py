@@ -46,12 +46,6 @@ from .vector import (
     wide_zeros,
 )
 
-# Successive shortest paths: move mass from clusters with too much to those with too little.
-#
-# Every share stays in a cluster where its squared distance plus the price is least, so once the
-# limits hold the assignment is the best that they allow. Each cluster aims at a quota within its
-# limits, and one more node, the slack, trades quota between clusters at no cost.
-
 _EPSILON = 1e-12  # a part of a share or a quota this small is rounding
 
 

@@ -82,6 +82,44 @@ def test_equal_weights_are_as_good_as_none_and_a_weight_of_0_takes_no_room():
     assert labels_of(labelled) == expected * 2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_weighted_maximum_without_room_gets_more_clusters_or_an_error(seed):
+    rng = np.random.default_rng(seed)
+    places = table(rng.random((60, 2))).with_columns(w=rng.integers(20, 61, 60))
+    fewest, options = -(-places["w"].sum() // 250), {"weights": "w", "max_size": 250}
+    labelled = places.cluster.kmeans(**options)
+    assert sizes_of(labelled, "w").max() <= 250
+    assert len(sizes_of(labelled, "w")) <= fewest + 1
+    assert places.cluster.predict(places.cluster.fit(**options)).equals(labelled)
+    twice = pl.concat([places.with_columns(g=0), places.with_columns(g=1)])
+    assert labels_of(twice.cluster.kmeans(by="g", **options)) == labels_of(labelled) * 2
+
+
+def test_a_limit_that_whole_rows_cannot_meet_is_an_error():
+    frame = pl.DataFrame({"x": [0, 1, 2], "w": [6, 6, 7]})
+    with pytest.raises(pk.ClusterError, match=r"`max_size` is 10.*weighs 12"):
+        frame.cluster.fit("x", k=2, weights="w", max_size=10)
+    with pytest.raises(pk.ClusterError, match=r"`min_size` is 9.*weighs 7"):
+        frame.cluster.fit("x", k=2, weights="w", min_size=9)
+    assert frame.cluster.fit("x", weights="w", max_size=10).k == 3
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_wide_rows_get_the_best_assignment_to_centres_near_their_means(metric, dtype):
+    values = np.vstack([blobs(1500, 64, 2, apart=1), blobs(700, 64, 3, apart=1, seed=1)])
+    frame = pl.DataFrame({"e": values.astype(dtype)})
+    options = {"k": 4, "balanced": True, "metric": metric, **RAW}
+    model, labelled = frame.cluster.fit(**options), frame.cluster.kmeans(**options)
+    assert sizes_of(labelled).tolist() == [550] * 4
+    assert frame.cluster.predict(model).equals(labelled)
+    if metric == "cosine":
+        values /= np.linalg.norm(values, axis=1, keepdims=True)
+    costs = squared_distances(values, model.centers["e"].to_numpy())
+    assert model.wcss == pytest.approx(cheapest_transport(costs, np.ones(2200), 550, 550))
+    assert model.wcss <= 1.01 * frame.cluster.fit(effort="thorough", **options).wcss
+
+
 def test_a_row_heavier_than_a_fair_share_gets_a_cluster_to_itself():
     frame = pl.DataFrame({"x": range(7), "w": [100.0, 1, 1, 1, 1, 1, 1]})
     labelled = frame.cluster.kmeans(k=3, weights="w", balanced=True, **RAW)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from operator import attrgetter
 from typing import NamedTuple, Self
 
@@ -27,6 +28,8 @@ _STEADY_BITS = 32  # of a centre; the rest depend on the row order, and would st
 _MOST_TRIMS = 10  # by then the same rows are trimmed each time, but for a few at the edge
 _LARGE = 2**15  # points; up to this many, centres settle completely
 _LARGE_TOL = 1e-5  # among more, the last few to move take dozens of passes
+_WIDE = 48  # columns. Among more, other starts cost ten times the fit, and gain under 1%.
+_WIDE_TOL = 2e-4  # most of their WCSS is noise that no centre can gain on
 
 _SAMPLE, _PER_CLUSTER = 2048, 48  # the least points that the search sees, in all and per cluster
 _GROWTH = 6  # from one sample to the next; prices from a much smaller one are far off
@@ -110,19 +113,15 @@ class _CountedRows:
         self.weights = self._joined([block.weights for block in blocks])  # 0 for an outlier
         masses, self.bounds = limits.measure(self._joined(all_weights), k)
         self.complete = all(block.observed is None for block in blocks)
-        values, positions = zip(*pool.run(self._read, range(len(blocks))), strict=True)
-        matrix = np.concatenate(values)
+        matrix = np.empty((len(masses), blocks[0].tiles.shape[1]), blocks[0].tiles.dtype)
+        parts = [*zip(blocks, self.rows, self._split(matrix), strict=True)]
+        positions = pool.run(lambda part: _read(*part), parts)
         self.copies = _equal_rows(matrix, np.concatenate(positions), masses, self.complete)
         self.firsts = self.copies.rows[self.copies.starts[:-1]]
         self.values = matrix.take(self.firsts, axis=0)
 
-    def _read(self, index: int) -> tuple[Array, Array]:
-        """A block's rows with NaN for a missing cell, and the positions that order them."""
-        block, rows = self.blocks[index], self.rows[index]
-        if block.observed is None:
-            return block.take(rows), positions_of(block)[rows]
-        values = replace(block, tiles=np.where(block.observed, block.tiles, np.nan)).take(rows)
-        return values, positions_of(replace(block, tiles=block.tiles * block.observed))[rows]
+    def _split(self, by_row: Array) -> list[Array]:
+        return np.split(by_row, np.cumsum([*map(len, self.rows)])[:-1])
 
     def _joined(self, by_block: list[Array]) -> Array:
         return np.concatenate([*map(np.take, by_block, self.rows)])
@@ -130,8 +129,9 @@ class _CountedRows:
     def labels_by_block(self, found: Partition) -> list[Array]:
         """Labels for all rows. One that does not count goes where `predict` would put it."""
         centers, by_block = Centers(found.centers, prices=found.prices[None]), []
-        parts = np.split(found.labels, np.cumsum([*map(len, self.rows)])[:-1])
-        for block, rows, counted in zip(self.blocks, self.rows, parts, strict=True):
+        for block, rows, counted in zip(
+            self.blocks, self.rows, self._split(found.labels), strict=True
+        ):
             all_count = len(rows) == block.n_rows
             labels = (
                 np.zeros_like(block.weights, np.int32) if all_count else nearest(block, centers)
@@ -174,6 +174,15 @@ class _CountedRows:
         )
 
 
+def _read(block: Block, rows: Array, values: Array) -> Array:
+    """Copy rows to `values`, with NaN for a missing cell. Returns the positions that order them."""
+    values[:] = block.take(rows)
+    if block.observed is not None:
+        values[replace(block, tiles=block.observed).take(rows) == 0] = np.nan
+        block = replace(block, tiles=block.tiles * block.observed)
+    return np.asarray(positions_of(block)[rows])
+
+
 def _equal_rows(values: Array, positions: Array, masses: Array, complete: bool) -> Copies:
     if not complete:
         values = np.hstack([np.nan_to_num(values), np.isnan(values)])
@@ -200,6 +209,13 @@ class Problem:
         if self.settings.tol is not None:
             return self.settings.tol
         return _LARGE_TOL if len(self.points) > _LARGE else 0.0
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the points are many, whole, and have more columns than the centres span."""
+        n_points, width = self.points.values.shape
+        many = n_points > _sample_size(self.k) and self.settings.effort != "thorough"
+        return many and self.points.complete and width > max(self.k, _WIDE)
 
     def sample(self, size: float) -> Self:
         """The same problem in small. Whole-number bounds spare it from dividing points."""
@@ -230,8 +246,9 @@ class Problem:
 
 def _solve(problem: Problem, copies: Copies, start: Array, explore: bool) -> Partition:
     """The best partition that is found from a start, and if asked from others too."""
-    points, stop = problem.points, np.zeros(1, bool)
-    best = Priced.free(start)
+    points, stop, best = problem.points, np.zeros(1, bool), Priced.free(start)
+    if problem.is_wide:
+        return pool.run(partial(_finish_in_span, problem, copies, stop), [best], stop=stop)[0]
     if problem.bounds.overshoot(np.bincount(points.strata, points.masses, problem.k)).any():
         best = _search(problem, best, explore)
     (found,) = pool.run(partial(_finish, problem, copies, stop), [best], stop=stop)
@@ -240,24 +257,27 @@ def _solve(problem: Problem, copies: Copies, start: Array, explore: bool) -> Par
 
 def _search(problem: Problem, start: Priced, explore: bool) -> Priced:
     """Centres and prices from growing samples, for `problem` to finish."""
-    levels, found = [*map(problem.sample, _sample_sizes(problem)), problem], [start]
+    levels = [*map(problem.sample, _sample_sizes(problem)), problem]
+    if not explore:
+        return _refined(problem, levels, [start])
     rng = np.random.default_rng(int(problem.settings.salt("sized")))
-    if explore:
-        found = _explore(levels[0], start, rng)
-        if len(levels) > 1:
-            del levels[0]
-        else:
-            return _nudged(problem, _refined(problem, [problem], found), rng)
-    return _refined(problem, levels, found)
+    found = _explore(levels[0], start, rng)
+    if len(levels) > 1:
+        return _refined(problem, levels[1:], found)
+    return _nudged(problem, _refined(problem, levels, found), rng)
+
+
+def _sample_size(k: int) -> int:
+    return max(_SAMPLE, _PER_CLUSTER * k)
 
 
 def _sample_sizes(problem: Problem) -> list[int]:
     """The sizes of the growing samples that come before the problem itself."""
-    size, n_points = max(_SAMPLE, _PER_CLUSTER * problem.k), len(problem.points)
+    size, n_points = _sample_size(problem.k), len(problem.points)
     if n_points <= 2 * size:
         return []
-    count = int(np.ceil(np.log(n_points / size) / np.log(_GROWTH)))
-    return [round(size * (n_points / size) ** (step / count)) for step in range(count)]
+    n_samples = int(np.ceil(np.log(n_points / size) / np.log(_GROWTH)))
+    return [round(size * (n_points / size) ** (step / n_samples)) for step in range(n_samples)]
 
 
 def _explore(problem: Problem, start: Priced, rng: np.random.Generator) -> list[Priced]:
@@ -266,8 +286,8 @@ def _explore(problem: Problem, start: Priced, rng: np.random.Generator) -> list[
     work, size = len(points) * k * (start.centers.shape[1] + _OVERHEAD), len(points) / _GROWTH
     warm_up = problem.sample(size) if work >= _WORTH_WARMING and size >= _FEWEST * k else None
 
-    def fresh(count: int) -> list[Priced]:
-        return [Priced.free(points.draw(k, rng)) for _ in range(count)]
+    def fresh(n_starts: int) -> list[Priced]:
+        return [Priced.free(points.draw(k, rng)) for _ in range(n_starts)]
 
     starts = [start, *fresh((settings.n_init or _AT_ONCE) - 1)]
     found = problem.descend(starts, _ROUGH_TOL, warm_up=warm_up)
@@ -334,6 +354,32 @@ def _finish(problem: Problem, copies: Copies, stop: Array, start: Priced) -> Par
     best = min(_roundings(problem, transport, copies, found), key=_Rounding.rank).partition
     _fill_empty(problem, copies, best)
     return best._replace(n_iter=found.n_iter)
+
+
+def _finish_in_span(problem: Problem, copies: Copies, stop: Array, start: Priced) -> Partition:
+    """Settle the centres of wide points, with each assign step in at most k dimensions.
+
+    Which centre is cheapest for a point depends only on its projection on the centres' span.
+    """
+    points, settings = problem.points, problem.settings
+    tol = _WIDE_TOL if settings.tol is None else settings.tol
+    centers, prices, squares = start.centers, start.prices, points.sum_of_squares()
+    for n_iter in count():
+        basis = np.linalg.qr(centers.T)[0]
+        flat = replace(problem, points=replace(points, values=points.values @ basis))
+        transport = flat.transport(stop)
+        found = transport.descend(Priced(centers @ basis, prices), problem.bounds, max_iter=0)
+        wcss = found.wcss + max(squares - flat.points.sum_of_squares(), 0.0)
+        totals, means = transport.totals(points.values), centers.copy()
+        gain = kernels.lloyd_steps.update(means, totals, settings.spherical)
+        settled = kernels.lloyd_steps.settled(gain, wcss, tol)
+        if settled or n_iter == settings.max_iter:
+            break
+        centers, prices = means, found.prices
+    flat = replace(flat, settings=replace(settings, tol=tol * wcss / (found.wcss or 1)))
+    partition = _finish(flat, copies, stop, found)
+    n_iter = n_iter if settled else settings.max_iter + 1
+    return partition._replace(centers=partition.centers @ basis.T, n_iter=n_iter)
 
 
 def _roundings(

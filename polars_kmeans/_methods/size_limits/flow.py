@@ -33,7 +33,7 @@ class Supply:
 
     @cached_property
     def tiles(self) -> Array:
-        tiles = empty_tiles(*self.values.shape, self.values.dtype)
+        tiles = empty_tiles(len(self), self.values.shape[1], self.values.dtype)
         place(self.values, tiles, 0.0)
         return tiles
 
@@ -41,10 +41,14 @@ class Supply:
     def weight(self) -> float:
         return float(self.masses @ self.unit_weights)
 
+    def sum_of_squares(self) -> float:
+        squares = np.einsum("ij,ij->i", self.values, self.values)
+        return float(squares @ (self.masses * self.unit_weights))
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Points at random, in proportion to their weight, with missing cells at the mean."""
         running = np.cumsum(self.masses * self.unit_weights)
-        values = self.values[running.searchsorted(rng.random(count) * running[-1])]
+        values: Array = self.values[running.searchsorted(rng.random(count) * running[-1])]
         if self.complete:
             return values
         means = np.ma.masked_invalid(self.values).mean(axis=0).filled(0.0)
@@ -112,8 +116,12 @@ class Transport:
             points.tiles, points.masses, points.unit_weights, points.complete, spherical
         )
         self._nodes = nodes = k // lanes + 1, lanes  # the clusters and the slack node, in tiles
-        self._flow = kernel.Flow(*np.empty((3, k)), np.empty(k + 1), np.full(nodes, np.inf), stop)
-        self._paths = kernel.Dijkstra(*np.empty((3, *nodes)), np.empty(k + 1, int), np.empty(k + 1))
+        least, most, quotas = np.empty((3, k))
+        self._flow = kernel.Flow(least, most, quotas, np.empty(k + 1), np.full(nodes, np.inf), stop)
+        potentials, frontier, before = np.empty((3, *nodes))
+        self._paths = kernel.Dijkstra(
+            potentials, frontier, before, np.empty(k + 1, int), np.empty(k + 1)
+        )
         self._make_room(len(points) * 5 // 4)
 
     def _make_room(self, n_shares: int) -> None:
@@ -176,6 +184,14 @@ class Transport:
         slots = np.flatnonzero(used & (amounts > 0))
         clusters = buckets.owners[slots >> buckets.shift]
         return Shares(slots, buckets.points.ravel()[slots], clusters, amounts.ravel()[slots])
+
+    def totals(self, values: Array) -> Array:
+        """Each cluster's weighted sums of other values of the points, then its weight and count."""
+        _, points, clusters, amounts = self.shares()
+        weights = np.zeros((self.k, len(values)), values.dtype)
+        weights[clusters, points] = amounts * self.points.unit_weights[points]
+        counts = np.count_nonzero(weights, axis=1)
+        return np.column_stack([weights @ values, weights.sum(axis=1, dtype=float), counts])
 
     def resize(self, slots: Array, amounts: Array) -> None:
         """Shift mass among the shares of points that are divided."""
