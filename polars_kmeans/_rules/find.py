@@ -141,7 +141,7 @@ def _missing_codes(recipe: Recipe) -> dict[str, tuple[Any, ...]]:
     return {
         feature.name: tuple(feature.decode(codes[:, None])[0])
         for j, feature in enumerate(recipe.encoding.owners)
-        if len(codes := np.array(step.of_column(j))) and feature.name not in recipe.computed
+        if len(codes := step.of_column(j)) and feature.name not in recipe.computed
     }
 
 
