@@ -28,6 +28,7 @@ from polars_kmeans._charts.layout import (
 )
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.tails import Ranked, Tails, ranked_by_cluster
+from polars_kmeans._features.text import rating_strengths
 from polars_kmeans._view.labelled import Coded, Group, as_categories
 from polars_kmeans._view.variables import Variable, unwrapped
 
@@ -166,7 +167,10 @@ def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
     present = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)]
     n_shown = len(present) if len(present) <= _MOST_LEVELS else _MOST_LEVELS - 1
     common, rare = present[:n_shown], present[n_shown:]
-    levels = [(names[i], counts[i]) for i in sorted(common)]
+    # A rating's answers come in their order, before any that are none.
+    strengths = rating_strengths(names[:-1]) or {}
+    order = sorted(common, key=lambda i: (strengths.get(names[i], np.inf), i))
+    levels = [(names[i], counts[i]) for i in order]
     if len(rare):
         levels.append((f"({len(rare)} others)", counts[rare].sum(axis=0)))
     return pl.concat(

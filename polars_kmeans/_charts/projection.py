@@ -218,7 +218,7 @@ class Cloud:
 
 def _has_own_axes(model: KMeansModel, dimensions: int) -> bool:
     """Whether the model's features can be the axes just as they are."""
-    encoded = any(feature.is_indicator for feature in model._recipe.encoding.features)
+    encoded = any(each.is_indicator or each.words for each in model._recipe.encoding.features)
     return not encoded and model._recipe.encoding.width <= dimensions
 
 

@@ -42,6 +42,9 @@ def _condition(writer: Writer, condition: Condition) -> Sql:
     values = writer.comparable(subject.column, subject.dtype, subject.element)
     for code in subject.missing_codes:
         values = call("NULLIF", values, writer.bound(code))
+    if subject.answers:
+        numbers = [(writer.literal(word), writer.literal(n)) for word, n in subject.answers.items()]
+        values = case(numbers, of=values)
     if subject.stand_in is not None:
         values = call("COALESCE", values, writer.bound(subject.stand_in))
     is_null = values.is_(exp.null())

@@ -14,6 +14,7 @@ from polars_kmeans._data.frames import Column, literal
 from polars_kmeans._data.sampling import by_label, equal_runs
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Columns, Selection, select
+from polars_kmeans._features.text import rating_strengths
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import MissingCodes
@@ -59,7 +60,7 @@ def find_rules(
     rows = _read_rows(frame, columns, label, model, weights)
     n_leaves = _n_leaves(max_leaves, len(rows.clusters.levels))
     sample = _sample(rows, min(max(SAMPLE_VALUES // len(rows.subjects), FEWEST_ROWS), SAMPLE_ROWS))
-    rows = _with_levels_and_stand_ins(rows, sample)
+    rows = _settled(rows, sample)
     leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING)
     _warn_of_omissions(rows.clusters.levels, leaves)
     paths, labels = [leaf.path for leaf in leaves], np.array([leaf.label for leaf in leaves])
@@ -136,13 +137,14 @@ def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:
 
 def _missing_codes(recipe: Recipe) -> dict[str, tuple[Any, ...]]:
     """For each column that a model reads as it is, the values that stand for a missing one."""
-    if (step := recipe.find(MissingCodes)) is None:
-        return {}
-    return {
-        feature.name: tuple(feature.decode(codes[:, None])[0])
-        for j, feature in enumerate(recipe.encoding.owners)
-        if len(codes := step.of_column(j)) and feature.name not in recipe.computed
-    }
+    step = recipe.find(MissingCodes)
+    found: dict[str, tuple[Any, ...]] = {}
+    for feature, own in zip(recipe.encoding.features, recipe.encoding.slices, strict=True):
+        if feature.missing_words:
+            found[feature.name] = tuple(feature.missing_words)
+        elif step and len(codes := step.of_column(own.start)):
+            found[feature.name] = tuple(feature.decode(codes[:, None])[0])
+    return {name: codes for name, codes in found.items() if name not in recipe.computed}
 
 
 def _subjects(
@@ -191,17 +193,34 @@ def _sample(rows: LabelledRows, size: int) -> RuleSample:
     return RuleSample(distinct[kept], labels[kept], weights.round())
 
 
-def _with_levels_and_stand_ins(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
-    """Tell each subject its levels and any stand-in, which also takes the place of its nulls."""
+def _settled(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
+    """The rows once each subject knows its levels or answers, and any stand-in for its nulls."""
     subjects, columns = [], []
     for subject, values in zip(rows.subjects, rows.values, strict=True):
-        stand_in = _stand_in(values[sample.rows], sample) if values.has_nulls() else None
-        subject = replace(subject, stand_in=stand_in)
-        if is_category(values) and len(levels := values.unique().drop_nulls()) <= MOST_LEVELS:
-            subject = replace(subject, levels=frozenset(levels))
+        if is_category(values):
+            subject = _with_levels(subject, values)
+        if subject.answers:
+            values = values.replace_strict(subject.answers, default=None)
+        if values.has_nulls() and (stand_in := _stand_in(values[sample.rows], sample)) is not None:
+            subject = replace(subject, stand_in=stand_in)
+            values = values.fill_null(pl.lit(stand_in))
         subjects.append(subject)
-        columns.append(values if stand_in is None else values.fill_null(pl.lit(stand_in)))
+        columns.append(values)
     return rows._replace(subjects=subjects, values=pl.DataFrame(columns))
+
+
+def _with_levels(subject: Subject, values: pl.Series) -> Subject:
+    """Worded ratings keep their order, and an answer such as "Don't know" is missing."""
+    levels = values.unique().drop_nulls()
+    if len(levels) > MOST_LEVELS:
+        return subject
+    strengths = rating_strengths(levels) if levels.dtype == pl.String else None
+    if strengths is None:
+        return replace(subject, levels=frozenset(levels))
+    steps = sorted({*strengths.values()})
+    answers = {answer: steps.index(strength) + 1 for answer, strength in strengths.items()}
+    no_answers = sorted({*levels} - {*answers})
+    return replace(subject, answers=answers, missing_codes=(*subject.missing_codes, *no_answers))
 
 
 def _stand_in(values: pl.Series, sample: RuleSample) -> Any:

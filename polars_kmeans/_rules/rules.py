@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import operator
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time
 from functools import reduce
 from html import escape
@@ -15,6 +16,7 @@ import polars as pl
 
 from polars_kmeans._data.frames import Column, literal
 from polars_kmeans._results import result
+from polars_kmeans.errors import listed
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
@@ -47,15 +49,20 @@ class Subject:
     missing_codes: tuple[Any, ...] = ()  # values that a model takes for missing
     stand_in: Any = None  # what a null counts as, where nulls are too few to be worth a mention
     levels: frozenset[Any] = frozenset()  # all those of a category, unless they are many
+    answers: Mapping[str, int] = field(default_factory=dict)  # of a rating, numbered from 1
 
     @property
-    def note(self) -> str:
+    def treatment(self) -> str:
         """What a reader of the rules must know about the column's missing values."""
         codes = [*map(_written, self.missing_codes)]
         if self.stand_in is not None:
-            missing = " or ".join([*codes, "a null"])
-            return f"In {self.name}, {missing} counts as {_written(self.stand_in)}."
-        return f"In {self.name}, {' or '.join(codes)} counts as null." if codes else ""
+            return f"{' or '.join([*codes, 'a null'])} counts as {self.written(self.stand_in)}"
+        return f"{' or '.join(codes)} counts as null" if codes else ""
+
+    def written(self, value: Any) -> str:
+        """A value as a rule shows it. A rating's number becomes its answer again."""
+        words = (answer for answer, number in self.answers.items() if number == value)
+        return _written(next(words, value))
 
     def expr(self) -> pl.Expr:
         """The values as a rule sees them: NaN is null, and times end at microseconds."""
@@ -70,6 +77,8 @@ class Subject:
             values = values.cast(pl.String)
         elif self.dtype in (pl.Datetime, pl.Duration):
             values = values.dt.cast_time_unit("us")
+        if self.answers:
+            values = values.replace_strict(self.answers, default=None)
         return values if self.stand_in is None else values.fill_null(pl.lit(self.stand_in))
 
 
@@ -118,7 +127,9 @@ class Condition:
         if self.only_null or not self.tests:
             return f"{name} is null" if self.only_null else f"{name} is not null"
         *lower, (sign, bound) = self.tests.items()
-        if sign in COMPARISONS:
+        if self.subject.answers:
+            text = self._range_of_answers()
+        elif sign in COMPARISONS:
             start = "".join(f"{_written(low)} {above.replace('>', '<')} " for above, low in lower)
             text = f"{start}{name} {sign} {_written(bound)}"
         elif len(bound) == 1:
@@ -128,6 +139,16 @@ class Condition:
         else:
             text = f"{name} {sign} ({_written_levels(bound)})"
         return f"({text} or null)" if self.or_null else text
+
+    def _range_of_answers(self) -> str:
+        name, top = self.subject.name, max(self.subject.answers.values())
+        first, last = self.tests.get(">", 0) + 1, self.tests.get("<=", top)
+        low, high = self.subject.written(first), self.subject.written(last)
+        if first == last:
+            return f"{name} = {low}"
+        if first == 1:
+            return f"{name} <= {high}"
+        return f"{name} >= {low}" if last == top else f"{low} <= {name} <= {high}"
 
 
 def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
@@ -227,7 +248,13 @@ class Rules:
     @property
     def _missing_notes(self) -> list[str]:
         """What the rules take for granted about missing values."""
-        return sorted({each.subject.note for path in self._paths for each in path} - {""})
+        names: dict[str, set[str]] = defaultdict(set)
+        for subject in (each.subject for path in self._paths for each in path):
+            if subject.treatment:
+                names[subject.treatment].add(subject.name)
+        return sorted(
+            f"In {listed(sorted(own), len(own))}, {treatment}." for treatment, own in names.items()
+        )
 
     def _summary(self) -> str:
         count = len(self._paths)

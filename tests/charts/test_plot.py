@@ -272,6 +272,15 @@ def test_bars_are_shares_of_each_cluster_with_missing_and_rare_levels():
     }
 
 
+def test_ratings_are_drawn_in_their_order_and_in_their_models_space():
+    answers = ["Disagree", "Neutral", "Agree", "Don't know"]
+    df = pl.DataFrame({"a": answers * 5, "b": answers[:2] * 10})
+    model = df.cluster.fit(k=2)
+    bars = records(df.cluster.plot.bar("a", model=model), "share")
+    assert [*dict.fromkeys(bar["level"] for bar in bars)][:3] == answers[:3]
+    assert len(Drawing(df.cluster.plot.scatter(model=model)).marks("symbol")) == 20 + 2
+
+
 def test_years_have_no_thousands_separator_and_large_amounts_do():
     df = pl.DataFrame({"built": [1880, 2020], "price": [10_000, 80_000], "cluster": [0, 1]})
     assert {"1900", "20,000"} <= set(Drawing(df.cluster.plot.scatter("built", "price")).texts)

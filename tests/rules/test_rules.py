@@ -137,6 +137,41 @@ def test_a_few_nulls_are_mentioned_once(database, values, written):
     assert given_labels(rules, frame).to_list() == database.labels(rules, frame) == expected
 
 
+SCALE = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ([0, 0, 1, 2, 2], ['x <= "Disagree"', 'x = "Neutral"', 'x >= "Agree"']),
+        (
+            [0, 1, 1, 1, 2],
+            ['x = "Strongly disagree"', '"Disagree" <= x <= "Agree"', 'x = "Strongly agree"'],
+        ),
+    ],
+)
+def test_a_worded_rating_is_cut_in_its_order(dtype, labels, expected):
+    assert rules_of(SCALE, labels, dtype).table["rule"].to_list() == expected
+
+
+def test_no_answer_to_a_rating_counts_as_null(database):
+    frame = pl.DataFrame({"x": [*SCALE, "Don't know", None], "cluster": [0, 0, 0, 1, 1, 1, 1]})
+    rules = frame.cluster.rules("x")
+    assert repr(rules).splitlines() == [
+        """2 rules give 100% of the rows their label. In x, "Don't know" counts as null.""",
+        '0: x <= "Neutral"  (3 rows, 100% pure)',
+        '1: (x >= "Agree" or null)  (4 rows, 100% pure)',
+    ]
+    expected = frame["cluster"].to_list()
+    assert given_labels(rules, frame).to_list() == database.labels(rules, frame) == expected
+
+
+def test_text_with_only_some_rating_words_has_no_order():
+    rules = rules_of(["Agree", "Disagree", "Pending"], [0, 1, 0], max_leaves=2)
+    assert rules.table["rule"].to_list() == ['x != "Disagree"', 'x = "Disagree"']
+
+
 def test_a_few_nulls_that_are_a_cluster_get_its_rule():
     rules = rules_of([*range(400), None, None], [0] * 200 + [1] * 200 + [2, 2])
     assert rules.table.row(-1) == (2, "x is null", 2, 1.0)
