@@ -19,8 +19,6 @@ def results():
     penguins = read_penguins()
     model = penguins.cluster.fit(BILL, k=3, scale="zscore")
     birds, numbered = penguins.cluster.predict(model), penguins.with_row_index()
-    numbered = birds.with_row_index()
-    later = numbered.tail(300).cluster.kmeans(BODY, k=4)
     return {
         pk.KMeansModel: model,
         pk.GroupedModel: penguins.cluster.fit(BILL, k=2, by="island"),
@@ -30,7 +28,6 @@ def results():
             numbered.tail(300).with_columns(pl.col(BILL[0]) + 3), on="index", model=model
         ),
         pk.Drift: penguins.filter(island="Dream").cluster.drift(model),
-        pk.Transitions: numbered.cluster.transitions(later, on="index"),
         pk.Rules: birds.cluster.rules(BILL, "island"),
         pk.Report: penguins.cluster.report(BILL, k=3, n_refs=5, n_resamples=5),
     }
@@ -55,7 +52,6 @@ def charts(results):
         "choice": results[pk.KChoice].plot,
         "gap": partial(results[pk.KChoice].plot, "gap"),
         "flows": partial(results[pk.KChoice].plot, "flows"),
-        "transitions": results[pk.Transitions].plot,
         "confusion": results[pk.Confusion].plot,
         "transitions": results[pk.Transitions].plot,
         "drift": results[pk.Drift].plot,

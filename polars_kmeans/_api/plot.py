@@ -5,12 +5,14 @@ Each method imports its chart when called, because that loads Altair.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.frames import By, describe
+from polars_kmeans._features.names import Hint, hint_in
 from polars_kmeans._features.select import Columns
 from polars_kmeans._options import SpaceOptions
 from polars_kmeans._scores.silhouette import with_silhouette
@@ -148,7 +150,8 @@ class Plot:
         from polars_kmeans._charts.distributions import box_chart
         from polars_kmeans._charts.layout import each
 
-        return each(Labelled(self._frame, label, by, weights, model).read(columns), box_chart)
+        groups = Labelled(self._frame, label, by, weights, model).read(columns)
+        return each(groups if columns else [*map(_without_categories, groups)], box_chart)
 
     @verb
     def curves(
@@ -195,7 +198,7 @@ class Plot:
         ----------
         *columns
             Categorical or whole-number columns; beyond twelve levels, the rarest are merged.
-            By default every Boolean, String, Categorical and Enum column.
+            By default every Boolean, String, Categorical and Enum column but for identifiers.
         label, by, weights, model
             As for `box`.
 
@@ -331,9 +334,16 @@ def _placed(labelled: Labelled, named: Columns) -> list[Group]:
     return labelled.collect({name: computed.get(name, own) for name, own in columns.items()})
 
 
+def _without_categories(group: Group) -> Group:
+    """A model's features may include categories, which have no box."""
+    amounts = [values for values in group.columns if not is_categorical(values.dtype)]
+    return replace(group, columns=amounts or group.columns)
+
+
 def _categorical(labelled: Labelled) -> list[Group]:
     schema, taken = labelled.frame.collect_schema(), labelled.taken
     names = [name for name in schema if is_categorical(schema[name]) and name not in taken]
+    names = [name for name in names if hint_in(name) is not Hint.KEY]
     if not names:
         raise ClusterError(
             "There is no categorical column to draw. Name a column of whole numbers, or show "

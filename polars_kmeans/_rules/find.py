@@ -13,7 +13,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import Column, literal
 from polars_kmeans._data.sampling import by_label, equal_runs
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.select import Columns, Selection, select
+from polars_kmeans._features.select import Columns, Inputs, Selection, select
 from polars_kmeans._features.text import rating_strengths
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.recipe import Recipe
@@ -29,6 +29,7 @@ from polars_kmeans._rules.cuts import (
 from polars_kmeans._rules.decision_tree import Tree, learn_tree
 from polars_kmeans._rules.rules import Path, Rules, Subject, leaf_of, rule_text
 from polars_kmeans._view.labelled import Coded, Labelled
+from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import ClusterError, check_count, warn
 
 LEAVES_PER_CLUSTER = 2  # few enough to read, and most of what a larger tree would gain
@@ -116,7 +117,7 @@ def _read_rows(
         columns = columns or (*_sources(model, frame.collect_schema()),)
     name = "cluster" if label is None else label
     source = Labelled(frame, name, weights=weights, model=model, relabel=label is None)
-    selection = select(frame, columns, exclude=source.taken)
+    selection = _selection(frame, columns, source.taken)
     subjects = [*_subjects(frame, selection, _missing_codes(model._recipe) if model else {})]
     (group,) = source.collect({f"subject {j}": each.expr() for j, each in enumerate(subjects)})
     group = group.labelled()
@@ -124,6 +125,15 @@ def _read_rows(
     amounts = group.labels.weights
     amounts = np.ones(len(group.labels.codes), np.int64) if amounts is None else amounts
     return LabelledRows(subjects, pl.DataFrame(group.columns), group.labels, amounts)
+
+
+def _selection(frame: pl.LazyFrame, columns: Columns, taken: list[str]) -> Selection:
+    """As in a fit, categories count by default if they are most of the usable columns."""
+    if not columns:
+        usable = Inputs.select(frame, (), keys=taken).selection
+        if 2 * sum(map(is_categorical, usable.schema.dtypes())) > len(usable.schema):
+            return usable
+    return select(frame, columns, exclude=taken)
 
 
 def _sources(model: KMeansModel, schema: pl.Schema) -> Iterator[Column]:

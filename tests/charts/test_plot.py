@@ -281,6 +281,13 @@ def test_ratings_are_drawn_in_their_order_and_in_their_models_space():
     assert len(Drawing(df.cluster.plot.scatter(model=model)).marks("symbol")) == 20 + 2
 
 
+def test_by_default_boxes_skip_a_models_categories_and_bars_skip_identifiers():
+    df = blobs(10, 10).with_columns(customer_id=pl.format("c{}", pl.int_range(pl.len())))
+    model = df.cluster.fit("a", "kind", k=2)
+    assert df.cluster.plot.box(model=model).title.text == "a by cluster"
+    assert df.cluster.plot.bar(model=model).title.text == "kind by cluster"
+
+
 def test_years_have_no_thousands_separator_and_large_amounts_do():
     df = pl.DataFrame({"built": [1880, 2020], "price": [10_000, 80_000], "cluster": [0, 1]})
     assert {"1900", "20,000"} <= set(Drawing(df.cluster.plot.scatter("built", "price")).texts)

@@ -167,6 +167,13 @@ def test_no_answer_to_a_rating_counts_as_null(database):
     assert given_labels(rules, frame).to_list() == database.labels(rules, frame) == expected
 
 
+def test_by_default_categories_count_only_if_they_are_most_of_the_columns():
+    frame = pl.DataFrame({"x": [0, 1, 2, 9], "a": [*"ppqq"], "cluster": [0, 0, 1, 1]})
+    assert frame.cluster.rules().table["rule"][0] == "x <= 1"
+    survey = frame.with_columns(x=pl.Series([0, 9, 0, 9]), b=pl.lit("r"))
+    assert survey.cluster.rules().table["rule"][0] == 'a = "p"'
+
+
 def test_text_with_only_some_rating_words_has_no_order():
     rules = rules_of(["Agree", "Disagree", "Pending"], [0, 1, 0], max_leaves=2)
     assert rules.table["rule"].to_list() == ['x != "Disagree"', 'x = "Disagree"']
