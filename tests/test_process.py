@@ -1,6 +1,7 @@
 """How the package behaves in a process: imports, threads, Ctrl-C, caches and progress."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -20,7 +21,7 @@ from polars_kmeans._data import pool, progress
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 ONE_KERNEL = """
 from polars_kmeans._data.blocks import Block
-from polars_kmeans._evaluate.gap import dispersions
+from polars_kmeans._choose_k.gap import dispersions
 print(dispersions(Block.of(np.array([[0.0], [2]]), np.ones(2)), [np.ones((1, 1))], 1)[0])
 """
 
@@ -107,6 +108,42 @@ threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
 def test_stderr_need_not_be_a_file(monkeypatch, stderr):
     monkeypatch.setattr(sys, "stderr", stderr)
     assert column(1, 2, 9).cluster.fit(k=2).k == 2
+
+
+@pytest.mark.parametrize(("terminal", "lines"), [(True, 1), (False, 0)])
+def test_a_call_that_must_compile_says_so_once_in_a_terminal(tmp_path, terminal, lines):
+    code = f"sys.stdout.isatty = lambda: {terminal}; sys.stderr = sys.stdout{ONE_KERNEL}"
+    first, second = (python(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
+    assert first.count("polars_kmeans is compiling") == first.count("\n") == lines
+    assert second == "0.5"
+
+
+def test_without_the_compiler_a_fit_says_why_it_cannot_run():
+    code = """
+try:
+    pl.DataFrame({"x": [1, 2]}).cluster.fit(k=1)
+except pk.ClusterError as error:
+    print(error)
+"""
+    assert python(code, NUMBA_DISABLE_JIT="1").startswith("NUMBA_DISABLE_JIT is set")
+
+
+@pytest.mark.heavy
+def test_the_command_compiles_every_kernel_and_all_that_the_manual_needs(tmp_path):
+    def compiled_by(*arguments):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        subprocess.run([sys.executable, "-m", *arguments], env=environment, check=True)
+        return {path.name for path in tmp_path.rglob("*.nbc")}
+
+    compiled = compiled_by("polars_kmeans")
+    kernels = {
+        f"{path.stem}.{name}"
+        for path in Path(pk.__file__).parent.glob("_kernels/*.py")
+        for name in re.findall(r"^@kernel\ndef (\w+)", path.read_text("utf-8"), re.MULTILINE)
+    }
+    assert {re.sub(r"_[0-9a-f]{12}-.*", "", name) for name in compiled} == kernels
+    manual = Path(__file__).with_name("test_docs.py")
+    assert compiled_by("pytest", "-q", manual, "-k", "snippets or examples_run") == compiled
 
 
 @pytest.mark.parametrize("damaged", ["nbi", "nbc"])

@@ -1,6 +1,7 @@
-"""The one place for compiler flags."""
+"""How kernels are compiled and cached: the one place for compiler flags."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -9,10 +10,19 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from numba import njit, types, version_info
+from numba import config, njit, types, version_info
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from polars_kmeans.errors import ClusterError, is_watched
+
+if config.DISABLE_JIT:
+    raise ClusterError(
+        "NUMBA_DISABLE_JIT is set, but the kernels of polars_kmeans are written in vector "
+        "instructions, which run only when compiled. Unset it for this process."
+    )
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,6 +39,29 @@ if version_info.short <= (0, 68):  # the last that the shortcut is tested on; pl
     from .shortcut import KernelCompiler, StepCompiler
 
     _KERNEL["pipeline_class"], _STEP["pipeline_class"] = KernelCompiler, StepCompiler
+
+
+class _Announcement(event.Listener):  # type: ignore[misc]
+    """Tells a person, once, why a call is slow. Numba's event comes only if the cache misses."""
+
+    is_due = True
+
+    def on_start(self, compiling: event.Event) -> None:
+        is_ours = compiling.data["dispatcher"].py_func.__module__.startswith(__package__)
+        if self.is_due and is_ours and is_watched():
+            self.is_due = False
+            print(
+                "polars_kmeans is compiling for this kind of job, which happens once. "
+                "`python -m polars_kmeans` does it for all kinds.",
+                file=sys.stderr,
+            )
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+ANNOUNCEMENT = _Announcement()
+event.register("numba:compile", ANNOUNCEMENT)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
