@@ -151,7 +151,7 @@ def _count_levels(values: pl.Series, weights: pl.Series | None = None) -> text.C
         counted = values.alias("level").value_counts()
     else:
         counted = pl.DataFrame({"level": values, "count": weights}).group_by("level").sum()
-    counts = dict(zip(counted["level"].to_list(), counted["count"].to_list(), strict=True))
+    counts = dict(counted.rows())
     counts.pop(None, None)
     return _sampled(counts)
 

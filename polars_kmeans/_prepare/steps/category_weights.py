@@ -48,7 +48,7 @@ class CategoryWeights(Step):
         widths = [feature.width for feature in data.plan.encoding.features]
         factor, weight = np.zeros((2, *weighted.shape))
         for tables, values, weights in _by_length(data.sample):
-            columns = _Columns.of(values / data.plan.factors, weights, data, tables)
+            columns = _Columns.of(values, weights, data, tables)
             weight[tables] = _weights(columns, data, weighted[tables]).repeat(widths, axis=1)
             full = _FULL * _deviation(columns, data, tables)
             factor[tables] = full[:, None] * weight[tables] * _level_factors(columns)
@@ -85,42 +85,47 @@ def _flags(data: TrainingData) -> Array:
     """By table and column: the Booleans, and the numbers that are as good as one."""
     encoding = data.plan.encoding
     booleans = data.plan.by_column([feature.kind == "boolean" for feature in encoding.features])
-    if not data.automatic.any():
-        return np.tile(booleans, (data.n_tables, 1))
     return np.asarray(booleans | (data.automatic & data.raw.shapes.is_flag))
 
 
 def _by_length(sample: Block) -> Iterator[tuple[Array, Array, Array]]:
-    """Tables with equally many tiles: their numbers, their rows and those rows' weights."""
+    """Tables with equally many tiles: their numbers, a copy of their columns, and the weights."""
     lengths = np.diff(sample.spans).ravel()
     for length in np.unique(lengths[lengths > 0]):
         tables = np.flatnonzero(lengths == length)
         tiles = sample.spans[tables, :1] + np.arange(length)
-        values = sample.tiles[tiles].swapaxes(2, 3).reshape(len(tables), -1, sample.tiles.shape[1])
+        values = sample.tiles[tiles].swapaxes(1, 2).astype(float, order="C")
+        values = values.reshape(*values.shape[:2], -1)
         yield tables, values, sample.weights[tiles].reshape(len(tables), -1)
 
 
 class _Columns(NamedTuple):
-    """A sample's columns. Arrays are indexed by table, and last by column."""
+    """A sample's columns, without any `importance`. Arrays are indexed by table and column."""
 
-    deviations: Array  # by row: from the mean, times the root of the row's share; 0 if missing
+    deviations: Array  # of each row from the mean, times the root of its share; 0 if missing
     variance: Array
-    share: Array  # of an indicator: how often it is 1
+    share: Array  # of an indicator or a flag: how often it is set
     is_flag: Array
     n_rows: Array  # counting the lightest as one
 
     @classmethod
     def of(cls, values: Array, weights: Array, data: TrainingData, tables: Array) -> Self:
         shares = weights / weights.sum(axis=1, keepdims=True).clip(1e-300)
-        known = ~np.isnan(values) & (shares > 0)[..., None]
-        low = values.min(axis=1, where=known, initial=np.inf)
-        above = np.where(known, values - low[:, None], 0)
-        present = (shares[:, None] @ known)[:, 0].clip(1e-300)
-        mean = (shares[:, None] @ above)[:, 0] / present
-        deviations = (above - mean[:, None]) * known * np.sqrt(shares)[..., None]
-        variance = np.einsum("trc,trc->tc", deviations, deviations) / present
+        missing = np.isnan(values)
+        values[missing] = 0
+        present = 1 - (missing @ shares[..., None]) if missing.any() else np.ones(1)
+        mean = values @ shares[..., None] / present.clip(1e-9)
+        values -= mean
+        values[missing] = 0
+        values *= np.sqrt(shares)[:, None]
+        if data.plan.importance:
+            values, mean = values / data.plan.factors[:, None], mean / data.plan.factors[:, None]
+        variance = np.einsum("tcr,tcr->tc", values, values) / present.clip(1e-9)[..., 0]
+        raw = data.raw.shapes
+        share = np.where(data.plan.indicators, mean[..., 0], (raw.mean - raw.low)[tables])
+        variance[data.plan.indicators & (variance < 1e-12)] = 0  # a constant, but for rounding
         n_rows = 1 / shares.min(axis=1, where=shares > 0, initial=1)
-        return cls(deviations, variance, mean, _flags(data)[tables], n_rows)
+        return cls(values, variance, share, _flags(data)[tables], n_rows)
 
 
 def _weights(columns: _Columns, data: TrainingData, weighted: Array) -> Array:
@@ -148,11 +153,12 @@ def _relations(columns: _Columns, data: TrainingData, chosen: Array) -> tuple[Ar
     units = np.where(is_level, columns.share, columns.variance * sizes)
     units = np.where(columns.variance > 0, units, np.inf)
     own = by_column(chosen.tolist())
-    covariance = columns.deviations[..., own].swapaxes(1, 2) @ columns.deviations
+    covariance = columns.deviations[:, own] @ columns.deviations.swapaxes(1, 2)
     squares = covariance**2 / units[:, own, None] / units[:, None]
     # Flags that are never set together are the levels of one category, and say nothing new.
     together = covariance + columns.share[:, own, None] * columns.share[:, None]
-    squares[(np.abs(together) < 1e-9) & _both(columns.is_flag, own) & (squares < _COPY)] = 0
+    both_flags = columns.is_flag[:, own, None] & columns.is_flag[:, None]
+    squares[(np.abs(together) < 1e-9) & both_flags & (squares < _COPY)] = 0
 
     widths = np.array([feature.width for feature in encoding.features])
     starts, own_starts = widths.cumsum() - widths, widths[chosen].cumsum() - widths[chosen]
@@ -163,10 +169,6 @@ def _relations(columns: _Columns, data: TrainingData, chosen: Array) -> tuple[Ar
     pairs = freedom[:, chosen, None], freedom[:, None]
     by_chance = np.maximum(*pairs) / np.maximum(columns.n_rows - 1, 1)[:, None, None]
     return sums / np.minimum(*pairs), by_chance
-
-
-def _both(flags: Array, own: Array) -> Array:
-    return np.asarray(flags[:, own, None] & flags[:, None])
 
 
 def _level_factors(columns: _Columns) -> Array:
