@@ -25,10 +25,11 @@ _SERVER_USER = "nobody" if os.geteuid() == 0 else None  # they refuse to run as 
 
 
 class Database:
-    """A subclass has `dialect`, `started`, which yields a connection, and `load`."""
+    """A subclass has `dialect`, `started`, which yields a connection, and `_load`."""
 
     quote = '"'
     lacks = ()  # kinds of time
+    kind_of_view = "VIEW"
 
     def __init__(self, connection):
         self.connection = connection
@@ -38,13 +39,24 @@ class Database:
         name = options.get("name", "cluster")
         frame = frame.drop(name, strict=False).with_row_index("row").cast({"row": pl.Int64})
         query = source.to_sql([table], self.dialect, **options)
-        self.execute(f"DROP TABLE IF EXISTS {self.quoted(table)}")
         self.load(frame, table)
         names, rows = self.fetch(query)
         rows = sorted(rows, key=lambda row: row[0])
         assert names == [*frame.columns, name]
         assert [row[0] for row in rows] == [*range(frame.height)]
         return [row[-1] for row in rows]
+
+    def load(self, frame, table):
+        self.execute(f"DROP TABLE IF EXISTS {self.quoted(table)}")
+        self._load(frame, table)
+
+    @contextmanager
+    def view(self, name, query):
+        self.execute(f"CREATE {self.kind_of_view} {name} AS {query}")
+        try:
+            yield
+        finally:
+            self.execute(f"DROP VIEW {name}")
 
     def storable(self, frame):
         """The frame, with numbers for the times that the database has no type for."""
@@ -80,7 +92,7 @@ class DuckDB(Database):
 
         return duckdb.connect(config={"threads": 1})
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         self.connection.register("frame", _by_position(frame).to_arrow())
         source = f"FROM frame f({self.columns(frame)})"
         self.connection.execute(f"CREATE TABLE {self.quoted(table)} AS {source}")
@@ -94,7 +106,7 @@ class SQLite(Database):
     def started():
         return closing(sqlite3.connect(":memory:"))
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         self.create(frame, table, lambda dtype: "")
         rows = ([*map(self._value, row)] for row in frame.iter_rows())
         marks = ", ".join("?" * frame.width)
@@ -131,7 +143,7 @@ class Postgres(Database):
             finally:
                 run("pg_ctl", "stop", "-m", "immediate")
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         self.create(frame, table, self._type)
         with self.connection.cursor().copy(f"COPY {self.quoted(table)} FROM STDIN") as copy:
             for row in frame.iter_rows():
@@ -175,7 +187,7 @@ class MariaDB(Database):
                 server.kill()
                 server.wait()
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         self.create(frame, table, self._type)
         zoned = pl.selectors.datetime(time_zone="*")
         local = _by_position(frame).with_columns(zoned.dt.convert_time_zone(SESSION_ZONE))
@@ -207,7 +219,7 @@ class ClickHouse(Database):
             session.query("SET max_query_size = 10000000, max_ast_elements = 1000000")
             yield session
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         frame = frame.with_columns(pl.selectors.categorical().cast(pl.String))
         names = (f"c{j} AS {self.quoted(name)}" for j, name in enumerate(frame.columns))
         with tempfile.TemporaryDirectory() as folder:
@@ -230,6 +242,7 @@ class Spark(Database):
     dialect = "spark"
     quote = "`"
     lacks = (pl.Time,)
+    kind_of_view = "TEMPORARY VIEW"
 
     @staticmethod
     def started():
@@ -248,7 +261,7 @@ class Spark(Database):
         }
         return SparkSession.builder.config(map=settings).getOrCreate()
 
-    def load(self, frame, table):
+    def _load(self, frame, table):
         from pyspark.sql.pandas.types import from_arrow_schema
 
         plain = _by_position(frame).with_columns(
@@ -278,7 +291,11 @@ _DATABASES = {
     "clickhouse": ClickHouse,
     "spark": Spark,
 }
-_HEAVY = [pytest.param(name, marks=pytest.mark.heavy) for name in ("mysql", "clickhouse", "spark")]
+
+
+def heavy(name):
+    """A database that runs only with --heavy. Under xdist, one worker starts it."""
+    return pytest.param(name, marks=[pytest.mark.heavy, pytest.mark.xdist_group(name)])
 
 
 @pytest.fixture(scope="session")
@@ -294,7 +311,9 @@ def start_database():
         yield start
 
 
-@pytest.fixture(params=["duckdb", "sqlite", "postgres", *_HEAVY])
+@pytest.fixture(
+    params=["duckdb", "sqlite", "postgres", *map(heavy, ["mysql", "clickhouse", "spark"])]
+)
 def database(request, start_database):
     if request.param == "postgres" and not (find_initdb() or request.config.getoption("--heavy")):
         pytest.skip("PostgreSQL is not installed, so its SQL was not run")
