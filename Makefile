@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-heavy lint bench
 
 demo: $(VENV)/.export
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
+
+# Needs the programs that .ci/run installs.
+test-heavy: $(VENV)/.heavy
+	$(BIN)/pytest -q -n auto --dist loadgroup --heavy -m heavy
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

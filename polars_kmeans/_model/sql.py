@@ -21,6 +21,7 @@ from polars_kmeans._sql.formulas import (
     among,
     call,
     case,
+    cast,
     first,
     indicator,
     is_known,
@@ -50,8 +51,9 @@ class Pooled:
     """
 
     def __init__(self, runs: Sequence[Fitted]) -> None:
-        self.runs, self.starts = runs, np.cumsum([0, *(len(run.centers) for run in runs)])
-        self.k = max(run.centers.shape[1] for run in runs)
+        self.runs = runs
+        self.starts = np.cumsum([0, *(len(run.assigner.centers) for run in runs)])
+        self.k = max(run.assigner.centers.shape[1] for run in runs)
         self._own_steps = [*map(_identified, runs)]
         found = dict.fromkeys(identity for steps in self._own_steps for identity in steps)
         self._identities = sorted(found, key=lambda identity: STEPS.index(identity[0]))
@@ -78,7 +80,7 @@ class Pooled:
     @cached_property
     def present(self) -> Array:
         """Which dimensions each group has."""
-        return self.gathered(lambda run: np.ones_like(run.centers[:, 0]), "d") > 0
+        return self.gathered(lambda run: np.ones_like(run.assigner.centers[:, 0]), "d") > 0
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -86,12 +88,6 @@ class Pooled:
 
     def has(self, kind: type[Step]) -> bool:
         return any(identity[0] is kind for identity in self._identities)
-
-    def ranked(self, field: str) -> Array:
-        """A value for each cluster, in the order that decides ties."""
-        return self.gathered(
-            lambda run: np.take_along_axis(getattr(run, field), run.precedence, axis=1), "."
-        )
 
     def gathered(self, read: Callable[[Fitted], Array], axes: str) -> Array:
         """An array of each run as one. Its other `axes` are dimensions ("d") or lists (".")."""
@@ -179,33 +175,18 @@ def _read(model: Pooled, statement: Statement) -> Cells:
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
         _check_clock(feature, ranges[:, own.start].max(), writer)
         offset = statement.given(-origins) if origins.any() else None
-        read = [_worded(feature, writer)] if feature.words else writer.values(feature, offset)
+        read = writer.values(feature, offset)
         values += read if feature.is_indicator else map(writer.flushed, read)
     staged, cells = iter(statement.stage("value", values)), Cells()
     for feature in features:
         read = [next(staged) for _ in range(feature.size)]
-        members = (map(writer.literal, feature.members(level)) for level in feature.levels)
-        cells += [indicator(read[0].isin(*texts), "DOUBLE") for texts in members] or read
+        if feature.kind == "category":
+            read = [cast(indicator(read[0].eq(code)), "DOUBLE") for code in range(feature.width)]
+        cells += read
     return cells
 
 
-def _worded(feature: Feature, writer: Writer) -> Sql:
-    """The number that a text stands for, or a category's text. Null if it means "missing"."""
-    (text,) = writer.values(Feature(feature.name, "category"))
-    if feature.kind == "category":
-        is_missing = text.isin(*map(writer.literal, feature.missing_words))
-        return case([(is_missing.not_(), text)])
-    numbers = ((writer.literal(word), real(n)) for word, n in feature.numbers_by_word.items())
-    return case(numbers, of=exp.Lower(this=exp.Trim(this=text)))
-
-
 def _check_clock(feature: Feature, seconds: float, writer: Writer) -> None:
-    if feature.local:
-        raise ClusterError(
-            f"Column {feature.name!r} wraps by the local clock of {feature.zone}, and databases "
-            "differ in their time zones. Fit on a column without a zone that holds the local "
-            "time, as `.dt.replace_time_zone(None)` gives."
-        )
     is_time = feature.kind in ("datetime", "duration", "time")
     if is_time and 0 < seconds < _FEWEST_TICKS * (tick := writer.dialect.tick):
         raise ClusterError(
@@ -261,11 +242,13 @@ def _nearest(model: Pooled, row: SqlRow, cells: Cells, usable: Sql) -> Sql:
         # Outside a CASE, DuckDB would search the terms for repeats, in quadratic time.
         return case([(usable, total([*squares, given(price)] if price.any() else squares))])
 
-    centers = without_tiny(model.gathered(attrgetter("ranked"), ".d"))
-    prices = np.where(model.ranked("sizes") > 0, model.ranked("prices"), _SPARE)
+    centers = without_tiny(model.gathered(attrgetter("assigner.ranked_centers"), ".d"))
+    ks = np.concatenate([run.assigner.ks for run in model.runs])
+    prices = model.gathered(attrgetter("assigner.ranked_prices"), ".")
+    prices[np.arange(model.k) >= ks[:, None]] = _SPARE
     costs = statement.stage("cost", map(cost, centers.transpose(1, 2, 0), prices.T))
     (lowest,) = statement.stage("least", [among(statement.writer.dialect.least, costs)])
-    labels = model.gathered(attrgetter("precedence"), ".").astype(int)
+    labels = model.gathered(attrgetter("assigner.precedence"), ".").astype(int)
     if names := model.runs[0].names:
         labels = np.array(names, object)[labels]
     return case(zip(map(lowest.eq, costs), map(given, labels.T), strict=True))

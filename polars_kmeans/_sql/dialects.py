@@ -21,9 +21,10 @@ class Dialect:
     staging: Staging
     element: str  # of an array, at an `index` from 0 or a `position` from 1; null past its end
     seconds: dict[str, str]  # since 1970 or midnight, for each kind of time that it has a type for
+    local_seconds: str | None = None  # since 1970, by the clock of a time `zone`
     number: str = "NULLIF(CAST(x AS DOUBLE), 'NaN')"  # as a double, with null for NaN
     signed: str = "x"  # a whole number of any type, such that a sum with it may be negative
-    text: str = "CAST(x AS TEXT)"  # that compares by its exact characters
+    text: str = "CAST(x AS TEXT)"  # to compare exactly; an enum would refuse other levels
     functions: dict[str, str] = field(default_factory=dict)  # that it lacks or spells otherwise
     least: str = "LEAST"
     tick: float = 1e-6  # seconds, the finest time
@@ -57,6 +58,7 @@ _SPARK = Dialect(
         "zoned": "UNIX_MICROS(x) / 1e6",
         "duration": "CAST(CAST(x AS INTERVAL DAY TO SECOND) AS DECIMAL(38, 6))",
     },
+    local_seconds="UNIX_MICROS(FROM_UTC_TIMESTAMP(x, {zone})) / 1e6",
     unquotable=r"\x00|\$\{",  # it substitutes variables before it parses
 )
 
@@ -66,6 +68,7 @@ DIALECTS = {
         staging="except",
         element="x[{position}]",
         seconds=dict.fromkeys(_TIMES, "EPOCH(x)"),
+        local_seconds="EPOCH(x AT TIME ZONE {zone})",
     ),
     "sqlite": Dialect(
         "SQLite",
@@ -85,6 +88,7 @@ DIALECTS = {
         staging="subquery",
         element="x[{position}]",
         seconds=dict.fromkeys(_TIMES, "EXTRACT(EPOCH FROM x)"),
+        local_seconds="EXTRACT(EPOCH FROM x AT TIME ZONE {zone})",
         refuses_underflow=True,
         ignores_case=False,
         most_columns=1_664,
@@ -119,6 +123,7 @@ DIALECTS = {
             "time": "toFloat64(x)",
             "duration": "toUnixTimestamp64Micro(toDateTime64(0, 6, 'UTC') + x) / 1e6",
         },
+        local_seconds=_CLICKHOUSE_SECONDS + " + timeZoneOffset(toTimeZone(x, {zone}))",
         functions={"ASINH": "asinh(x)"},
         alias="_km_table",  # `t.size` would be the length of any text column called t
         ignores_case=False,
@@ -135,6 +140,7 @@ DIALECTS = {
             "time": "TIME_DIFF(x, TIME '00:00:00', MICROSECOND) / 1e6",
             "duration": "UNIX_MICROS(TIMESTAMP_SECONDS(0) + x) / 1e6",
         },
+        local_seconds="UNIX_MICROS(CAST(DATETIME(x, {zone}) AS TIMESTAMP)) / 1e6",
         bad_name=r"^$|[`\\\n\r]",
         most_bytes=256_000,  # in a view
     ),
@@ -148,6 +154,8 @@ DIALECTS = {
             **dict.fromkeys(["datetime", "zoned"], "DATE_PART(EPOCH_MICROSECOND, x) / 1e6"),
             "time": "DATEDIFF(MICROSECOND, CAST('00:00:00' AS TIME), x) / 1e6",
         },
+        local_seconds="DATE_PART(EPOCH_MICROSECOND, "
+        "CAST(CONVERT_TIMEZONE({zone}, x) AS TIMESTAMP_NTZ)) / 1e6",
         has_double_literals=False,
         ignores_case=False,
         has_upper_case_tables=True,

@@ -63,9 +63,14 @@ def is_known(value: Sql) -> Sql:
     return value.is_(exp.null()).not_()
 
 
-def indicator(condition: Sql, type_: str = "INT") -> Sql:
+def cast(value: Sql, type_: str) -> Sql:
+    """sqlglot's own would parse the type each time."""
+    return exp.Cast(this=value, to=exp.DataType(this=exp.DType[type_]))
+
+
+def indicator(condition: Sql) -> Sql:
     """1 or 0, and null if the condition is."""
-    return exp.cast(exp.cast(condition, "INT"), type_, copy=False)
+    return cast(condition, "INT")
 
 
 def total(values: Iterable[Sql]) -> Sql:

@@ -13,15 +13,14 @@ import polars as pl
 from sqlglot import Generator, exp, parse_one
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.feature import UNSEEN, Feature
 from polars_kmeans._sql.dialects import DIALECTS
-from polars_kmeans._sql.formulas import Sql, call, case, indicator, real, total
+from polars_kmeans._sql.formulas import Sql, call, case, cast, indicator, is_known, real, total
 from polars_kmeans.errors import ClusterError, check_choice
 
 _GROUP = "g"  # the alias of the groups' values
 _EXACT_DIGITS = 15  # a shorter decimal becomes the nearest double in every database
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*")  # which needs no quotes
-_TEXT_TYPES = *exp.DataType.TEXT_TYPES, exp.DType.BINARY
 _TINY = 1e-130  # far below any column's range, and differences of larger values can be squared
 
 
@@ -69,7 +68,9 @@ class Writer:
     def comparable(self, name: str, dtype: pl.DataType, element: int | None = None) -> Sql:
         """A column in the form in which it compares with a `bound` as it does in Polars."""
         feature, column = Feature.of(name, dtype), self.column(name, element)
-        if dtype.is_temporal() or feature.kind == "category":
+        if feature.kind == "category":
+            return self._fill(self.dialect.text, column)
+        if dtype.is_temporal():
             return self.values(feature)[0]
         has_fractions = dtype.is_float() or getattr(dtype, "scale", 0) > 0
         if has_fractions or element is not None:  # JSON may hold an element untyped
@@ -77,24 +78,30 @@ class Writer:
         return column
 
     def values(self, feature: Feature, offset: Sql | None = None) -> list[Sql]:
-        """A category as text, and any other feature as doubles, with null for NaN.
+        """A feature's numbers as `Feature.encode` gives them, with null for NaN.
 
         The `offset` is added exactly. Subtracted, it could overflow an unsigned column.
         """
         column = self.column(feature.name)
-        if feature.kind == "category":  # an enumerated type would refuse a level that it lacks
-            return [self._fill(self.dialect.text, column)]
+        if feature.kind == "category":
+            return [self._level_number(feature, column)]
+        if feature.words:
+            plain = self._fill(
+                self.dialect.text, exp.Lower(this=exp.Trim(this=cast(column, "TEXT")))
+            )
+            words = feature.numbers_by_word.items()
+            return [case(((self.literal(word), real(n)) for word, n in words), of=plain)]
         if feature.kind == "boolean":
-            return [indicator(column, "DOUBLE")]
+            return [cast(indicator(column), "DOUBLE")]
         if feature.kind == "array":
             elements = (self.column(feature.name, i) for i in range(feature.size))
             return [self._fill(self.dialect.number, element) for element in elements]
         is_time = feature.kind != "number"
         if is_time:
-            column = self._fill(self._seconds(feature), column)
+            column = self._seconds(feature, column)
         if offset:
             column = total([self._fill(self.dialect.signed, column), offset])
-        return [exp.cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
+        return [cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
 
     def flushed(self, value: Sql) -> Sql:
         """A double that can be squared, where an underflow would be an error."""
@@ -116,24 +123,46 @@ class Writer:
         is_long = isinstance(value, float) and len(repr(value)) > _EXACT_DIGITS
         return real(value) if is_long else self.literal(value)
 
-    def _seconds(self, feature: Feature) -> str:
-        if (kind := "zoned" if feature.zone else feature.kind) not in self.dialect.seconds:
+    def respell(self, query: exp.Select) -> None:
+        """Replace the functions and the literals that this database lacks."""
+        for function in reversed([*query.find_all(exp.Anonymous)]):  # the innermost first
+            if snippet := self.dialect.functions.get(function.name):
+                function.replace(self._fill(snippet, function.expressions[0]))
+        if self.dialect.has_double_literals:
+            return
+        for literal in [*query.find_all(exp.Literal)]:
+            if literal.is_number and "e" in literal.name:
+                number = literal.parent if isinstance(literal.parent, exp.Neg) else literal
+                text = literal.name if number is literal else f"-{literal.name}"
+                number.replace(cast(exp.Literal.string(text), "DOUBLE"))
+
+    def _level_number(self, feature: Feature, column: Sql) -> Sql:
+        text = self._fill(self.dialect.text, column)
+        branches = [
+            (self.literal(value), self.literal(number))
+            for number, level in enumerate(feature.levels)
+            for value in feature.members(level)
+        ]
+        branches += [(self.literal(word), exp.null()) for word in feature.missing_words]
+        return case(branches, of=text, otherwise=case([(is_known(column), self.literal(UNSEEN))]))
+
+    def _seconds(self, feature: Feature, column: Sql) -> Sql:
+        if feature.local:
+            if not self.dialect.local_seconds:
+                raise ClusterError(
+                    f"Column {feature.name!r} wraps by the local clock of {feature.zone}, and "
+                    f"{self.dialect.title} may not know time zones. Fit on a column that holds the "
+                    "local time, as `.dt.replace_time_zone(None)` gives."
+                )
+            zone = self.literal(feature.zone).sql(self.name)
+            return self._fill(self.dialect.local_seconds.format(zone=zone), column)
+        kind = "zoned" if feature.zone else feature.kind
+        if kind not in self.dialect.seconds:
             raise ClusterError(
                 f"Column {feature.name!r} holds {kind}s, for which {self.dialect.title} has no "
                 "type. Make it a number of seconds, both in the frame and in the table."
             )
-        return self.dialect.seconds[kind]
-
-    def respelled(self, query: exp.Select) -> None:
-        """Replace the functions and the literals that this database lacks."""
-        for function in [*query.find_all(exp.Anonymous, bfs=False)][::-1]:  # the innermost first
-            if snippet := self.dialect.functions.get(function.name):
-                function.replace(self._fill(snippet, function.expressions[0]))
-        if not self.dialect.has_double_literals:
-            for literal in [*query.find_all(exp.Literal)]:
-                if literal.is_number and "e" in literal.name:
-                    number = literal.parent if isinstance(literal.parent, exp.Neg) else literal
-                    number.replace(exp.cast(exp.Literal.string(number.sql()), "DOUBLE"))
+        return self._fill(self.dialect.seconds[kind], column)
 
     def _fill(self, snippet: str, value: Sql) -> Sql:
         return _parsed(snippet, self.name).transform(
@@ -223,7 +252,7 @@ class Parameters:
         """
         head, *rest = map(self._literal, values.tolist())
         type_ = {"f": "DOUBLE", "i": "BIGINT"}.get(values.dtype.kind)
-        return [exp.cast(head, type_) if type_ else head, *rest]
+        return [cast(head, type_) if type_ else head, *rest]
 
     def _compared(self, key: pl.Series) -> Iterator[tuple[Sql, Sequence[Any]]]:
         """What must be equal. Only a plain equality is joined by hashing in every database."""
@@ -271,10 +300,11 @@ class Statement:
     stages: list[Stage] = field(default_factory=list)
 
     def stage(self, title: str, values: Iterable[Sql]) -> list[Sql]:
-        """Compute numbers once, and return references to them. Text is cheap to read again."""
-        stage, references = Stage(), []
+        """Compute numbers once, and return references to them."""
+        stage = Stage()
+        references: list[Sql] = []
         for i, value in enumerate(values):
-            if isinstance(value, exp.Column) or value.is_type(*_TEXT_TYPES):
+            if isinstance(value, exp.Column):
                 references.append(value)
             else:
                 name = f"{self.writer.prefix}{title}{i}"
@@ -301,7 +331,7 @@ class Statement:
             query.select(labelled, copy=False)
         if staging in ("lateral view", "json table"):
             self._join_stages(query)
-        self.writer.respelled(query)
+        self.writer.respell(query)
         return self._text(query)
 
     def _stacked(self, rows: exp.Select, label: Sql) -> exp.Select:

@@ -222,8 +222,6 @@ def test_a_daily_cycle_follows_the_local_clock(tmp_path):
     assert model.centers["t"].dt.round("1s").dt.time()[labels[:2]].to_list() == [time(9), time(10)]
     in_utc = frame.select(pl.col("t").dt.convert_time_zone("UTC"))
     assert labels_of(in_utc.cluster.predict(model)) == labels
-    with pytest.raises(pk.ClusterError, match="local clock"):
-        model.to_sql("visits")
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation"])

@@ -46,6 +46,25 @@ def test_an_empty_list_is_a_missing_one(database):
     assert database.labels(model, new) == labels_of(new.cluster.predict(model)) == [0, 0, 1]
 
 
+def test_a_daily_cycle_follows_the_local_clock(database):
+    days = [dt.datetime(2024, month, 9, hour) for month in range(1, 13) for hour in (9, 10)]
+    frame = column(*days).with_columns(pl.col("x").dt.replace_time_zone("America/New_York"))
+    model = frame.cluster.fit("x", k=2, cyclic={"x": 86400})
+    if database.dialect in ("sqlite", "mysql"):
+        with pytest.raises(pk.ClusterError, match="local clock"):
+            database.labels(model, frame)
+    else:
+        assert database.labels(model, frame) == labels_of(frame[:2].cluster.predict(model)) * 12
+
+
+def test_text_is_compared_by_its_exact_characters(database):
+    frame = pl.DataFrame({"x": ["a", "A", "a ", "á", None] * 9})
+    model = frame.cluster.fit("x", k=4)
+    found = database.labels(model, frame[:5])
+    assert found == labels_of(frame[:5].cluster.predict(model))
+    assert {*found} == {0, 1, 2, 3, None}
+
+
 def test_hundreds_of_groups(database):
     frame = stores(400, 2)
     models = frame.cluster.fit("x0", "x1", k=2, by="store", scale="none")
@@ -67,6 +86,7 @@ def test_the_text_for_databricks_runs_in_spark(database, monkeypatch):
     assert database.labels(models, frame) == labels_of(frame.cluster.predict(models))
 
 
+@pytest.mark.heavy
 def test_bigquery_gets_no_statement_that_is_too_long_for_a_view():
     frame = pl.DataFrame({"x": np.random.default_rng(0).normal(size=(20, 384))})
     assert 200_000 < len(frame.cluster.fit(k=4).to_sql("t", "bigquery")) <= 256_000
@@ -98,9 +118,10 @@ def test_snowflake_finds_a_table_as_if_its_name_were_typed(name, written):
 
 
 def test_snowflake_gets_no_more_than_a_megabyte():
-    def text(n_stores):
-        return stores(n_stores, 4).cluster.fit(k=3, by="store").to_sql("t", "snowflake")
+    def text(letter):
+        frame = pl.DataFrame({"x": [1, 2], "store": [letter * 600_000, "b"]})
+        return frame.cluster.fit("x", k=1, by="store").to_sql("t", "snowflake")
 
-    assert len(text(200)) < 1_000_000
+    assert len(text("e")) > 600_000
     with pytest.raises(pk.ClusterError, match="Snowflake allows 1,000,000"):
-        text(2000)
+        text("é")
