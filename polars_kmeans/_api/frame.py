@@ -521,6 +521,8 @@ class Cluster(Generic[Frame]):
         k: int | Literal["auto"] = "auto",
         model: KMeansModel | None = None,
         label: str | None = None,
+        outcome: IntoColumns | None = None,
+        title: str | None = None,
         truth: str | None = None,
         methods: Criterion | Sequence[Criterion] | None = None,
         n_refs: int | None = None,
@@ -539,6 +541,11 @@ class Cluster(Generic[Frame]):
         label
             Report on the clusters in this column, from any source. The columns and their
             preparation then only say where to measure them.
+        outcome
+            What the clusters are to be compared on, such as churn: see `outcomes`. It leads the
+            page, and is never made a feature.
+        title
+            The heading of the page.
         truth
             A column of known classes to compare with.
         n_resamples
@@ -601,7 +608,7 @@ class Cluster(Generic[Frame]):
 
     @property
     def plot(self) -> Plot:
-        """The charts: `scatter`, `scatter3d`, `box`, `bar`, `profile`, `silhouette` and `steps`."""
+        """The charts, such as `scatter`, `box`, `curves`, `profile` and `silhouette`."""
         return Plot(self._frame.lazy())
 
 

@@ -1,6 +1,7 @@
 """The clusters that a report tells of: found now, a model's, or a column's. With their checks."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -8,32 +9,33 @@ from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, KChoice, choose
 from polars_kmeans._choose_k.recommendation import recommend
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._data.frames import Column, existing, literal, unclaimed
 from polars_kmeans._describe.examples import examples, least_of_each
+from polars_kmeans._describe.keywords import group_keywords
+from polars_kmeans._describe.outcomes import outcome_table
 from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._features.names import LeftOut, is_identifier, is_our_output
-from polars_kmeans._features.select import Columns
+from polars_kmeans._features.select import Columns, names_in, select
 from polars_kmeans._fit import Chosen, allowed_k, fit
 from polars_kmeans._model.fitted import Evidence
-from polars_kmeans._model.model import KMeansModel, with_predictions
+from polars_kmeans._model.model import KMeansModel, check_model, with_predictions
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
 from polars_kmeans._view.variables import is_categorical, variables
-from polars_kmeans.errors import ClusterError, check_count
+from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn
 
 LARGEST_COMPARED_K = 20  # a larger k is an index or a codebook, and not a finding
 _SCORED_ROWS = 2_000  # which give a mean silhouette to two digits
 _MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes
 _WIDE = 100  # columns
-_EXAMPLES = 3
+_EXAMPLES, _KEYWORDS = 3, 6
 _MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
 _ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
 _SHORTEST_CURVE, _RATING_SPAN = 6, 10
@@ -46,9 +48,10 @@ _STEP_NAME = re.compile(
 )
 
 _CHOICE = [option.name for option in fields(Criteria)]
-_OURS = "k", "model", "label", "truth", "n_resamples"
+_OF_THE_PAGE = "outcome", "title", "truth"
+_NOT_FOR_FIT = *_OF_THE_PAGE, *_CHOICE, "k", "model", "label", "n_resamples", "exclude"
 _SEARCH = "algorithm", "init", "n_init", "max_iter", "tol", "effort", "min_size", "max_size"
-_WITH_MODEL = "model", "truth", "weights", "n_resamples", "seed", "progress"
+_WITH_MODEL = *_OF_THE_PAGE, "model", "weights", "n_resamples", "seed", "progress"
 _NOT_WITH_LABEL = *_CHOICE, *_SEARCH, "balanced", "k", "n_resamples"
 
 
@@ -63,17 +66,28 @@ class Request:
     label: str | None
     model: KMeansModel | None
     n_resamples: int | None
+    outcomes: dict[str, Column]
 
     @classmethod
-    def of(cls, schema: pl.Schema, columns: Columns, given: Mapping[str, Any]) -> Self:
+    def of(cls, frame: pl.LazyFrame, columns: Columns, given: Mapping[str, Any]) -> Self:
         _check_no_fit_is_asked(given)
         truth, label, model = map(given.get, ("truth", "label", "model"))
         for name in given.keys() & {"truth", "label"}:
-            existing(schema, given[name], name)
+            existing(frame.collect_schema(), given[name], name)
         if (count := given.get("n_resamples")) is not None:
             check_count("n_resamples", count, most=MOST_DRAWS)
-        options = Options.of(given) if model is label is None else Options.of_space(given)
-        request = cls(columns, given, options, truth, label, model, count and int(count))
+        if not isinstance(title := given.get("title", ""), str):
+            raise ClusterError(f"`title` is {title!r}. Use text.")
+        outcomes = select(frame, (given["outcome"],)).columns if "outcome" in given else {}
+        if model is not None:
+            options = Options.of_space({"weights": _weights_of(frame, model, given), **given})
+        else:
+            # Known classes may be named as features, but must not slip in by default.
+            barred = _sources(outcomes) | ({truth, label} if not columns else set())
+            barred |= names_in(frame, given.get("exclude"), "exclude")
+            wanted = {**given, "exclude": [name for name in barred if name is not None]}
+            options = Options.of(wanted) if label is None else Options.of_space(wanted)
+        request = cls(columns, given, options, truth, label, model, count and int(count), outcomes)
         if isinstance(k := request.k, int) and k > MAX_LEVELS:
             raise ClusterError(
                 f"A report describes at most {MAX_LEVELS:,} clusters, and `k` is {k:,}. "
@@ -84,7 +98,7 @@ class Request:
     @property
     def fitting(self) -> dict[str, Any]:
         """The arguments that `fit` needs to find the same clusters."""
-        return {name: value for name, value in self.given.items() if name not in (*_OURS, *_CHOICE)}
+        return {name: value for name, value in self.given.items() if name not in _NOT_FOR_FIT}
 
     @property
     def k(self) -> int | Literal["auto", "fewest"]:
@@ -100,6 +114,25 @@ class Request:
             return Criteria(**given)
         compared = k <= LARGEST_COMPARED_K and isinstance(self.options.init, str)
         return Criteria(**{"k_max": max(10, k + 2), **given}) if compared else None
+
+
+def _sources(columns: Mapping[str, Column]) -> set[str | None]:
+    """The frame's columns that these are, or are computed from."""
+    roots = ([own] if isinstance(own, str) else own.meta.root_names() for own in columns.values())
+    return {name for names in roots for name in names}
+
+
+def _weights_of(frame: pl.LazyFrame, model: KMeansModel, given: Mapping[str, Any]) -> str | None:
+    """The column that weighed the model's rows, if the frame has it."""
+    check_model(model)
+    if model.weights in frame.collect_schema():
+        return model.weights
+    if "weights" not in given and model.clusters["size"].dtype.is_float():
+        warn(
+            "The model was fitted with weights, which were not found here, so each row counts "
+            "once. Name their column with `weights`."
+        )
+    return None
 
 
 def _check_no_fit_is_asked(given: Mapping[str, Any]) -> None:
@@ -177,7 +210,7 @@ class Analysis:
     def described(self) -> Group:
         """The features as a reader knows them, and then the other columns that can be profiled."""
         request, schema = self.request, self.frame.schema
-        taken = {*self.features, *self.labelled.taken, request.truth}
+        taken = {*self.features, *self.labelled.taken, request.truth, *_sources(request.outcomes)}
         identifying = LeftOut.ROW_NUMBER, LeftOut.IDENTIFIER
         taken |= {name for name, why in self.recipe.considered.items() if why in identifying}
         others = [
@@ -260,6 +293,12 @@ class Analysis:
         return None if name is None else self.group({name: name})
 
     @cached_property
+    def keywords(self) -> pl.DataFrame | None:
+        if self.text is None or not is_categorical(dtype := self.text.columns[0].dtype):
+            return None
+        return None if dtype == pl.Boolean else group_keywords(self.text, _KEYWORDS)
+
+    @cached_property
     def silhouettes(self) -> pl.Series:
         """The widths of a sample of the rows, and null for the rest."""
         space = {} if self.model else self.request.given
@@ -287,6 +326,7 @@ class Analysis:
             rows[values.name] = values.dtype, role, _missing(values), treatment
         described = {values.name for values in self.described.columns}
         special = {self.request.truth: "known classes", self.weights: "weights"}
+        special |= dict.fromkeys(_sources(self.request.outcomes), "outcome")
         for name, dtype in self.frame.schema.items():
             if name in special:
                 rows.setdefault(name, (dtype, special[name], None, special[name]))
@@ -299,27 +339,22 @@ class Analysis:
 
 def analyse(data: pl.DataFrame, request: Request) -> Analysis:
     """Fit the table, unless the request brings its clusters."""
+    if request.outcomes:  # one that has no rate or mean is refused before the long part
+        outcome_table(Labelled(data, None).collect(request.outcomes))
     if request.label is not None:
         return Analysis(request, data, request.label, _prepared(data, request).recipe)
     if request.model is not None:
         return _checked(data, request, _prepared(data, request), request.model, None)
     prepared, choice, model = _fitted(data, request)
     found = _checked(data, request, prepared, model, choice)
-    return replace(found, sensitivity=sensitivity_of(prepared, model))
-
-
-def _candidates(data: pl.DataFrame, request: Request) -> pl.DataFrame:
-    """Known classes and labels must not slip into the default selection."""
-    if request.columns or request.model:
-        return data
-    taken = request.truth, request.label
-    return data.drop(cs.by_index([i for i, name in enumerate(data.columns) if name in taken]))
+    with warnings.catch_warnings(action="ignore", category=ClusterWarning):  # of other fits
+        return replace(found, sensitivity=sensitivity_of(prepared, model))
 
 
 def _prepared(data: pl.DataFrame, request: Request) -> PreparedData:
     if request.label is not None and data.get_column(request.label).count():
         data = data.filter(literal(request.label).is_not_null())
-    table = request.options.table(_candidates(data, request), request.columns)
+    table = request.options.table(data, request.columns)
     return prepare(table, request.options)
 
 
@@ -341,7 +376,7 @@ def _fitted(
             return allowed_k(choice.best_split, prepared, choice.evidence)
         return allowed_k(1, prepared)
 
-    table = request.options.table(_candidates(data, request), request.columns)
+    table = request.options.table(data, request.columns)
     found = fit(table, request.options, chosen)
     return found.data, choices[-1], found.model
 
@@ -354,7 +389,9 @@ def _checked(
     choice: KChoice | None,
 ) -> Analysis:
     """The checks cluster samples again, and leave the model as it is."""
-    label = _free_label({*model.features, request.truth, request.options.weights})
+    label = _free_label(
+        {*model.features, request.truth, request.options.weights, *_sources(request.outcomes)}
+    )
     frame = with_predictions(data, model, label, False)
     found = Analysis(request, frame, label, model._recipe, model, choice=choice)
     if found.is_limited:  # samples would be fitted without the limits

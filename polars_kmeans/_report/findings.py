@@ -216,6 +216,8 @@ def handling(found: Analysis) -> Iterator[str]:
     else:
         rows = plural(model.n_rows, "row")
         yield f"The clusters are those of an existing model, fitted on {columns} of {rows}."
+    if circular := [name for name in found.request.outcomes if name in found.features]:
+        yield f"They were formed on {listed(circular)} too, so they are bound to differ in it."
     if found.is_limited:
         yield "Limits on their sizes moved some rows from the nearest cluster."
     if model and (absent := model.k - len(labels.levels)):

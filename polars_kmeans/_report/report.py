@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from html import escape
 from pathlib import Path
@@ -16,12 +15,12 @@ import polars as pl
 from polars_kmeans._compare.confusion import Confusion, confusion
 from polars_kmeans._data import progress
 from polars_kmeans._data.files import write_whole
+from polars_kmeans._describe.outcomes import outcomes
 from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._features.select import Columns
-from polars_kmeans._prepare.steps import Log
 from polars_kmeans._report.analysis import LARGEST_COMPARED_K, Analysis, Request, analyse
 from polars_kmeans._report.findings import Findings, findings, handling, treatment_lines, verdict
-from polars_kmeans._report.sentences import Description, descriptions
+from polars_kmeans._report.sentences import Description, Outcome, descriptions, outcomes_told
 from polars_kmeans._results import result
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
@@ -41,6 +40,8 @@ class Report:
 
     Attributes
     ----------
+    title
+        The heading of the page.
     model
         The fit, or None for a report on a `label` column.
     choice
@@ -48,7 +49,7 @@ class Report:
     clusters
         Each `cluster`'s `rows` and `share`, its `sentence` on the features and `also` on other
         columns, its mean `silhouette`, its `jaccard` index, and the `verdict` on its stability.
-    profile, examples, rules, stability, sensitivity
+    outcomes, keywords, profile, examples, rules, stability, sensitivity
         The results of the verbs with those names, or None where one does not apply.
     confusion
         The comparison with `truth`, if that was given.
@@ -65,9 +66,12 @@ class Report:
         Python that reproduces the clusters.
     """
 
+    title: str
     model: KMeansModel | None
     choice: KChoice | None
     clusters: pl.DataFrame
+    outcomes: pl.DataFrame | None
+    keywords: pl.DataFrame | None
     profile: pl.DataFrame
     examples: pl.DataFrame
     rules: Rules | None
@@ -81,6 +85,8 @@ class Report:
     code: str
     _findings: Findings
     _descriptions: list[Description]
+    _outcomes: list[Outcome]
+    _features: list[str]
     _handling: list[str]
     _meanings: list[str]
     _weights: str | None
@@ -118,9 +124,11 @@ class Report:
             f"  {cluster}: {plural(rows, 'row')}. {sentence}"
             for cluster, rows, sentence in self.clusters["cluster", "rows", "sentence"].iter_rows()
         ]
-        head = f"{self._findings.subject}. {self._findings.headline}"
+        head = [] if self.title == self._findings.subject else [self.title]
+        head.append(f"{self._findings.subject}. {self._findings.headline}")
+        head += [outcome.summary for outcome in self._outcomes]
         more = ["  ..."] if len(lines) > 10 else []
-        return "\n".join([head, *lines[:10], *more, "Write the page with .save('report.html')."])
+        return "\n".join([*head, *lines[:10], *more, "Write the page with .save('report.html')."])
 
     def _repr_html_(self) -> str:
         # In a frame of its own, the page's styles and scripts stay apart from the notebook's.
@@ -150,23 +158,41 @@ def _bundle(build: Callable[..., str]) -> str:
 
 def report(frame: pl.LazyFrame, selected: Columns, **given: Any) -> Report:
     """The verb `report`, with the arguments that differ from their defaults."""
-    request = Request.of(frame.collect_schema(), selected, given)
-    with _noting_warnings() as noted, progress.shown(request.options.progress):
-        found = analyse(frame.collect(), request)
-        told = _report(found)
-    return Report(**vars(told) | {"warnings": tuple(noted)})
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ClusterWarning)
+        request = Request.of(frame, selected, given)
+        with progress.shown(request.options.progress):
+            finished = _report(analyse(frame.collect(), request), caught)
+    for message, category in _distinct(caught):
+        warn(message, category)
+    return finished
 
 
-def _report(found: Analysis) -> Report:
-    from polars_kmeans._report.figures import report_charts
+def _distinct(caught: list[warnings.WarningMessage]) -> list[tuple[str, type[Warning]]]:
+    """Each warning once, though several fits gave it."""
+    return [*dict.fromkeys((str(each.message), each.category) for each in caught)]
+
+
+def _report(found: Analysis, caught: list[warnings.WarningMessage]) -> Report:
+    from polars_kmeans._report.figures import outcome_chart, report_charts
 
     request, described = found.request, descriptions(found)
     clusters = _cluster_table(found, described)
     compared = None if request.truth is None else confusion(found.labelled, request.truth)
+    head, told = findings(found, clusters), outcomes_told(found)
+    captions = [each.caption for each in described]
+    charts = {
+        "outcomes": [outcome_chart(outcome, captions, found.label) for outcome in told],
+        **report_charts(found),
+        "confusion": [compared.plot()] if compared else [],
+    }
     return Report(
+        title=request.given.get("title") or head.subject,
         model=found.model,
         choice=found.choice,
         clusters=clusters,
+        outcomes=outcomes(found.labelled, (*request.outcomes.values(),)) if told else None,
+        keywords=found.keywords,
         profile=group_profile(found.described).drop("statistic"),
         examples=found.examples,
         rules=_rules(found, len(clusters)),
@@ -175,14 +201,17 @@ def _report(found: Analysis) -> Report:
         confusion=compared,
         columns=found.columns,
         settings={name: _written(name, value) for name, value in request.given.items()},
-        warnings=(),
-        charts=report_charts(found) | {"confusion": [compared.plot()] if compared else []},
+        charts=charts,
         code=_reproduction(found),
-        _findings=findings(found, clusters),
+        _findings=head,
+        _outcomes=told,
+        _features=_by_importance(found),
         _descriptions=described,
         _handling=[*handling(found)],
         _meanings=_meanings(found),
         _weights=found.weights,
+        # Last, as the work above may warn too.
+        warnings=tuple(text for text, kind in _distinct(caught) if kind is ClusterWarning),
     )
 
 
@@ -203,14 +232,20 @@ def _cluster_table(found: Analysis, described: list[Description]) -> pl.DataFram
     return pl.DataFrame(table).with_columns(verdict=verdict(found.stability))
 
 
+def _by_importance(found: Analysis) -> list[str]:
+    """The features, from the one in which the clusters differ most."""
+    if found.own_profile is None or found.curves or found.embedding is not None:
+        return [*found.features]
+    ranked = found.own_profile.sort(
+        pl.col("explained").round(9), descending=True, maintain_order=True
+    )
+    return [*dict.fromkeys([*ranked["column"], *found.features])]
+
+
 def _meanings(found: Analysis) -> list[str]:
     """What a reader needs to know of the steps that prepared the columns."""
-    meanings = []
-    if found.recipe.scale == "none" and len(found.features) > 1:
-        meanings.append("Nothing was scaled, so a column with a wider spread counts for more.")
-    if (log := found.recipe.find(Log)) and log.knee.any():
-        meanings.append("A logarithm keeps a few large values from deciding everything.")
-    return meanings
+    done = (each for own in found.recipe.treatments().values() for each in own)
+    return [*dict.fromkeys(each.meaning for each in done if each.meaning)]
 
 
 def _rules(found: Analysis, k: int) -> Rules | None:
@@ -224,19 +259,6 @@ def _rules(found: Analysis, k: int) -> Rules | None:
         few = rules(max_leaves=k)
         more = rules() if few.agreement < 1 - _CLEARLY_BETTER else few
     return more if more.agreement > few.agreement + _CLEARLY_BETTER else few
-
-
-@contextmanager
-def _noting_warnings() -> Iterator[list[str]]:
-    """List the warnings for the page, and issue each once though several fits give it."""
-    noted: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ClusterWarning)
-        yield noted
-    for message, category in dict.fromkeys((str(w.message), w.category) for w in caught):
-        if category is ClusterWarning:
-            noted.append(message)
-        warn(message, category)
 
 
 def _reproduction(found: Analysis) -> str:

@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._describe.outcomes import outcome_table
 from polars_kmeans._describe.tails import by_cluster
 from polars_kmeans._report.analysis import Analysis, Curve
-from polars_kmeans._view.variables import variables
-from polars_kmeans.errors import listed
+from polars_kmeans._view.variables import Variable, variables
+from polars_kmeans.errors import ClusterError, listed
 
 _TRAITS, _TRAITS_IF_WIDE, _WIDE = 3, 4, 10  # in a sentence; a wide profile has more traits than 10
 _NOTABLE = 0.3  # standard deviations between two means
@@ -39,16 +40,87 @@ class Description(NamedTuple):
 
     traits: list[Phrase]
     also: list[Phrase]
+    keywords: list[str]
     examples: list[str]
 
     @property
     def sentence(self) -> str:
-        parts = _sentence("", self.traits), _sentence("such as ", self.examples)
-        return " ".join(filter(None, parts))
+        topic = _sentence("about ", self.keywords), _sentence("such as ", self.examples)
+        return " ".join(filter(None, [_sentence("", self.traits), *topic]))
 
     @property
     def second_sentence(self) -> str:
         return _sentence("also ", self.also)
+
+    @property
+    def caption(self) -> str:
+        """A few words to know the cluster by."""
+        return ", ".join(self.keywords[:3] or [trait.words for trait in self.traits[:2]])
+
+
+class Outcome(NamedTuple):
+    """One outcome's rows of `outcome_table`, a cluster each."""
+
+    table: pl.DataFrame
+
+    @property
+    def is_rate(self) -> bool:
+        return self.table["level"][0] is not None
+
+    @property
+    def name(self) -> str:
+        column, level = self.table["outcome", "level"].row(0)
+        return f"{column} = {level}" if level not in (None, "true") else str(column)
+
+    @property
+    def overall(self) -> float:
+        return float(self.table["overall"][0])
+
+    def text(self, value: float) -> str:
+        """A rate or a mean, to as many digits as tell the clusters apart."""
+        spread = float(np.ptp(self.table["mean"].drop_nulls().to_numpy())) or abs(self.overall)
+        if self.is_rate:
+            return f"{Variable('', np.empty(0)).text(100 * value, 100 * spread or 100)}%"
+        return Variable("", np.empty(0)).text(value, spread)
+
+    def phrase(self, code: int) -> Phrase:
+        mean = self.table["mean"][code]
+        if mean is None:
+            return Phrase(f"{self.name}: unknown")
+        return Phrase(
+            f"{self.name}: {self.text(mean)}", f"against {self.text(self.overall)} overall"
+        )
+
+    @property
+    def summary(self) -> str:
+        """The extremes go by their intervals, so that a handful of rows cannot lead."""
+        known, overall = self.table.drop_nulls("low"), self.text(self.overall)
+        top = known.sort("low", maintain_order=True).tail(1).to_dicts()
+        bottom = known.sort("high", maintain_order=True).head(1).to_dicts()
+        if not top or top[0]["low"] <= bottom[0]["high"]:
+            return f"{self.name} is {overall} overall, with no clear difference between clusters."
+        high, low = top[0], bottom[0]
+        said = (
+            f"{self.name} is {self.text(high['mean'])} in cluster {high['cluster']} and only "
+            f"{self.text(low['mean'])} in cluster {low['cluster']}, against {overall} overall."
+        )
+        if not self.is_rate:
+            return said
+        rows = high["rows"] / self.table["rows"].sum()
+        shares = f"{rows:.0%} of the rows, and {high['share']:.0%} of the cases"
+        return f"{said} Cluster {high['cluster']} has {shares}."
+
+
+def outcomes_told(found: Analysis) -> list[Outcome]:
+    told = []
+    for name, column in found.request.outcomes.items():
+        table = outcome_table([found.group({name: column})])
+        if not table["mean"].count():
+            raise ClusterError(
+                f"Outcome {name!r} has no values in the labelled rows. Leave it out."
+            )
+        told.append(Outcome(table))
+    return told
 
 
 def _sentence(opening: str, items: Sequence[object]) -> str:
@@ -61,12 +133,17 @@ def descriptions(found: Analysis) -> list[Description]:
     labels = found.labels
     own, others = _traits(found.own_profile), _traits(found.other_profile, labels.counts[:-1])
     peaks = [_peaks(curve) for curve in found.curves]
+    keywords = (
+        [[]] * len(labels.levels)
+        if found.keywords is None
+        else found.keywords["keywords"].to_list()
+    )
     examples, described = _examples(found), []
-    for code in range(len(labels.levels)):
+    for code, words in enumerate(keywords):
         traits = [*own.get(code, []), *(each[code] for each in peaks if code in each)]
         if not traits and code not in examples:
             traits = [Phrase(_nothing_to_say(found))]
-        described.append(Description(traits, others.get(code, []), examples.get(code, [])))
+        described.append(Description(traits, others.get(code, []), words, examples.get(code, [])))
     return described
 
 

@@ -55,7 +55,7 @@ def test_the_report_draws_every_chart_at_any_width(show, penguins):
     )
     page = show(report.to_html())
     figures = page.locator("figure").all()
-    assert len(figures) == sum(map(len, report.charts.values())) == 15
+    assert len(figures) == sum(map(len, report.charts.values())) == 14
     for figure in figures:
         figure.locator(".role-mark path:visible").first.wait_for()
     assert HOSTILE in page.inner_text("table")

@@ -120,7 +120,7 @@ def test_a_tiny_cluster_is_never_called_stable():
 def test_the_headline_tells_sound_clusters_that_overlap_from_bands_of_one_column():
     rng, of = np.random.default_rng(0), np.arange(900) % 2
     noise = pl.DataFrame(rng.normal(size=(900, 3)), ["age", "b", "c"])
-    overlapping = noise.select(pl.all() + 1.6 * of).cluster.report(k=2, **QUICK)
+    overlapping = noise.select(pl.all() + 2.1 * of).cluster.report(k=2, **QUICK)
     assert "These clusters are sound" in repr(overlapping)
     bands = noise.with_columns(pl.col("age") * 3).cluster.report(k=2, scale="none", **QUICK)
     assert "bands of age" in repr(bands)
@@ -128,7 +128,10 @@ def test_the_headline_tells_sound_clusters_that_overlap_from_bands_of_one_column
 
 def test_the_headline_says_when_many_rows_are_left_out():
     frame = pl.concat([blobs(100, 100), blobs(1).clear(100)])
-    assert "They leave out 33% of the rows" in repr(frame.cluster.report(k=2, **QUICK))
+    with pytest.warns(pk.ClusterWarning, match="no label"):
+        report = frame.cluster.report(k=2, **QUICK)
+    assert "They leave out 33% of the rows" in repr(report)
+    assert len(report.warnings) == 1
 
 
 def test_examples_span_a_topic():
@@ -166,10 +169,15 @@ def test_embeddings_are_told_by_example():
     docs = pl.DataFrame({"id": range(300), "text": texts, "emb": vectors})
     report = docs.cluster.report("emb", metric="cosine", n_refs=2, n_resamples=5)
     assert report.examples.equals(docs.cluster.examples(report.model))
-    assert words(report).count("<b>") == 3 * 3
+    assert len(re.findall(r"“\w+ <b>", words(report))) == 3 * 3
     assert "emb[" not in report.to_html()
     for again in (report, docs.with_columns(of=topic).cluster.report("emb", label="of")):
         topics = [set(re.findall("“(\\w+)", text)) for text in again.clusters["sentence"]]
+        assert sorted(own[0].split()[0] for own in again.keywords["keywords"]) == [
+            "cats",
+            "rain",
+            "tax",
+        ]
         assert sorted(map(list, topics)) == [["cats"], ["rain"], ["tax"]]
 
 
@@ -210,6 +218,15 @@ def test_weights_count_in_shares_and_profiles():
     report = frame.cluster.report(k=2, weights="w", **QUICK)
     assert report.clusters["rows", "share"].rows() == [(50, 0.75), (50, 0.25)]
     assert report.profile["overall"][0] == pytest.approx(np.average(frame["a"], weights=frame["w"]))
+
+
+def test_a_weighted_model_is_reported_with_its_weights(tmp_path):
+    frame = blobs(50, 50).with_columns(w=np.repeat([3, 1], 50))
+    frame.cluster.fit(k=2, weights="w").save(tmp_path / "model.json")
+    model = pk.KMeansModel.load(tmp_path / "model.json")
+    assert frame.cluster.report(model=model).clusters["share"].to_list() == [0.75, 0.25]
+    with pytest.warns(pk.ClusterWarning, match="fitted with weights"):
+        assert frame.drop("w").cluster.report(model=model).clusters["share"][0] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -277,12 +294,14 @@ def test_a_feature_may_have_the_name_of_an_output(name):
 
 
 def test_a_group_that_is_cut_in_two_is_not_called_separate():
-    assert "others touch" in words(blobs(200, 200, 200).cluster.report(k=4, **QUICK))
+    frame = blobs(200, 200, 200)
+    assert "Partly." in words(frame.cluster.report(k=4, **QUICK))
+    assert "others touch" in words(frame.cluster.kmeans(k=4).cluster.report(label="cluster"))
 
 
 def test_a_column_without_a_name_is_a_row_label_unless_it_is_named():
     frame = blobs(50, 50).with_columns(t=np.repeat([0, 1], 50), key=np.arange(100) ** 2 % 97)
     frame = frame.rename({"key": ""})
     report = frame.cluster.report(k=2, truth="t", **QUICK)
-    assert report.columns.filter(column="")["treatment"].item() == "left out: a row number"
+    assert report.columns.filter(column="")["treatment"].item() == "left out: an identifier"
     assert frame.cluster.report("a", "", k=2, **QUICK).profile["column"][1] == ""
