@@ -17,7 +17,7 @@ from polars_kmeans._features.select import Inputs
 from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans._model.reference import Reference, learn_reference
-from polars_kmeans._prepare.donors import donors_of, fill_gaps
+from polars_kmeans._prepare.donors import donors_of, fill_from_donors
 from polars_kmeans._prepare.metrics import SPHERICAL
 from polars_kmeans._prepare.prepare import clean, learn_recipe
 from polars_kmeans._prepare.recipe import Recipe
@@ -91,7 +91,7 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
     rows, baseline = learn_reference(cleaned, table.streaming) if remember else (data.rows, None)
     rows = rows.map(recipe.apply)
     if donors is not None:
-        rows = rows.map(partial(fill_gaps, donors, recipe.metric in SPHERICAL))
+        rows = rows.map(partial(fill_from_donors, donors, recipe.metric in SPHERICAL))
     if options.settings.trim:
         rows = rows.map(Block.readmit)
     return PreparedData(table, options, rows, recipe, data.summary, baseline)

@@ -106,9 +106,12 @@ class Sorted(NamedTuple):
         for length in sorted({*lengths.tolist()} - {0}):
             tables = np.flatnonzero(lengths == length)
             tiles = block.spans[tables, :1] + np.arange(length)
-            values = block.tiles[tiles[:, None], columns[:, None]]
-            values = values.reshape(len(tables), len(columns), -1).astype(float, copy=False)
-            yield tables, cls._in_order(values, block.weights[tiles].reshape(len(tables), 1, -1))
+            weights = block.weights[tiles].reshape(len(tables), 1, -1)
+            # Tiny groups are mostly padding.
+            n_rows = 1 + np.flatnonzero(weights.any(axis=0)).max(initial=0)
+            values = block.tiles[tiles[:, None], columns[:, None], :n_rows]
+            values = values.reshape(len(tables), len(columns), -1)[..., :n_rows]
+            yield tables, cls._in_order(np.ascontiguousarray(values, float), weights[..., :n_rows])
 
     @classmethod
     def _in_order(cls, values: Array, weights: Array) -> "Sorted":

@@ -231,14 +231,14 @@ def _candidates(data: TrainingData) -> list[_Candidate]:
     """A quick look at all columns finds the few that need a closer one."""
     plan, moments, found = data.plan, data.summary.moments, []
     is_date = [plan.encoding.owners[j].kind in ("date", "datetime") for j in plan.scalars]
-    is_place = np.isin(plan.scalars, plan.named_places)
+    is_place = [any(j in pair for pair in plan.named_places) for j in plan.scalars]
     for tables, columns in data.sorted_sample:
         # The sample may lack a rare code, which is then likely to be the least or greatest value.
         low, high = (end[tables[:, None], plan.scalars] for end in (moments.low, moments.high))
         values = np.concatenate([low[..., None], columns.values, high[..., None]], axis=-1)
         suspect = np.diff(values).max(axis=-1) >= (high - low) / 4
-        suspect[suspect] = np.isin(values[suspect], _USUAL).any(axis=-1)
-        suspect |= np.isin(low, _USUAL[_USUAL < 0]) | is_date | is_place
+        suspect[suspect] = _is_usual(values[suspect]).any(axis=-1)
+        suspect |= ((low < 0) & _is_usual(low)) | is_date | is_place
         for i, c in np.argwhere(suspect & (high > low) & plan.may_have_codes[plan.scalars]):
             distinct, each = np.unique(values[i, c], return_inverse=True)
             shares = np.pad(columns.shares[i, c], 1)
@@ -252,6 +252,11 @@ def _candidates(data: TrainingData) -> list[_Candidate]:
             is_sampled = data.summary.n_usable[tables[i]] > RAW_SAMPLE_ROWS
             found += column.candidates(int(tables[i]), int(plan.scalars[c]), is_sampled)
     return found
+
+
+def _is_usual(values: Array) -> Array:
+    """Which of these values a codebook would use."""
+    return np.asarray(_USUAL[_USUAL[:-1].searchsorted(values)] == values)
 
 
 class _Column(NamedTuple):
@@ -298,7 +303,7 @@ class _Column(NamedTuple):
         """Which values look like codes and stand apart, and the bulk of the other values."""
         values, ranks = self.values, np.arange(len(self.values))
         depth = np.minimum(ranks, ranks[::-1])
-        apart = depth == 0 if self.is_date else (depth < _OUTERMOST) & np.isin(values, _USUAL)
+        apart = depth == 0 if self.is_date else (depth < _OUTERMOST) & _is_usual(values)
         apart |= (values == 0) & self.is_place
         while np.count_nonzero(self.shares[~apart]) > 1:
             low, high = bulk_of(values[~apart], self.shares[~apart], self.lightest)
