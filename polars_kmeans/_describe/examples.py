@@ -8,7 +8,7 @@ import polars as pl
 from polars_kmeans._data.frames import Frame, literal, numbered
 from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._view.labelled import without_placeholders
+from polars_kmeans._view.labelled import without_missing_codes
 from polars_kmeans.errors import check_count
 
 _MOST = 2**32 - 1  # rows that Polars can count
@@ -47,6 +47,6 @@ def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Fram
 def _is_incomplete(recipe: Recipe, rows: pl.Series) -> pl.Series:
     pairs = zip(recipe.encoding.features, rows.struct.unnest(), strict=True)
     missing = [
-        f.is_missing(without_placeholders(v.alias(f.name), recipe).alias("")) for f, v in pairs
+        f.is_missing(without_missing_codes(v.alias(f.name), recipe).alias("")) for f, v in pairs
     ]
     return pl.Series(np.any(missing, axis=0))

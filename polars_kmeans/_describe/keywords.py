@@ -7,7 +7,7 @@ import polars as pl
 
 from polars_kmeans._data.frames import Column
 from polars_kmeans._scores.agreement import unit_weight
-from polars_kmeans._view.labelled import Group, Labelled
+from polars_kmeans._view.labelled import Group, Labelled, is_text
 from polars_kmeans.errors import ClusterError, check_count
 
 # A word, with any hyphens and apostrophes inside it, or else a mark that ends a phrase.
@@ -48,7 +48,7 @@ def group_keywords(group: Group, n: int) -> pl.DataFrame:
 def _texts(group: Group) -> pl.DataFrame:
     """The labelled rows that have any `tokens`, with their cluster's `code` and their `weight`."""
     (values,), labels = group.columns, group.labels
-    if values.dtype not in (pl.String, pl.Categorical, pl.Enum, pl.Null):
+    if not (is_text(values.dtype) or values.dtype == pl.Null):
         raise ClusterError(
             f"`text` names {values.name!r}, which is {values.dtype}. Name a column of text."
         )

@@ -1,6 +1,7 @@
 """What sets each cluster apart: its means and level shares against those of all rows."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,12 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import with_nulls
 from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._describe.tails import Ranked, Tails, by_cluster
+from polars_kmeans._features.names import Hint, LeftOut, hint_in, is_our_output
+from polars_kmeans._features.select import Columns
 from polars_kmeans._scores.agreement import unit_weight
-from polars_kmeans._view.labelled import Coded, Group
-from polars_kmeans._view.variables import Variable, is_categorical, unwrapped
+from polars_kmeans._view.labelled import Coded, Group, Labelled
+from polars_kmeans._view.variables import Variable, can_describe, is_categorical, unwrapped
+from polars_kmeans.errors import ClusterError
 
 _WHOLE = 10  # the spread from which values are written without decimals
 
@@ -30,13 +34,9 @@ class _Trait(NamedTuple):
     def statistic(self) -> str:
         if self.variable is None:
             return "share"
-        return (
-            "circular mean"
-            if self.variable.period
-            else "mean"
-            if self.medians is None
-            else "median"
-        )
+        if self.variable.period:
+            return "circular mean"
+        return "mean" if self.medians is None else "median"
 
     def typical(self, means: Array) -> Array:
         """What to show for the clusters and for all rows, given their means."""
@@ -58,6 +58,38 @@ def _precisions(medians: Array) -> Array:
     return np.where(medians == medians.round(), np.maximum(sizes, _WHOLE), sizes)
 
 
+def described(labelled: Labelled, named: Columns) -> list[Group]:
+    """The groups, with the columns to profile.
+
+    By default those are a model's features and what its `exclude` left out. Without a model they
+    are what a bare fit would take: numbers and Booleans, and text if categories are the majority.
+    """
+    if named:
+        return labelled.read(named)
+    schema, model = labelled.frame.collect_schema(), labelled.model
+    free = [name for name in schema if name not in labelled.taken]
+    if model is None:
+        categories = (name for name in free if is_categorical(schema[name]))
+        extra = [
+            n for n in categories if hint_in(n) is not Hint.KEY and not is_our_output(n, schema)
+        ]
+    else:
+        extra = [name for name in free if model._recipe.considered.get(name) is LeftOut.EXCLUDED]
+    try:
+        usual, refusal = labelled.columns(()), None
+    except ClusterError as error:  # there are no numbers, but there may be categories
+        usual, refusal = {}, error
+    groups = labelled.collect(usual | {name: name for name in extra})
+    whole = (pl.concat(parts) for parts in zip(*(group.columns for group in groups), strict=True))
+    kept = {each.name for each in whole if each.name in extra and can_describe(each)}
+    if model is None and len(kept) <= len(usual):
+        kept = {name for name in kept if schema[name] == pl.Boolean}
+    if refusal and (model is not None or not kept):
+        raise refusal
+    kept |= usual.keys()
+    return [replace(g, columns=[each for each in g.columns if each.name in kept]) for g in groups]
+
+
 def profile(groups: list[Group]) -> pl.DataFrame:
     """The verb `profile`."""
     return pl.concat(group.keyed(group_profile(group).drop("statistic")) for group in groups)
@@ -66,20 +98,25 @@ def profile(groups: list[Group]) -> pl.DataFrame:
 def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
     """A row for each cluster and trait. Missing values are left out column by column.
 
-    If `robust`, a column with a long tail has medians for means, and is compared on a tamer scale.
+    If `robust`, a column with a long tail has medians for means, and is compared on a log scale.
     """
-    columns = [
-        None if is_categorical(each.dtype) else unwrapped(replace(group, columns=[each]))
-        for each in group.columns
-    ]
-    numbers = [each for own in columns for each in own or ()]
-    pairs = [_tamed(each, group.labels) if robust else (each, None) for each in numbers]
-    moments = _moments([variable for variable, _ in pairs], group.labels)
+    labels = group.labels
+    of_column = {
+        values.name: unwrapped(replace(group, columns=[values]))
+        for values in group.columns
+        if values.name in group.ratings or not is_categorical(values.dtype)
+    }
+    numbers = [each for own in of_column.values() for each in own]
+    pairs = [_with_medians(each, labels) if robust else (each, None) for each in numbers]
+    moments = _moments([variable for variable, _ in pairs], labels)
     amounts = (_Trait(v.name, None, own, v, m) for (v, m), own in zip(pairs, moments, strict=True))
-    traits = []
-    for values, own in zip(group.columns, columns, strict=True):
-        traits += _levels(values, group.labels) if own is None else [next(amounts) for _ in own]
-    return _contrast(traits, group.labels)
+    traits: list[_Trait] = []
+    for values in group.columns:
+        if values.name in of_column:
+            traits += islice(amounts, len(of_column[values.name]))
+        else:
+            traits += _levels(values, labels)
+    return _contrast(traits, labels)
 
 
 def without_repeats(table: pl.DataFrame) -> pl.DataFrame:
@@ -100,7 +137,7 @@ def without_repeats(table: pl.DataFrame) -> pl.DataFrame:
     return counted.filter(is_amount | pl.col("copies").is_not_null())
 
 
-def _tamed(variable: Variable, labels: Coded) -> tuple[Variable, Array | None]:
+def _with_medians(variable: Variable, labels: Coded) -> tuple[Variable, Array | None]:
     """The values to compare, and any medians. Equal medians would hide what the tail holds."""
     clusters = by_cluster(variable, labels)
     if not (tails := Tails.of(variable, clusters.values())).is_long:

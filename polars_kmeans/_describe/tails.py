@@ -74,7 +74,8 @@ class Tails(NamedTuple):
     @classmethod
     def of(cls, variable: Variable, clusters: Collection[Ranked], may_log: bool = True) -> Self:
         """Each cluster's bulk is on the scale, so a small remote cluster is not far."""
-        if variable.period or sum(len(each.values) for each in clusters) < _FEWEST_ROWS:
+        n_rows = sum(len(each.values) for each in clusters)
+        if variable.period or variable.rating or n_rows < _FEWEST_ROWS:
             return cls()
         scale = cls(_knee(clusters) if may_log and not variable.is_time else 0)
         bulk = scale.positions([each.quantiles([0.1, 0.9]) for each in clusters])

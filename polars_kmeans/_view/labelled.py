@@ -25,8 +25,10 @@ from polars_kmeans._data.frames import (
 from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sampling import members
 from polars_kmeans._features.encode import check_weight_range
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.names import places
 from polars_kmeans._features.select import Columns, check_weights, select
+from polars_kmeans._features.text import rating_words
 from polars_kmeans._model.model import GroupedModel, KMeansModel, check_model, with_predictions
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Globe, MissingCodes
@@ -35,6 +37,7 @@ from polars_kmeans.errors import ClusterError
 Model = KMeansModel | GroupedModel
 
 MAX_LEVELS = 1_000  # a table of two such columns still has only a million cells
+_MOST_ANSWERS = 40  # spellings in a column of ratings
 _SMALL = 2**16  # labels up to this are counted in an array, which is quicker than hashing
 
 
@@ -151,6 +154,7 @@ class Group:
     is_labelled: bool = True  # if not, all rows are one cluster
     periods: Mapping[str, float] = field(default_factory=dict)  # of the columns that wrap
     places: Sequence[tuple[str, str]] = ()  # the names of each latitude and its longitude
+    ratings: Mapping[str, Feature] = field(default_factory=dict)  # of the columns of such words
     model: KMeansModel | None = None
 
     @property
@@ -186,8 +190,8 @@ class Labelled:
     """A frame, with the names of its labels, groups and weights. Nothing is read yet.
 
     A model supplies what the call leaves out: the labels, if the frame has no `cluster` column
-    or if `relabel`, the groups and the columns. It also knows which values mean "missing", and
-    which columns wrap. If `label` is None, all rows are one cluster.
+    or if `relabel`, the groups, the weights and the columns. It also knows which values mean
+    "missing", and which columns wrap. If `label` is None, all rows are one cluster.
     """
 
     def __init__(
@@ -204,6 +208,8 @@ class Labelled:
             check_name("label", label)
         if model is not None:
             by = _keys_of(model, key_names(schema, by))
+            if weights is None and model.weights in schema:
+                weights = model.weights
             if label == "cluster" and (relabel or label not in schema or label in model.features):
                 label = unclaimed(label, model.features)
                 frame = with_predictions(frame, model, label)  # type: ignore[type-var]
@@ -240,7 +246,8 @@ class Labelled:
             table = table.filter(read_weights(table.to_series(len(columns) + 1)) > 0)
         if table.is_empty():
             raise ClusterError("The frame has no rows. Check the filters that led to it.")
-        groups = [self._group(part, [*columns], keys) for part, keys in self._split(table)]
+        ratings = _ratings(map(pl.Series.alias, table.get_columns()[1:], columns))
+        groups = [self._group(part, [*columns], keys, ratings) for part, keys in self._split(table)]
         if labelled := [group for group in groups if len(group.labels.levels)]:
             return labelled
         raise ClusterError(
@@ -265,13 +272,19 @@ class Labelled:
         rows = groups.each()
         return [(table[rows[i]], [*map(pl.Series.alias, groups.keys[i], self.by)]) for i in order]
 
-    def _group(self, part: pl.DataFrame, names: list[str], keys: list[pl.Series]) -> Group:
+    def _group(
+        self,
+        part: pl.DataFrame,
+        names: list[str],
+        keys: list[pl.Series],
+        ratings: dict[str, Feature],
+    ) -> Group:
         label, model = self.label or "", self.model_of(keys)
         values, *columns = map(pl.Series.alias, part, [label, *names])
         weights = None if self.weights is None else read_weights(part.to_series(-1))
         labels = replace(Coded.of(as_categories(values, "label")), weights=weights)
         is_labelled = self.label is not None
-        group = Group(keys, columns, labels, label, is_labelled, places=self._places, model=model)
+        group = Group(keys, columns, labels, label, is_labelled, {}, self._places, ratings, model)
         return group if model is None else as_modelled(group, model._recipe)
 
 
@@ -297,23 +310,52 @@ def read_weights(values: pl.Series) -> Array:
     return weights
 
 
+def _ratings(columns: Iterable[pl.Series]) -> dict[str, Feature]:
+    """The columns of rating words, each with the numbers that a fit would give them."""
+    levels = {}
+    for column in columns:
+        values = column.alias("")
+        # The first rows spare free text the cost of finding all its values.
+        if is_text(values.dtype) and values.head(1000).n_unique() <= _MOST_ANSWERS:
+            distinct = values.unique().drop_nulls().cast(pl.String)
+            if len(distinct) < _MOST_ANSWERS:
+                levels[column.name] = distinct.to_list()
+    worded = rating_words(levels)
+    return {name: Feature(name, "rating", words=words) for name, words in worded.items()}
+
+
+def is_text(dtype: pl.DataType) -> bool:
+    return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
 def as_modelled(group: Group, recipe: Recipe) -> Group:
-    """The group with null for each placeholder, and with the features that wrap or are places."""
+    """The group as a recipe sees it: its missing codes, ratings, cycles and places."""
     owners, globes = recipe.encoding.owners, (s for s in recipe.steps if isinstance(s, Globe))
     places = [(owners[globe.latitude].name, owners[globe.longitude].name) for globe in globes]
-    columns = [without_placeholders(values, recipe) for values in group.columns]
-    return replace(group, columns=columns, periods=recipe.cyclic, places=[*places, *group.places])
+    ratings = {each.name: each for each in recipe.encoding.features if each.kind == "rating"}
+    return replace(
+        group,
+        columns=[without_missing_codes(values, recipe) for values in group.columns],
+        periods=recipe.cyclic,
+        places=[*places, *group.places],
+        ratings={**group.ratings, **ratings},
+    )
 
 
-def without_placeholders(values: pl.Series, recipe: Recipe) -> pl.Series:
-    """Any column. If it is a feature, null takes the place of its placeholders."""
-    encoding, blank = recipe.encoding, recipe.find(MissingCodes)
-    if blank is None or values.name in recipe.computed:
-        return values
-    precision = pl.Float32 if encoding.precision == "float32" else pl.Float64
-    for feature, own in zip(encoding.features, encoding.slices, strict=True):
-        if feature.name == values.name and (listed := blank.values[0, own.start]).any():
-            plain = values.alias("")
-            kept = ~np.isin(feature.encode(plain, precision)[:, 0], listed[listed != 0])
-            return plain.zip_with(pl.Series(kept), plain.clear(1)).alias(values.name)
-    return values
+def without_missing_codes(column: pl.Series, recipe: Recipe) -> pl.Series:
+    """Any column. If it is a feature, null takes the place of the values that mean "missing"."""
+    encoding, step, values = recipe.encoding, recipe.find(MissingCodes), column.alias("")
+    names = [feature.name for feature in encoding.features]
+    if column.name not in names or column.name in recipe.computed:
+        return column
+    position = names.index(column.name)
+    feature = encoding.features[position]
+    codes = np.empty(0) if step is None else step.of_column(encoding.slices[position].start)
+    if is_text(values.dtype) and feature.missing_words:
+        missing = feature.is_missing(values)
+    elif len(codes):
+        precision = pl.Float32 if encoding.precision == "float32" else pl.Float64
+        missing = np.isin(feature.encode(values, precision)[:, 0], codes)
+    else:
+        return column
+    return values.zip_with(pl.Series(~missing), values.clear(1)).alias(column.name)

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._view.labelled import Coded, Group
+from polars_kmeans._view.labelled import Coded, Group, is_text
 from polars_kmeans.errors import ClusterError
 
 _DAY = 86_400_000  # milliseconds
+_MOST_LEVELS, _ROWS_PER_LEVEL = 60, 5  # of a category that nobody asked to have described
+_ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a side of the circle
 
 
 @dataclass(frozen=True)
@@ -29,10 +31,13 @@ class Variable:
     kind: Literal["number", "date", "datetime", "duration", "time"] = "number"
     period: float = 0  # if the values wrap
     start: float = 0  # of the turn on which they are written
+    rating: Feature | None = None  # if the values stand for its words
 
     @property
     def title(self) -> str:
         """The name, with the unit where we chose it."""
+        if self.rating:
+            return f"{self.name} (1 = {self.rating.word_for(1)})"
         return f"{self.name} (seconds)" if self.kind == "duration" else self.name
 
     @property
@@ -46,6 +51,8 @@ class Variable:
 
     def text(self, value: float, spread: float) -> str:
         """A value as a person would write it, given how widely the values spread."""
+        if self.rating:
+            return f"{value:.1f} ≈ {self.rating.word_for(value).strip()}"
         if self.kind == "time":
             clock = datetime(1970, 1, 1) + timedelta(seconds=round(value))
             return f"{clock:%H:%M}" if spread >= 600 else f"{clock:%H:%M:%S}"
@@ -56,12 +63,22 @@ class Variable:
             return f"{moment:%Y-%m-%d %H:%M:%S}"
         if self.kind == "duration" and spread >= 60:
             return ("-" if value < 0 else "") + str(timedelta(seconds=round(abs(value))))
-        return _rounded(value, spread) + " s" * (self.kind == "duration")
+        number = _rounded(value, spread)
+        return f"{number} s" if self.kind == "duration" else number
 
 
 def is_categorical(dtype: pl.DataType) -> bool:
     """Whether a column of this type has levels rather than amounts."""
-    return dtype in (pl.Boolean, pl.String, pl.Categorical, pl.Enum)
+    return dtype == pl.Boolean or is_text(dtype)
+
+
+def can_describe(column: pl.Series) -> bool:
+    """Whether a column varies, and has amounts or a few levels, unlike names and notes."""
+    values = column.alias("").drop_nulls()
+    if is_categorical(values.dtype):
+        return 1 < values.n_unique() <= min(_MOST_LEVELS, max(len(values) / _ROWS_PER_LEVEL, 2))
+    is_amount = values.dtype.is_numeric() or values.dtype.is_temporal()
+    return is_amount and bool(values.min() != values.max())
 
 
 def variables(columns: Iterable[pl.Series]) -> list[Variable]:
@@ -79,11 +96,8 @@ def _convert(values: pl.Series) -> list[Variable]:
     if dtype == pl.Date:
         return [Variable(name, _floats(values.dt.epoch("ms")), "date")]
     if dtype == pl.Datetime:
-        return [
-            Variable(
-                name, _floats(values.dt.replace_time_zone(None).dt.epoch("us")) / 1e3, "datetime"
-            )
-        ]
+        on_the_clock = values.dt.replace_time_zone(None)
+        return [Variable(name, _floats(on_the_clock.dt.epoch("us")) / 1e3, "datetime")]
     if dtype in (pl.Duration, pl.Time):
         seconds = _floats(values.cast(pl.Duration("us"))) / 1e6
         if dtype == pl.Time:
@@ -110,13 +124,18 @@ def _rounded(value: float, spread: float) -> str:
     return f"{value:z{'' if like_a_year else ','}.{decimals}f}"
 
 
-_ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a side of the circle
-
-
 def unwrapped(group: Group) -> list[Variable]:
     """The group's variables. Where one wraps, each cluster's values are moved by whole turns."""
-    found = (replace(each, period=_period(each, group)) for each in variables(group.columns))
-    return [_unwrapped(each, group.labels) if each.period else each for each in found]
+    found = (each for values in group.columns for each in _rated(values, group) or _convert(values))
+    periodic = (replace(each, period=_period(each, group)) for each in found)
+    return [_unwrapped(each, group.labels) if each.period else each for each in periodic]
+
+
+def _rated(values: pl.Series, group: Group) -> list[Variable]:
+    """The column as its one variable if it is a rating, and otherwise none."""
+    if (rating := group.ratings.get(values.name)) is None:
+        return []
+    return [Variable(values.name, rating.encode(values.alias(""), pl.Float64)[:, 0], rating=rating)]
 
 
 def _period(variable: Variable, group: Group) -> float:

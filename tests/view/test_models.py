@@ -85,3 +85,11 @@ def test_a_feature_called_cluster_is_not_taken_for_the_labels():
 def test_what_is_no_model_is_refused(people):
     with pytest.raises(pk.ClusterError, match="`model` is str"):
         people.cluster.profile(model="model.json")
+
+
+def test_a_weighted_model_supplies_its_weights(people):
+    frame = people.with_columns(w=pl.int_range(pl.len()) % 5)
+    model = frame.cluster.fit("spend", k=2, weights="w")
+    sizes = frame.cluster.profile(model=model)["size"]
+    assert sizes.to_list() == model.clusters["size"].to_list()
+    assert people.cluster.outcomes("spend", model=model)["rows"].sum() == 400
