@@ -129,7 +129,7 @@ def with_clusters(
     schema = frame.collect_schema()
     keys: list[str] = key_names(schema, by)
     # Text under the labels' name is an earlier result, but a number may be a feature.
-    replaced = [] if schema.get(asked.name, pl.Int32).is_numeric() else [asked.name]
+    replaced: list[str] = [] if schema.get(asked.name, pl.Int32).is_numeric() else [asked.name]
     inputs: Inputs = options.inputs(frame.lazy(), columns, (*keys, *replaced))
     protected = [*inputs.names, *keys]
     outputs: Outputs = replace(asked, k=None if callable(k) else k, names=options.names).beside(
