@@ -77,26 +77,18 @@ def transitions(earlier: Labelled, later: Labelled, on: By) -> Transitions:
     if not names:
         raise ClusterError("`on` is empty. Name the column that identifies a row in both frames.")
     keys = [*dict.fromkeys([*earlier.by, *cast(list[str], names)])]
-    pairs = _joined(_keyed(earlier, keys, "this"), _keyed(later, keys, "the later"), keys)
-    has_labels = (pl.col("label").is_not_null() | pl.col("weight").is_null()) & (
-        pl.col("label_later").is_not_null() | pl.col("weight_later").is_null()
-    )
     groups = [str(position) for position in range(len(earlier.by))]
+    moves = _moves(_keyed(earlier, keys, "this"), _keyed(later, keys, "the later"), keys, groups)
     table = (
-        pairs.lazy()
-        .filter(has_labels)
-        .group_by(*groups, before="label", after="label_later")
-        .agg(rows=pl.coalesce("weight", "weight_later").sum())
-        .filter(_ROWS > 0)
-        .with_columns(share=_ROWS / _ROWS.sum().over(*groups, "before"))
+        moves.filter(~pl.col("lacks_label"), _ROWS > 0)
+        .select(*groups, _BEFORE, _AFTER, _ROWS, share=_ROWS / _ROWS.sum().over(*groups, "before"))
         .sort(*groups, "before", "after", nulls_last=True)
-        .collect()
     )
     if table.is_empty():
         raise ClusterError("No key has a label. Fit the clusters, or check the filters before.")
     columns = table.get_columns()
     table = side_by_side([*map(pl.Series.alias, columns, earlier.by), *columns[len(groups) :]])
-    return Transitions(table, _stayed(table), pairs.select((~has_labels).sum()).item())
+    return Transitions(table, _stayed(table), int(moves.filter("lacks_label")["keys"].sum()))
 
 
 def _keyed(labelled: Labelled, keys: list[str], which: str) -> pl.DataFrame:
@@ -130,10 +122,21 @@ def _comparable(values: pl.Series) -> pl.Series:
     return values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum) else values
 
 
-def _joined(earlier: pl.DataFrame, later: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    on = earlier.columns[: len(keys)]
+def _moves(
+    earlier: pl.DataFrame, later: pl.DataFrame, keys: list[str], groups: list[str]
+) -> pl.DataFrame:
+    """The `keys` that made each move and their `rows`, apart from those that lack a label."""
+    on, before, after = earlier.columns[: len(keys)], pl.col("label"), pl.col("label_later")
+    was_there, is_there = pl.col("weight").is_not_null(), pl.col("weight_later").is_not_null()
+    lacks_label = (was_there & before.is_null()) | (is_there & after.is_null())
     try:
-        return earlier.join(later, on, "full", suffix="_later", nulls_equal=True, coalesce=True)
+        return (
+            earlier.lazy()
+            .join(later.lazy(), on, "full", suffix="_later", nulls_equal=True, coalesce=True)
+            .group_by(*groups, before=before, after=after, lacks_label=lacks_label)
+            .agg(keys=pl.len(), rows=pl.coalesce("weight", "weight_later").sum())
+            .collect(engine="streaming")
+        )
     except pl.exceptions.PolarsError as error:
         raise ClusterError(
             f"The keys {keys} are {earlier.select(on).dtypes} in this frame, but "

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
+from polars_kmeans._describe.profile import moments
 from polars_kmeans._features.select import Columns
 from polars_kmeans._view.labelled import Coded, Group, Labelled
 from polars_kmeans._view.variables import is_categorical
@@ -65,7 +66,7 @@ def _event(column: pl.Series, weights: Array | None) -> _Event | None:
         return _Event("1" if values.dtype.is_numeric() else "yes", [])
 
     def size(event: _Event) -> float:
-        return float(np.average(np.nan_to_num(_indicator(values, event)), weights=weights))
+        return float(np.average(_happened(values, event).fill_null(False), weights=weights))
 
     return min(reversed(levels.values()), key=size)
 
@@ -90,7 +91,7 @@ def _two_levels(values: pl.Series, name: str) -> dict[str, _Event] | None:
             f"Outcome {name!r} is {values.dtype}. Use numbers, or a column of two values; for "
             "a time, take a difference and its `.dt.total_days()`."
         )
-    known = values.drop_nulls() if values.dtype.is_integer() else _floats(values).drop_nans()
+    known = _amounts(values).drop_nulls()
     ends: list[Any] = [] if known.is_empty() else sorted({known.min(), known.max()})
     if not np.isfinite(np.array(ends, float)).all():
         raise ClusterError(
@@ -106,31 +107,27 @@ def _folded(text: str) -> str:
     return text.strip().casefold()
 
 
-def _floats(values: pl.Series) -> pl.Series:
-    return values.cast(pl.Float64).fill_null(np.nan)
+def _amounts(values: pl.Series) -> pl.Series:
+    return values if values.dtype.is_integer() else values.cast(pl.Float64).fill_nan(None)
 
 
-def _indicator(values: pl.Series, event: _Event) -> Array:
-    """1 where the event happened, 0 where it did not, and NaN where that is unknown."""
-    if is_categorical(values.dtype):
-        text = values.cast(pl.String)
-        happened, known = text.is_in(event.spellings), text.str.strip_chars() != ""
-    else:
-        comparable = values if values.dtype.is_integer() else _floats(values)
-        happened, known = comparable.is_in(event.spellings), _floats(values).is_not_nan()
-    return np.where(known.fill_null(False), _floats(happened), np.nan)
+def _happened(values: pl.Series, event: _Event) -> pl.Series:
+    """True where the event happened, and null where that is unknown."""
+    if not is_categorical(values.dtype):
+        return _amounts(values).is_in(event.spellings)
+    text = values.cast(pl.String)
+    return text.is_in(event.spellings).zip_with(
+        text.str.strip_chars() != "", pl.Series([None], dtype=pl.Boolean)
+    )
 
 
 def _estimates(column: pl.Series, event: _Event | None, labels: Coded) -> pl.DataFrame:
     plain = column.alias("")
-    values = _floats(plain).to_numpy() if event is None else _indicator(plain, event)
-    rows = np.flatnonzero(~np.isnan(values))
-    known, values = labels.take(rows), values[rows]
-    sizes, means = known.sizes, known.means(values)[:-1]
+    values = _amounts(plain) if event is None else _happened(plain, event)
+    ((sizes, means, variances),) = moments([values.cast(pl.Float64)], labels)
     totals = sizes * means
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for too few values
         if event is None:
-            variances = known.means((values - means[known.codes]) ** 2)[:-1]
             low, high = _t_interval(means, variances, sizes)
         else:
             low, high = _wilson_interval(means, sizes)
@@ -139,7 +136,7 @@ def _estimates(column: pl.Series, event: _Event | None, labels: Coded) -> pl.Dat
     table = {
         "outcome": column.name,
         "cluster": labels.levels,
-        "rows": sizes,
+        "rows": sizes.astype(labels.sizes.dtype),
         "mean": means,
         "low": low,
         "high": high,

@@ -108,8 +108,8 @@ def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
     }
     numbers = [each for own in of_column.values() for each in own]
     pairs = [_with_medians(each, labels) if robust else (each, None) for each in numbers]
-    moments = _moments([variable for variable, _ in pairs], labels)
-    amounts = (_Trait(v.name, None, own, v, m) for (v, m), own in zip(pairs, moments, strict=True))
+    found = moments([_finite(variable.values) for variable, _ in pairs], labels)
+    amounts = (_Trait(v.name, None, own, v, m) for (v, m), own in zip(pairs, found, strict=True))
     traits: list[_Trait] = []
     for values in group.columns:
         if values.name in of_column:
@@ -151,11 +151,11 @@ def _with_medians(variable: Variable, labels: Coded) -> tuple[Variable, Array | 
     return replace(variable, values=tails.positions(finite)), medians
 
 
-def _moments(numbers: list[Variable], labels: Coded) -> Array:
-    """The size, mean and variance of the finite values, by variable and cluster."""
+def moments(numbers: list[pl.Series], labels: Coded) -> Array:
+    """By column: the size, mean and variance of each cluster's values, or 0 if it has none."""
     found = np.zeros((3, len(numbers), len(labels.levels) + 1))
     if numbers:
-        columns = {str(i): _finite(variable.values) for i, variable in enumerate(numbers)}
+        columns = {str(i): values for i, values in enumerate(numbers)}
         rows = pl.LazyFrame({"code": labels.codes, "weight": labels.weights, **columns})
         aggregates = _aggregates(pl.exclude("code", "weight"), labels.weights is not None)
         named = (expr.name.suffix(f" {i}") for i, expr in enumerate(aggregates))
