@@ -21,10 +21,10 @@ from polars_kmeans._data.frames import existing, read
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import (
     Columns,
+    FeatureOptions,
     Inputs,
     IntoColumns,
     Missing,
-    Rules,
     check_row_by_row,
     names_in,
     select,
@@ -315,7 +315,7 @@ class Options:
         named = [
             (o, name) for o, each in mappings.items() if isinstance(each, Mapping) for name in each
         ]
-        rules = Rules(
+        rules = FeatureOptions(
             excluded=names_in(frame, self.exclude, "exclude"),
             named={name for _, name in named},
             cyclic=self.cyclic or (),

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from samples import shuffled, squared_distances
+from samples import labels_of, shuffled, squared_distances
 
 import polars_kmeans as pk
 from polars_kmeans._data.frames import read
@@ -45,6 +45,11 @@ class Problem(NamedTuple):
     options: dict
 
 
+def present(rng, n):
+    """Which rows of a column have a value: all, most, or all but a run at the start."""
+    return st.sampled_from([np.ones(n, bool), rng.random(n) < 0.9, np.arange(n) >= n // 2])
+
+
 @st.composite
 def problems(draw):
     rng = np.random.default_rng(draw(st.integers(0, 999)))
@@ -52,8 +57,7 @@ def problems(draw):
     names = draw(st.lists(st.sampled_from([*MAKERS]), min_size=1, max_size=4, unique=True))
     frame = pl.DataFrame({name: MAKERS[name](rng, n) for name in names})
     frame = frame.with_columns(w=rng.choice([0, 1, 2, 0.3], n), g=rng.integers(3, size=n))
-    if draw(st.booleans()):
-        frame = frame.with_columns(pl.when(pl.Series(rng.random(n) < 0.9)).then(names[0]))
+    frame = frame.with_columns(pl.when(pl.Series(draw(present(rng, n)))).then(names[0]))
     options = {
         "k": draw(st.sampled_from([3, 2, 1, 5, 14])),
         "scale": draw(st.sampled_from(["none", "zscore", "minmax", "robust"])),
@@ -159,6 +163,54 @@ def test_rows_stay_and_their_order_does_not_matter(problem, by):
         for group in labelled.partition_by(by) if by else [labelled]:
             k = min(options["k"], n_distinct(group, names, options))
             assert set(group["cluster"].drop_nulls()) == set(range(k))
+
+
+# Columns about which the bare call must make a guess.
+GUESSED = {
+    "row": lambda rng, n: pl.Series(rng.permutation(n)),
+    "rank": lambda rng, n: pl.Series(rng.integers(n * n // 4, size=n)).rank("min"),
+    "phone": lambda rng, n: pl.Series(rng.integers(n * n, size=n)),
+    "year": lambda rng, n: pl.Series(rng.integers(1990, 2030, n)),
+    "typo": lambda rng, n: pl.Series(np.append(rng.normal(size=n - 1), 1e6)),
+    "coded": lambda rng, n: pl.Series(np.where(rng.random(n) < 0.05, -999, rng.integers(1, 90, n))),
+    "answer": lambda rng, n: pl.Series(rng.choice(["Yes", "No", "Don't know"], n)),
+    "rating": lambda rng, n: pl.Series(rng.choice(["Never", "Sometimes", "Often"], n)),
+    "town": lambda rng, n: "town " + pl.Series(rng.zipf(1.3, n) % 1500).cast(pl.String),
+}
+
+
+@st.composite
+def raw_tables(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 999)))
+    n, makers = draw(st.sampled_from([300, 30, 5000, 20_000])), MAKERS | GUESSED
+    names = draw(st.lists(st.sampled_from([*makers]), min_size=2, max_size=6, unique=True))
+    frame = pl.DataFrame({name: makers[name](rng, n) for name in names})
+    return frame.with_columns(pl.when(pl.Series(draw(present(rng, n)))).then(names[0]))
+
+
+def bare_fit(frame, **options):
+    """What the bare call makes of a table: its preparation and its model, or its refusal."""
+    try:
+        model = frame.cluster.fit(k=3, **options)
+    except pk.ClusterError as error:
+        return str(error), None
+    return model.preparation.rows(), model
+
+
+@settings(quickly, max_examples=80)
+@given(raw_tables(), st.data())
+def test_the_bare_call_ignores_order_and_the_cuts_between_batches(frame, data):
+    key = data.draw(st.sampled_from(frame.columns))
+    ordered = frame.sort(key, nulls_last=data.draw(st.booleans()))
+    batches = pl.concat(part.lazy() for part in ordered.iter_slices(frame.height // 3))
+    expected, model = bare_fit(frame)
+    for other, streaming in (ordered, False), (shuffled(frame)[0], False), (batches, True):
+        preparation, again = bare_fit(other, streaming=streaming)
+        assert preparation == expected
+        if model and not streaming:
+            assert labels_of(frame.cluster.predict(again)) == labels_of(
+                frame.cluster.predict(model)
+            )
 
 
 @quickly

@@ -43,7 +43,7 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Rules:
+class FeatureOptions:
     """What a fit's options mean for the choice of its features."""
 
     excluded: Collection[str] = ()
@@ -185,25 +185,25 @@ def _measurements(schema: pl.Schema, taken: Collection[str], text: bool) -> Sele
     return _optional(schema, considered | dict.fromkeys(others, LeftOut.NO_NUMBER))
 
 
-def _candidates(schema: pl.Schema, taken: Collection[str], rules: Rules) -> Selection:
+def _candidates(schema: pl.Schema, taken: Collection[str], options: FeatureOptions) -> Selection:
     """For a fit: every column that its values may show to be a feature."""
     considered: Considered = {}
     for name, dtype in schema.items():
-        if name in rules.excluded:
+        if name in options.excluded:
             considered[name] = LeftOut.EXCLUDED
-        elif name in rules.named:
+        elif name in options.named:
             considered[name] = None
         elif name not in taken:
-            barred = rules.numbers_only and not dtype.is_numeric()
+            barred = options.numbers_only and not dtype.is_numeric()
             considered[name] = LeftOut.NO_NUMBER if barred else _unfit(name, schema)
-    free = [name for name, reason in considered.items() if not reason and name not in rules.named]
+    free = [name for name, reason in considered.items() if not reason and name not in options.named]
     others = [name for name in free if not schema[name].is_nested()]
     few_numbers = sum(schema[name].is_numeric() for name in others) < FEWEST_NUMBERS
-    if len(others) < len(free) and (rules.directional or few_numbers):
+    if len(others) < len(free) and (options.directional or few_numbers):
         considered |= dict.fromkeys(others, LeftOut.BESIDE_EMBEDDING)
     if all(considered.values()):  # a List of whole numbers is seldom an embedding, but may be
         considered |= {name: None for name, why in considered.items() if why is LeftOut.LIST}
-    return _optional(schema, considered, rules.named)
+    return _optional(schema, considered, options.named)
 
 
 def _without(selection: Selection, excluded: Collection[str]) -> Selection:
@@ -258,7 +258,7 @@ class Inputs:
     features: tuple[Feature, ...]
     weights: str | None = None
     missing: Missing = "keep"
-    rules: Rules = field(default_factory=Rules)
+    options: FeatureOptions = field(default_factory=FeatureOptions)
 
     @classmethod
     def select(
@@ -268,20 +268,20 @@ class Inputs:
         weights: str | None = None,
         missing: Missing = "keep",
         keys: Iterable[str] = (),
-        rules: Rules | None = None,
+        options: FeatureOptions | None = None,
     ) -> Self:
         """Resolve and check what can be known without reading a row."""
         check_weights(frame, weights)
         taken = {*keys} if weights is None else {*keys, weights}
-        rules = rules or Rules()
+        options = options or FeatureOptions()
         if columns:
-            selection = _without(select(frame, columns, exclude=taken), rules.excluded)
+            selection = _without(select(frame, columns, exclude=taken), options.excluded)
         else:
-            selection = _candidates(frame.collect_schema(), taken, rules)
+            selection = _candidates(frame.collect_schema(), taken, options)
         features = tuple(
-            f.on_local_clock() if f.name in rules.cyclic else f for f in selection.features
+            f.on_local_clock() if f.name in options.cyclic else f for f in selection.features
         )
-        return cls(selection, features, weights, missing, rules)
+        return cls(selection, features, weights, missing, options)
 
     @property
     def names(self) -> list[str]:
@@ -313,7 +313,7 @@ class Inputs:
 
     def for_groups(self, n_groups: int) -> Self:
         """The inputs of a table that is fitted in so many groups."""
-        return replace(self, rules=replace(self.rules, n_groups=n_groups))
+        return replace(self, options=replace(self.options, n_groups=n_groups))
 
     def with_levels_in(self, frame: pl.DataFrame) -> Self:
         """The settled inputs for a part of the table, less the levels that it lacks."""

@@ -64,7 +64,7 @@ def settle(inputs: Inputs, frames: Frames) -> Inputs:
     tallies = frames.fold(partial(_tally, inputs), _merge_tallies)
     _refuse_misread(inputs, frames, tallies)
     for name, tally in tallies.items():
-        if missing := inputs.rules.missing_words(name):
+        if missing := inputs.options.missing_words(name):
             counts = {level: n for level, n in tally.counts.items() if level not in missing}
             tallies[name] = replace(tally, counts=counts)
     reasons = _left_out(inputs, frames, tallies)
@@ -290,7 +290,7 @@ def _no_measurements(inputs: Inputs, frames: Frames, tallies: _Tallies) -> dict[
         tally, hint = tallies[name], hint_in(name)
         if tally.low > tally.high:
             reasons[name] = LeftOut.EMPTY
-        elif tally.low == tally.high and not inputs.rules.directional:
+        elif tally.low == tally.high and not inputs.options.directional:
             reasons[name] = LeftOut.CONSTANT
         elif not tally.whole or (tally.low, tally.high) == (0, 1):
             continue
@@ -368,12 +368,12 @@ def _settled(feature: Feature, tally: _Tally, rating: text.Words | None, inputs:
             "for a categorical feature. Leave it out if it is an identifier, or merge its rare "
             "levels."
         )
-    missing = tuple((word, None) for word in inputs.rules.missing_words(feature.name))
+    missing = tuple((word, None) for word in inputs.options.missing_words(feature.name))
     if rating:
         return replace(feature, kind="rating", words=rating + missing)
     if answers := text.yes_or_no(counts):
         return replace(feature, kind="boolean", words=answers + missing)
-    return _pooled(replace(feature, words=missing), counts, inputs.rules.rare_share(feature.name))
+    return _pooled(replace(feature, words=missing), counts, inputs.options.rare_share(feature.name))
 
 
 def _common(counts: Mapping[str, float], share: float) -> set[str]:
