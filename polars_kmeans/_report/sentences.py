@@ -101,7 +101,7 @@ class Outcome(NamedTuple):
             return f"{self.name} is {overall} overall, with no clear difference between clusters."
         high, low = top[0], bottom[0]
         said = (
-            f"{self.name} is {self.text(high['mean'])} in cluster {high['cluster']} and only "
+            f"{self.name} is {self.text(high['mean'])} in cluster {high['cluster']} and "
             f"{self.text(low['mean'])} in cluster {low['cluster']}, against {overall} overall."
         )
         if not self.is_rate:
@@ -233,15 +233,15 @@ class _Profile:
         return Phrase(f"{self._how_high(code, j)} {trait['column']}", figures)
 
     def _how_high(self, code: int, j: int) -> str:
-        """High is above the whole table, and above most of the other clusters."""
+        """High is above the whole table, and not among the lower half of the clusters."""
         value, overall = self.values[code, j], self.traits[j]["overall"]
         rivals = self.values[self.texts[:, j] != self.texts[code, j], j]
         above, below, others = (rivals < value).sum(), (rivals > value).sum(), len(self.z) - 1
         if others > 1 and others in (above, below):
             return "highest" if above else "lowest"
-        if not below or (self.marked[code, j] and value > overall and above > below):
+        if not below or (self.marked[code, j] and value > overall and above >= below):
             return "high"
-        if not above or (self.marked[code, j] and value < overall and below > above):
+        if not above or (self.marked[code, j] and value < overall and below >= above):
             return "low"
         return "middling"
 

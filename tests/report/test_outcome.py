@@ -26,7 +26,7 @@ def test_outcomes_lead_the_page_and_are_not_features():
     labelled = CUSTOMERS.cluster.predict(report.model)
     assert report.outcomes.equals(labelled.cluster.outcomes("left", "revenue"))
     said = (
-        "left = 1 is 50% in cluster 1 and only 10% in cluster 0, against 23% overall. "
+        "left = 1 is 50% in cluster 1 and 10% in cluster 0, against 23% overall. "
         "Cluster 1 has 33% of the rows, and 71% of the cases."
     )
     assert said in repr(report)

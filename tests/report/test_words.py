@@ -54,7 +54,7 @@ def test_the_second_lowest_of_five_is_not_called_high():
     of = np.repeat(range(5), [900, 25, 25, 25, 25])
     frame = pl.DataFrame({"spend": np.array([0.0, 5, 6, 7, 8])[of], "of": of})
     ranks = [text.split()[0] for text in sentences(frame)]
-    assert ranks == ["Lowest", "Middling", "Middling", "High", "Highest"]
+    assert ranks == ["Lowest", "Middling", "High", "High", "Highest"]
 
 
 def test_a_flag_is_told_by_one_level_throughout():
