@@ -56,6 +56,7 @@ class Work(NamedTuple):
 
     spherical: bool
     max_iter: int
+    on_sample: bool  # what single rows gain there is the sample's own noise
     stop: Array  # a flag that another thread raises on Ctrl-C
     stream: Array  # the state of the random numbers
     distances: Array  # from each row to its centre, squared
@@ -404,7 +405,8 @@ def _try_relocation(fit: SmallFit, region: Region, work: Work, again: bool) -> f
         copy_line(fit.totals, members[place], trial.totals, place)
         before += work.cluster_wcss[members[place]]
     copy_row(fit.tiles, row, trial.centers, places[spare])
-    reach = before * (1 + size / n_rows)  # about what single-row moves can still gain
+    # Single-row moves can still gain about this share.
+    reach = before if work.on_sample else before * (1 + size / n_rows)
     after = descend(trial, work, ROUGH_TOL, reach)[0]
     if after <= reach and abs(after - before) > _SAME * before:
         hartigan(trial, work)

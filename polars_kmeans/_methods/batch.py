@@ -45,7 +45,7 @@ def fit(
     passes = 10 * (starts + jobs.trials * (starts > 0))
     costs = np.cumsum(np.repeat(n_rows * ks * (width + 2), n_chains) * passes.astype(float))
     stop = np.zeros(1, bool)
-    task = partial(_run, block, jobs, settings, _plan(settings, given is not None), stop)
+    task = partial(_run, block, jobs, settings, budget.on_sample, _plan(settings, given is not None), stop)
     if costs[-1] < _INLINE_COST:
         task((0, len(costs)))
     else:
@@ -100,6 +100,7 @@ def _run(
     block: Block,
     jobs: "kernels.small_fits.Jobs",
     settings: Settings,
+    on_sample: bool,
     plan: "kernels.small_fits.JobSettings",
     stop: Array,
     share: tuple[int, int],
@@ -117,6 +118,7 @@ def _run(
     work = search.Work(
         settings.spherical,
         settings.max_iter,
+        on_sample,
         stop,
         stream=np.zeros(1, np.uint64),
         distances=np.empty((n_tiles, lanes)),

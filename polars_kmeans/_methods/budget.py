@@ -29,6 +29,7 @@ class SearchBudget(NamedTuple):
     starts: Array
     trials: Array
     first_start: Array | int = 0  # a start's number seeds it
+    on_sample: bool = False
 
 
 def whole_rows(k: int | Array) -> Array:
@@ -102,7 +103,7 @@ def sampled(k: int, width: int, settings: Settings) -> SearchBudget:
     if settings.n_init:
         starts = -(-settings.n_init // count)
     trials = min(float(_trials_to_repair(np.array(k), width)), 4 * (k - 1)) + 8
-    return separate(count, starts, int(trials * _EFFORTS[settings.effort]))
+    return separate(count, starts, int(trials * _EFFORTS[settings.effort]))._replace(on_sample=True)
 
 
 def separate(count: int, starts: int, trials: int) -> SearchBudget:
