@@ -298,13 +298,18 @@ def _shift(partition: Partition, c: int, weight: float, room: Array) -> None:
 
 
 @kernel
-def sweep(codes: Codes, weights: Array, listed: Array, partition: Partition, room: Array) -> float:
-    """Move each listed row to its cheapest candidate, and return what that takes off the WCSS.
+def sweep(
+    codes: Codes, weights: Array, rows: Array, listed: Array, partition: Partition, room: Array
+) -> float:
+    """Move each of the rows to the cheapest of those `listed` for it, and return the gain.
 
     `room` has two rows: one to decode into, and the middle of the sphere.
     """
     (means, masses, _, labels, distances), zero, gain = partition, zeros(room), 0.0
-    for i in range(len(listed)):
+    for turn in range(len(rows)):
+        i, upcoming = rows[turn], rows[min(turn + 4, len(rows) - 1)] * codes.quads.shape[1]
+        for j in range(0, codes.quads.shape[1], LANES):
+            prefetch(codes.quads.ctypes.data, upcoming + j, zero)
         for j in range(0, room.shape[1], LANES):
             store(room, (0, j), (load(codes.digits, (i, j), zero) - ZERO) * codes.sizes[i, SCALE])
         own, weight, saved = signed(labels[i]), weights[i], np.inf
@@ -315,7 +320,7 @@ def sweep(codes: Codes, weights: Array, listed: Array, partition: Partition, roo
             saved = _move_cost(partition, own, distances[i], -weight)
         best, least = own, saved
         for place in range(listed.shape[1]):
-            c = signed(listed[i, place])
+            c = signed(listed[turn, place])
             if c != own:
                 distance = separation(room, 0, means, c, zero)
                 added = _move_cost(partition, c, distance, weight)

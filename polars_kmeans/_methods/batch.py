@@ -45,7 +45,9 @@ def fit(
     passes = 10 * (starts + jobs.trials * (starts > 0))
     costs = np.cumsum(np.repeat(n_rows * ks * (width + 2), n_chains) * passes.astype(float))
     stop = np.zeros(1, bool)
-    task = partial(_run, block, jobs, settings, budget.on_sample, _plan(settings, given is not None), stop)
+    task = partial(
+        _run, block, jobs, settings, budget.on_sample, _plan(settings, given is not None), stop
+    )
     if costs[-1] < _INLINE_COST:
         task((0, len(costs)))
     else:

@@ -8,7 +8,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._methods import assign
 from polars_kmeans._methods.solution import Effort, Settings
 
-LARGE_SAMPLE, GLANCE_SAMPLE, SMALL_SAMPLE = 2**17, 2**13, 2**12
+LARGE_SAMPLE, FIRST_SAMPLE, SMALL_SAMPLE = 2**17, 2**13, 2**12
 _WIDE = 64  # columns; from here on, single-row moves gain more than trials of relocation do
 _WIDE_CENTERS = 1024  # values in all centres; with so many, those trials take several times as long
 _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a round is too great
@@ -16,7 +16,7 @@ _WIDE_WORK = 2**20  # multiply-adds in a pass; with fewer, Python's share of a r
 _EFFORTS = {"quick": 0.25, "normal": 1.0, "thorough": 8.0}  # factors on the trials
 _FEW_CLUSTERS = 12  # below this, starts find the clusters; among more, every start errs somewhere
 _TWO_CHAINS = 17_000  # multiply-adds in a pass; fewer are done before a second thread would help
-_GLANCE_K = 32  # among more clusters, some are always in doubt
+_FIRST_RUNG_K = 32  # among more clusters, some are always in doubt
 _TINY_VALUES, _TINY_WIDTH = 800, 4  # so few values in so few columns have few local optima
 _TINY_TRIALS = 150  # which reach the very best of those, in a millisecond or two
 _ROW_COST = 4  # what else is done for a row takes as long as so many more columns
@@ -43,14 +43,14 @@ def is_wide(n_rows: int | Array, width: int, k: int | Array) -> bool | Array:
     return suits & (n_rows * width * k >= _WIDE_WORK)
 
 
-def deserves_glance(n_rows: int, k: int, settings: Settings) -> bool:
-    """Whether to look at few rows first. On more rows, the search is a small part of the time."""
+def has_first_rung(n_rows: int, k: int, settings: Settings) -> bool:
+    """Whether to search few rows first. On more rows, the search is a small part of the time."""
     usual = settings.effort != "thorough" and not settings.n_init and not settings.method.textbook
-    return usual and k <= _GLANCE_K and 3 * GLANCE_SAMPLE < n_rows <= 8 * LARGE_SAMPLE
+    return usual and k <= _FIRST_RUNG_K and 3 * FIRST_SAMPLE < n_rows <= 8 * LARGE_SAMPLE
 
 
-def glance_rows(k: int) -> int:
-    """For each contender of that look."""
+def first_rung_rows(k: int) -> int:
+    """The size of each contender's sample on the first rung."""
     return max(1024, 64 * k)
 
 

@@ -161,13 +161,15 @@ class CodedClustering:
         discounts = discounts_for(masses, float(self.sample.weights.mean()))
         return shortlist(self.sample.codes, n_rows, points, discounts, count)
 
-    def sweep(self, candidates: Array) -> float:
-        """Make Hartigan's moves, and return their gain."""
+    def sweep(self, candidates: Array, rows: Array | None = None) -> float:
+        """Make Hartigan's moves for these rows, or for the first ones, and return their gain."""
+        rows = np.arange(len(candidates)) if rows is None else rows
         room = assign.zero_rows(2, self.means.shape[1], np.float32)
         room[1] = -self.sample.origin
         radii = _lengths(self.means - room[1]).astype(float) if self.spherical else np.empty(0)
         state = kernels.int8.Partition(self.means, self.masses, radii, self.labels, self.distances)
-        return kernels.int8.sweep(self.sample.codes, self.sample.weights, candidates, state, room)
+        sample = self.sample
+        return kernels.int8.sweep(sample.codes, sample.weights, rows, candidates, state, room)
 
     def doubled(self) -> Self:
         """A copy in which cluster `c + k` is an empty twin of cluster `c`."""

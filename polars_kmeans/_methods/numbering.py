@@ -77,6 +77,8 @@ def by_size(centers: Array, sizes: Array) -> Array:
     places = np.round(centers / np.where(extent > 0, extent, 1).astype(float) + np.pi, _DIGITS)
     shares = sizes / np.maximum(sizes.sum(axis=-1, keepdims=True), 1e-300)
     shares = np.round(shares + np.pi, _DIGITS)
+    if np.diff(np.sort(places[..., 0])).all():  # the first column breaks every tie
+        places = places[..., :1]
     order = np.lexsort((*np.moveaxis(places, -1, 0)[::-1], -shares))
     return order.argsort(axis=-1).astype(np.int32)
 

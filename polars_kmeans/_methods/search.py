@@ -34,18 +34,26 @@ def seeds(sample: Coreset, k: int, settings: Settings) -> list[Start]:
     return [Start(centers, sample_size=size) for centers in drawn]
 
 
-def glance(sample: Coreset, k: int, settings: Settings) -> Start | None:
-    """Clusters so plain that all contenders find them in few rows. More search would not pay."""
-    size, width = budget.glance_rows(k), sample.width
-    plan = budget.sampled(k, width, settings)
-    ks = np.full(len(plan.starts), k)
-    fits = batch.fit(subsamples(sample, size, k, len(ks), settings), ks, settings, budget=plan)
-    whole, steps = sample.block(), settings.plain_steps(tol=SAMPLE_TOL)
-    fits = batch.fit(whole, ks, steps, spans=whole.spans.repeat(len(ks), 0), given=fits.centers)
+def search_briefly(sample: Coreset, k: int, settings: Settings) -> Start | None:
+    """The search's first rung, on few rows. Returns None unless all contenders agree."""
+    size = budget.first_rung_rows(k)
+    contenders, whole = _contenders(sample, size, k, None, settings), sample.block()
+    ks, spans = np.full(len(contenders), k), whole.spans.repeat(len(contenders), axis=0)
+    fits = batch.fit(whole, ks, settings.plain_steps(tol=SAMPLE_TOL), spans=spans, given=contenders)
     best = int(first_best(fits.wcss))
     if max(_apart(fits, best)) > _ALIKE * fits.wcss[best]:
         return None
     return Start(fits.centers[best], sample_size=size, wcss=fits.wcss[best])
+
+
+def _contenders(
+    sample: Coreset, size: int, k: int, given: Array | None, settings: Settings
+) -> Array:
+    """The best centres of each of a few small samples."""
+    plan = budget.sampled(k, sample.width, settings)
+    ks = np.full(len(plan.starts), k)
+    block = subsamples(sample, size, k, len(ks), settings)
+    return batch.fit(block, ks, settings, budget=plan, given=given).centers
 
 
 def _apart(fits: batch.Fits, best: int) -> Array:
@@ -57,20 +65,14 @@ def _apart(fits: batch.Fits, best: int) -> Array:
 
 def search(sample: Coreset, k: int, given: Array | None, settings: Settings) -> list[Start]:
     """Search several small samples, and let their results compete on the large one."""
-    width, found = sample.width, []
-    size = budget.subsample_rows(k, width)
-    plan = budget.sampled(k, width, settings)
-    ks = np.full(len(plan.starts), k)
+    size, found = budget.subsample_rows(k, sample.width), []
     for round_ in range(budget.rounds(sample.n_distinct)):
-        reseeded = settings.reseeded(round_)
-        block = subsamples(sample, size, k, len(ks), reseeded)
-        contenders = batch.fit(block, ks, reseeded, budget=plan, given=given).centers
-        found += run_passes(
-            sample.rows, [lloyd(Descent(each, settings, SAMPLE_TOL)) for each in contenders]
-        )
+        contenders = _contenders(sample, size, k, given, settings.reseeded(round_))
+        runs = [lloyd(Descent(each, settings, SAMPLE_TOL)) for each in contenders]
+        found += run_passes(sample.rows, runs)
         best = best_of(found)
         agreeing = sum(other.wcss <= best.wcss * (1 + _SAME) for other in found)
-        if agreeing >= min(_ENOUGH_AGREEING, len(ks)):
+        if agreeing >= min(_ENOUGH_AGREEING, len(contenders)):
             break
     if not sample.complete:
         return [Start(best.centers, sample_size=size, wcss=best.wcss)]

@@ -12,7 +12,14 @@ from polars_kmeans._data.passes import Passes, Rows, run_passes
 from polars_kmeans._methods import budget
 from polars_kmeans._methods.coreset import Coreset, draw
 from polars_kmeans._methods.lloyd import Descent, lloyd
-from polars_kmeans._methods.search import SAMPLE_TOL, glance, on_all_rows, refit, search, seeds
+from polars_kmeans._methods.search import (
+    SAMPLE_TOL,
+    on_all_rows,
+    refit,
+    search,
+    search_briefly,
+    seeds,
+)
 from polars_kmeans._methods.solution import Method, Settings, Solution, Start, best_of, too_few_rows
 from polars_kmeans._methods.trimmed import fit_trimmed
 from polars_kmeans._methods.wide import search_wide
@@ -86,17 +93,18 @@ class Solver:
             return [Start(given)]  # Lloyd's steps from there need no sample
         wide = not method.textbook and budget.is_wide(self.n_rows, self.width, k)
         start = search_wide(self.rows, k, given, settings) if wide else None
-        if not start and given is None and budget.deserves_glance(self.n_rows, k, settings):
-            start = None if self.incomplete else self._glance(k)
+        if not start and given is None and budget.has_first_rung(self.n_rows, k, settings):
+            start = None if self.incomplete else self._first_rung(k)
         starts = [start] if start else self._on_sample(k, given)
         if given is not None and settings.refit:
             return [refit(self.sample(k), given, starts[0], settings)]
         return starts
 
-    def _glance(self, k: int) -> Start | None:
-        """A stream is not read for a glance, but gets the clusters that memory would give."""
+    def _first_rung(self, k: int) -> Start | None:
+        """A stream is not read for this rung, but gets the clusters that memory would give."""
         if not self.streaming:
-            return None if self._few.complete else glance(self._few, k, self.settings)
+            few = self._first_sample
+            return None if few.complete else search_briefly(few, k, self.settings)
         if not (sample := self.sample(k)).complete:
             return None
         found = replace(self, rows=sample.rows, streaming=False).fit(k)
@@ -105,9 +113,9 @@ class Solver:
         )
 
     @cached_property
-    def _few(self) -> Coreset:
-        """The sample for a glance. If the table has no more distinct rows, it serves for all."""
-        few = draw(self.rows, self.n_rows, budget.GLANCE_SAMPLE, _SHARED_K, self.settings)
+    def _first_sample(self) -> Coreset:
+        """The first rung's coreset. If the table has no more distinct rows, it serves for all."""
+        few = draw(self.rows, self.n_rows, budget.FIRST_SAMPLE, _SHARED_K, self.settings)
         return self._samples.setdefault(_SHARED_K, few) if few.complete else few
 
     def _on_sample(self, k: int, given: Array | None) -> list[Start]:

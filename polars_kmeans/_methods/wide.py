@@ -169,9 +169,8 @@ def _halves(clustering: CodedClustering, priorities: Array) -> CodedClustering:
     np.maximum.at(most, labels, priorities)
     leading = np.flatnonzero(priorities == most[labels])
     seeds[labels[leading]] = leading
-    halves, seeded = clustering.doubled(), labels[:, None].copy()
-    seeded[seeds[seeds >= 0]] += k  # an empty cluster costs nothing to join
-    halves.sweep(seeded)
+    halves, seeds = clustering.doubled(), seeds[seeds >= 0]
+    halves.sweep(labels[seeds, None] + k, seeds)  # an empty cluster costs nothing to join
     both = np.column_stack([labels, labels + k])
     for _ in range(_SPLIT_SWEEPS):
         halves.sweep(both)

@@ -126,7 +126,7 @@ def test_duplicates_are_fitted_as_distinct_rows():
     np.testing.assert_allclose(centers_of(often), centers_of(once))
 
 
-def test_plain_clusters_are_found_at_a_glance_and_others_are_not():
+def test_plain_clusters_are_found_in_few_rows_and_others_are_not():
     values = blobs(60_000, 4, 6, apart=2.5, seed=3)
     quick, long = (
         table(values).cluster.fit(k=6, scale="none", effort=effort)
@@ -139,7 +139,7 @@ def test_plain_clusters_are_found_at_a_glance_and_others_are_not():
 
 
 @pytest.mark.parametrize("k", [3, 7])
-def test_a_glance_ends_the_same_on_every_path(fit, k):
+def test_the_first_rung_ends_the_same_on_every_path(fit, k):
     frame = table(blobs(40_000, 2, 3, apart=1.5, seed=1))
     model, expected = fit(frame, k=k, scale="none"), frame.cluster.fit(k=k, scale="none")
     assert model.sample_size == expected.sample_size == {3: 1024, 7: 4096}[k]
