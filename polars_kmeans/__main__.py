@@ -45,17 +45,18 @@ def _jobs(precision: type[np.floating]) -> list[Callable[[], object]]:
     # One value in 20 is missing, and one is far from the others.
     messy = small.with_columns(pl.when(row == 1).then(1e6).when(row % 20 > 0).then(pl.first()))
     # No row is nearest to the last of these centres, so its cluster must be refilled.
-    bad_start = pl.concat([small.head(2), small.head(1) + 1e3])
+    bad_start = small.head(3).select(pl.all() + 1000 * (row == 2))
     return [
         partial(_fit_and_use, small, k=3),
         partial(_fit_and_use, messy, k=3),
         partial(_fit_and_use, small, k=3, outliers=0.05),
         partial(_fit_and_use, small, k=3, metric="mahalanobis"),
         partial(_fit_and_use, messy, k=3, balanced=True),
-        partial(_fit_and_use, small, init=bad_start, scale="zscore", streaming=True),
+        partial(_fit_and_use, small, init=bad_start, scale="zscore", algorithm="lloyd", streaming=True),
         partial(_fit_and_use, tall, k=40),
         partial(_fit_and_use, tall, k=3, scale="robust", streaming=True),
         partial(_fit_and_use, vectors, k=40, metric="cosine"),
+        partial(_fit_and_use, vectors.head(99).select(pl.when(row > 0).then("vector")), k=3),
         partial(Cluster(small).kmeans, k=3),
         partial(Cluster(small).choose_k, k_max=3, n_refs=2, gap_power=1),
         partial(Cluster(small.with_columns(cluster=row % 3)).rules),
