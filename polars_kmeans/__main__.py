@@ -44,7 +44,7 @@ def _jobs(precision: type[np.floating]) -> list[Callable[[], object]]:
     row = pl.int_range(pl.len())
     # One value in 20 is missing, and one is far from the others.
     messy = small.with_columns(pl.when(row == 1).then(1e6).when(row % 20 > 0).then(pl.first()))
-    with_null = vectors.head(2_000).select(pl.when(row > 0).then("vector"))
+    with_null = vectors.head(5_000).select(pl.when(row > 0).then("vector"))
     # No row is nearest to the last of these centres, so its cluster must be refilled.
     bad_start = small.head(3).select(pl.all() + 1000 * (row == 2))
     return [
@@ -53,7 +53,9 @@ def _jobs(precision: type[np.floating]) -> list[Callable[[], object]]:
         partial(_fit_and_use, small, k=3, outliers=0.05),
         partial(_fit_and_use, small, k=3, metric="mahalanobis"),
         partial(_fit_and_use, messy, k=3, balanced=True),
-        partial(_fit_and_use, small, init=bad_start, scale="zscore", algorithm="lloyd", streaming=True),
+        partial(
+            _fit_and_use, small, init=bad_start, scale="zscore", algorithm="lloyd", streaming=True
+        ),
         partial(_fit_and_use, tall, k=40),
         partial(_fit_and_use, tall, k=3, scale="robust", streaming=True),
         partial(_fit_and_use, vectors, k=40, metric="cosine"),
