@@ -25,6 +25,7 @@ _EMBEDDING_WIDTH = 64
 _DEEP = 0.3  # the most that a valley's floor holds, as a share of its lower peak
 # Standard errors between peak and floor. A dip of any depth takes more, as chance makes many.
 _SURE_VALLEY, _SURE_DIP = 2, 3
+_LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
 
 _NULL_TABLES, _NULL_ROWS, _NULL_COLUMNS = 12, 2_000, 20
 _LEAST_GAIN = 0.03  # of the WCSS, as a null table is never a perfect likeness
@@ -221,13 +222,14 @@ def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> flo
     depth of its dips, and by being tighter than as many clusters of a normal cloud could be.
     """
     n_rows, k = len(labels), len(squared.T)
-    merit = _silhouette(squared, labels) - 2 * k / n_rows
+    lopsided = np.bincount(labels).max() > _LOPSIDED * n_rows
+    merit = (0.0 if lopsided else _silhouette(squared, labels)) - 2 * k / n_rows
     if rows.embedded:
         return merit
     wcss = squared[np.arange(n_rows), labels].sum()
     bound = _normal_unexplained(rows.variances, k) * rows.squared_lengths.sum()
     gain = float(np.log(bound / wcss)) if wcss > bound / np.exp(1) else 1.0  # even if the WCSS is 0
-    return merit + (depth + gain) / 2
+    return merit + (depth + gain) / 4
 
 
 def _normal_unexplained(variances: Array, k: int) -> float:

@@ -22,6 +22,7 @@ from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.budget import light
 from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS, Solver
+from polars_kmeans._prepare.guesses import RARE
 from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepared import PreparedData
 
@@ -112,12 +113,15 @@ class EvenSample:
         columns, jitter = self._jitter
         products: Array = jitter @ centers[:, columns].T
         products -= products[np.arange(len(labels)), labels][:, None]
-        rng = np.random.default_rng(0)
+        extents = []
         for category in self._categories:
             levels = centers[:, category] * np.ptp(self.values[:, category], axis=0)
             levels = np.pad(levels, [(0, 0), (0, 1)])  # one level may have no column, as in a flag
-            extents = np.array([np.ptp(levels - own, axis=1) for own in levels])
-            products += rng.uniform(-0.5, 0.5, (len(labels), 1)) * extents[labels]
+            extents.append([np.ptp(levels - own, axis=1) for own in levels])
+        draws = np.random.default_rng(0).uniform(-0.5, 0.5, (len(extents), len(labels), 1))
+        draws[-2:] = draws[-1:]  # the widest two spread as one, so that it takes three to agree
+        for draw, extent in zip(draws, np.sort(extents, axis=0), strict=True):
+            products += draw * extent[labels]
         return products
 
     def parts(self, n_rows: int, width: int) -> tuple[Array, list[Array]]:
@@ -154,9 +158,12 @@ class EvenSample:
         rng, noise, indicators = np.random.default_rng(1), {}, {*chain(*self._categories)}
         for j, column in enumerate(() if self.embedded else self.values.T):
             levels, level_of, counts = np.unique(column, return_inverse=True, return_counts=True)
-            if 1 < len(levels) < len(column) and j not in indicators:
-                low, high = _room(levels) * (counts > 1)
-                noise[j] = rng.uniform(-low[level_of], high[level_of])
+            if j in indicators or len(levels) in (1, len(column)):
+                continue
+            low, high = _room(levels) * (counts > 1)
+            if counts.max() >= RARE * len(column):  # more of a flag than a measurement
+                low = high = np.full(len(levels), np.ptp(levels) / 2)
+            noise[j] = rng.uniform(-low[level_of], high[level_of])
         return [*noise], np.reshape([*noise.values()], (-1, len(self.values))).T
 
 

@@ -11,7 +11,7 @@ DEVIATION = 2.0  # of a scaled column: enough to outweigh an unrelated 0/1 indic
 _LOPSIDED = 2  # in a long tail, the top tenth starts so many times farther out than the bottom one
 _FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
 _RATING_STEPS = 10  # the widest usual rating runs from 0 to 10
-_RARE = 0.9  # of the rows have one value in a rare column
+RARE = 0.9  # of the rows have one value in a rare column
 _BELL = 3  # the kurtosis of one normal hump; several humps give less
 _ALIKE = 2  # the ranges of columns on one scale are within this factor
 _NEAR_ONE = 0.05  # the spreads after `scale()`, whose formulas differ a little from those here
@@ -25,7 +25,7 @@ def measurements(data: TrainingData) -> Array:
 
 def rare(data: TrainingData) -> Array:
     """The columns that have one value in nearly all rows, and so are more like a flag."""
-    return np.asarray(data.raw.shapes.at_median >= _RARE - TIE)
+    return np.asarray(data.raw.shapes.at_median >= RARE - TIE)
 
 
 def need_a_logarithm(data: TrainingData) -> Array:

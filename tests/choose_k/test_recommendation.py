@@ -173,6 +173,19 @@ class TestPlainTables:
         frame = table(place).with_columns(spend=rng.lognormal(3 + 3 * level, 0.3))
         assert recommended(frame) == (4, 4, "strong")
 
+    def test_four_accounts_that_few_hold(self, rng):
+        held = (rng.random((3000, 4)) < 0.02) * rng.lognormal(7, 0.3, (3000, 4))
+        assert recommended(table(np.hstack([around(CORNERS, 1000).to_numpy(), held])))[0] == 3
+
+    def test_nine_flags_for_three_groups(self, rng):
+        own = np.arange(600)[:, None] % 3 == np.arange(9) // 3
+        flags = table(rng.random(own.shape) < np.where(own, 0.92, 0.05))
+        assert recommended(flags.with_columns(tenure=rng.integers(72, size=600))) == (
+            3,
+            3,
+            "strong",
+        )
+
     def test_tight_log_normal_groups(self, rng):
         logs = np.repeat([(1, 1, 1), (4, 1, 3), (1, 4, 5), (5, 5, 7)], 150, axis=0)
         assert recommended(table(rng.lognormal(logs, 0.15))) == (4, 4, "strong")
