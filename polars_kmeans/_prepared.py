@@ -112,7 +112,7 @@ class Space:
         """The space of the rows that shaped it."""
         blocks = [replace(block) for block in self.blocks]
         for block in blocks:
-            block.leave_out(block.aside.rows)
+            block.leave_out(block.outliers.rows)
         return replace(self, blocks=blocks)
 
     def positions(self) -> Array:

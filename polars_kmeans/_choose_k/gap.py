@@ -11,6 +11,7 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._choose_k.samples import Sample, Tables
 from polars_kmeans._data import pool, progress
 from polars_kmeans._data.blocks import Array, Block
+from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.solution import Settings
 
 Box = Literal["pca", "box"]
@@ -102,7 +103,7 @@ class GapStudy:
 
 def dispersions(block: Block, each_centers: list[Array], power: int) -> Array:
     """R's W for each set of centres: half of each cluster's summed pair distances over its size."""
-    labels = np.array([block.label(centers)[0] for centers in each_centers])
+    labels = np.array([nearest(block, centers) for centers in each_centers])
     if power == 2:
         return np.array(
             [block.measure(*fit)[1].sum() / 2 for fit in zip(each_centers, labels, strict=True)]

@@ -13,6 +13,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.sampling import by_label
 from polars_kmeans._fit import fit
 from polars_kmeans._methods import batch
+from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.budget import light
 from polars_kmeans._methods.solution import Settings
 from polars_kmeans._model.model import KMeansModel
@@ -76,7 +77,7 @@ def _compare(
     block = Block.of(values[rows], weights[resample, rows], counts)
     ks = np.minimum(counts, k)
     fits = batch.fit(block, ks, settings, budget=light(ks, settings))
-    relabelled = block.label(fits.centers, ks)[0][block.weights > 0]
+    relabelled = nearest(block, Centers(fits.centers, ks))[block.weights > 0]
     cells = (resample * k + labels[rows]) * k + relabelled
     shared = np.bincount(cells, weights[resample, rows], len(counts) * k * k).reshape(-1, k, k)
     return [_best_overlaps(table) for table in shared]

@@ -124,9 +124,9 @@ class Block:
     extremes: Array = field(default_factory=lambda: np.empty((2, 0)))  # of each raw column
     even: bool = False  # whether it is one table whose rows all have weight 1
     notes: dict[object, Any] = field(default_factory=dict)  # what passes leave for the next
-    holes: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
+    incomplete: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
     observed: Array | None = None  # like the tiles: 1 for a cell that has a value
-    aside: OutlierRows = field(default_factory=OutlierRows)
+    outliers: OutlierRows = field(default_factory=OutlierRows)
 
     @classmethod
     def of(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
@@ -147,7 +147,7 @@ class Block:
     def of_raw(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:
         """As `of`, for values in which a missing cell is NaN."""
         block = cls.of(values, weights, counts)
-        block.holes = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
+        block.incomplete = np.flatnonzero(np.isnan(block.tiles).any(axis=1))
         return block
 
     @property
@@ -158,8 +158,8 @@ class Block:
         """Some of the tiles, as a block that shares this one's memory."""
         weights = self.weights[first:last]
         part = Block(self.tiles[first:last], weights, np.array([[0, len(weights)]]), weights.size)
-        start, end = self.holes.searchsorted([first * self.lanes, last * self.lanes])
-        part.holes = self.holes[start:end] - first * self.lanes
+        start, end = self.incomplete.searchsorted([first * self.lanes, last * self.lanes])
+        part.incomplete = self.incomplete[start:end] - first * self.lanes
         if self.observed is not None and not self.observed[first:last].all():
             part.observed = self.observed[first:last]
         return part
@@ -241,7 +241,7 @@ class Block:
         low, high = np.full((width, lanes), np.inf, dtype), np.full((width, lanes), -np.inf, dtype)
         flags = np.zeros(self.weights.shape, np.int8)
         kernels.tiles.fill(self.tiles, addresses, n_rows, flags, low, high)
-        self.holes = np.flatnonzero(flags.view(bool).ravel()[:n_rows])
+        self.incomplete = np.flatnonzero(flags.view(bool).ravel()[:n_rows])
         self.tiles[n_rows // lanes :, :, n_rows % lanes :] = 0
         return np.array([low.min(axis=1), high.max(axis=1)], float)
 
@@ -255,50 +255,34 @@ class Block:
             self.missing.flat[rows] = 1
             self.weights = np.where(self.missing, 0.0, self.weights)
 
-    def set_aside(self, outliers: Array) -> None:
+    def mark_outliers(self, marked: Array) -> None:
         """Take the weight from the rows that this mask marks."""
-        outliers = outliers.ravel()[: self.n_rows] & self.usable()
-        outliers[self.aside.rows] = False
-        if len(rows := np.flatnonzero(outliers)):
-            self.aside = OutlierRows(*map(np.append, self.aside, (rows, self.weights.flat[rows])))
+        marked = marked.ravel()[: self.n_rows] & self.usable()
+        marked[self.outliers.rows] = False
+        if len(rows := np.flatnonzero(marked)):
+            self.outliers = OutlierRows(
+                *map(np.append, self.outliers, (rows, self.weights.flat[rows]))
+            )
             self.weights, self.even = self.weights.copy(), False
             self.weights.flat[rows] = 0
 
     def readmit(self) -> "Block":
         """The same rows, with the outliers' weights given back."""
         weights = self.weights.copy()
-        weights.flat[self.aside.rows] = self.aside.weights
-        return replace(self, weights=weights, aside=OutlierRows())
+        weights.flat[self.outliers.rows] = self.outliers.weights
+        return replace(self, weights=weights, outliers=OutlierRows())
 
-    def close_holes(self) -> None:
+    def mask_missing(self) -> None:
         """Put 0 for each NaN, and note which cells those are. A row with no value is left out."""
-        if not len(rows := self.holes):
+        if not len(rows := self.incomplete):
             return
-        cells, self.holes = (rows // self.lanes, slice(None), rows % self.lanes), _NO_ROWS
+        cells, self.incomplete = (rows // self.lanes, slice(None), rows % self.lanes), _NO_ROWS
         seen = (values := self.tiles[cells]) == values
         self.tiles[cells] = np.where(seen, values, 0)
         self.leave_out(rows[~seen.any(axis=1)])
         if not (seen := seen | ~self.usable()[rows, None]).all():
             self.observed = np.ones(self.tiles.shape, np.int8)
             self.observed[cells] = seen
-
-    def label(self, centers: Array, ks: Array | None = None) -> tuple[Array, Array]:
-        """Each row's nearest centre and squared distance. `centers[s, :ks[s]]` serve span `s`."""
-        centers = centers.reshape(len(self.spans), *centers.shape[-2:])
-        ks = np.full(len(centers), centers.shape[1]) if ks is None else ks
-        if self.observed is not None:
-            unused = np.where(ks[:, None] > range(centers.shape[1]), 0, np.inf)
-            labels = self.cheapest(centers, unused)
-        else:
-            labels = self.per_row(np.int32)
-            kernels.nearest.label(self.tiles, self.spans, centers, ks, labels)
-        return labels, self.measure(centers, labels)[0]
-
-    def cheapest(self, centers: Array, prices: Array) -> Array:
-        """For each row, the centre of its span with the least squared distance plus price."""
-        labels = self.per_row(np.int32)
-        kernels.nearest.label_priced(self.tiles, self.mask, self.spans, centers, prices, labels)
-        return labels
 
     def to_all(self, centers: Array) -> Array:
         """The squared distances from each row to every centre of its span, as a matrix."""

@@ -1,12 +1,10 @@
 """The groups of a frame, and their place as the spans of a block."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +13,12 @@ from numpy.typing import ArrayLike
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import MOST_VALUES, Array, Block, slots_of, spans_of
 
-if TYPE_CHECKING:
-    from polars_kmeans._features.encode import Numbers
+
+class _HasRows(Protocol):
+    def take(self, rows: Array, /) -> Self: ...
+
+
+_Table = TypeVar("_Table", bound=_HasRows)
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class Layout:
         self._padding = (self._sources == 0).reshape(-1, lanes)
         self._padding.flat[self.slots[0]] = False
 
-    def block(self, numbers: Numbers, encode: Callable[[Numbers], Block]) -> Block:
+    def block(self, numbers: _Table, encode: Callable[[_Table], Block]) -> Block:
         """A span for each group. The padding is copies of the first row, marked as missing."""
         block, padding = encode(numbers.take(self._sources)), self._padding
         missing = padding.copy() if block.missing is None else padding | (block.missing > 0)

@@ -7,7 +7,7 @@ rows in memory, once they are in an order that their values fix.
 
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import InMemory, Passes, Rows, SharedPass, in_one_block
-
-if TYPE_CHECKING:
-    from polars_kmeans._prepare.summary import Summary
 
 # Rows this close, relative to their size, differ by upstream rounding alone.
 ROUNDING = 2.0**-44
@@ -165,12 +162,11 @@ def members(labels: Array, counts: Array) -> list[Array]:
     return np.split(order, np.cumsum(counts)[:-1])
 
 
-def raw_sample(rows: Rows, summary: "Summary") -> Block:
+def raw_sample(rows: Rows, low: Array, high: Array, n_rows: int) -> Block:
     """A span for each table: all of a short one, or else a sample by hash, with NaN where missing.
 
     `low` and `high` are the extremes, by table and column.
     """
-    low, high, n_rows = summary.moments.low, summary.moments.high, summary.n_rows
     if len(low) == 1 and n_rows > RAW_SAMPLE_ROWS:
         # Rows in memory first get a cheaper pass, which is enough unless many of them are copies.
         share = _SPARE * RAW_SAMPLE_ROWS / n_rows if isinstance(rows, InMemory) else 1.0
@@ -222,7 +218,7 @@ def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array
 def _candidates(low: Array, extent: Array, size: int, share: float | None, block: Block) -> Points:
     """The hash is that of a row's place within the ranges, and so the same in any unit."""
     tiles, along = block.tiles, directions(len(low)) / extent
-    if len(block.holes):
+    if len(block.incomplete):
         tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
     keys = block.per_row(float)
     kernels.hashes.hash_within_ranges(tiles, block.weights, along[0], low, keys)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,6 @@ from polars_kmeans._data.blocks import Array, Block, empty_tiles
 from polars_kmeans._data.passes import Rows, concatenate, in_one_block
 from polars_kmeans._data.sampling import systematic
 from polars_kmeans._kernels.ties import TIE
-
-if TYPE_CHECKING:
-    from polars_kmeans._prepare.summary import Summary
 
 _KEPT_BITS = 40  # of 53; the rest of a sum depends on its order
 _QUARTILES = np.array([0.25, 0.5, 0.75])
@@ -179,13 +176,12 @@ def steady(values: Array) -> Array:
     return np.asarray(np.ldexp(np.rint(fractions * 2.0**_KEPT_BITS), exponents - _KEPT_BITS))
 
 
-def quartiles(rows: Rows, summary: "Summary") -> Array:
+def quartiles(rows: Rows, moments: Moments, n_rows: int) -> Array:
     """The three exact quartiles by span and column, with the lightest row counted as one.
 
     A long table is never held or sorted whole. One pass brackets each quartile from a sample, and a
     second keeps the values inside the brackets and only the weight of the others.
     """
-    moments, n_rows = summary.moments, summary.n_rows
     n_spans, width = moments.lightest.shape
     if n_spans > 1 or n_rows * width < _WORTH_BRACKETS:
         found = np.zeros((n_spans, width, 3))

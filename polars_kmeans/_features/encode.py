@@ -120,7 +120,7 @@ class Encoding:
 
     def screen(self, block: Block, missing: Missing | None) -> None:
         """Leave out the rows that lack any feature or, under "partial", more than half of them."""
-        if missing is None or not len(rows := block.holes):
+        if missing is None or not len(rows := block.incomplete):
             return
         if missing in ("partial", "raise"):
             absent = np.isnan(block.take(rows))

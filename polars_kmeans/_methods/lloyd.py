@@ -198,7 +198,7 @@ def add_tallies(tallies: list[Tally]) -> Tally:
 
 def outliers_in(block: Block, labels: Array, k: int) -> tuple[Array, Array]:
     """For each span: the weight of each cluster's outliers, and the number of outliers."""
-    rows, weights = block.aside
+    rows, weights = block.outliers
     clusters, size = block.among_all(labels, k).flat[rows], len(block.spans) * k
     by_cluster = np.bincount(clusters, weights, size).reshape(-1, k)
     return by_cluster, np.bincount(clusters // k, minlength=len(block.spans))

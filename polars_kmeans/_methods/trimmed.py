@@ -161,7 +161,7 @@ def _kept(rows: Rows, solution: Solution) -> Rows:
 
 def _within(centers: Centers, limit: float, block: Block) -> Block:
     block = replace(block, notes={})
-    block.set_aside(block.as_if_complete(nearest_distances(block, centers)) > limit)
+    block.mark_outliers(block.as_if_complete(nearest_distances(block, centers)) > limit)
     return block
 
 

@@ -179,7 +179,7 @@ class LabelColumns:
         if self.flags is not None:
             remoteness = block.as_if_complete(squared).ravel()[: block.n_rows]
             self.flags[rows] = remoteness > _for_each_row(block, assigner.limit)
-            self.flags[start + block.aside.rows] = True
+            self.flags[start + block.outliers.rows] = True
         if self.distances is not None:
             spare = self.fitted.statistics.sizes[..., None] == 0
             to_all = block.to_all(np.where(spare, np.nan, assigner.centers))

@@ -139,7 +139,7 @@ class Recipe:
         for step in self.steps:
             if not isinstance(step, MissingCodes):
                 step.apply(block)
-        block.close_holes()
+        block.mask_missing()
         return block
 
     @cached_property

@@ -37,8 +37,8 @@ def _summarize(exact: bool, block: Block) -> Summary:
         block.extremes[0] < np.inf,
         block.n_usable(),
         block.n_rows,
-        len(block.holes),
-        int(block.usable()[block.holes].sum()) if len(block.holes) else 0,
+        len(block.incomplete),
+        int(block.usable()[block.incomplete].sum()) if len(block.incomplete) else 0,
         n_blocks=1,
     )
 

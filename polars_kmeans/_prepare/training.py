@@ -76,7 +76,8 @@ class TrainingData:
     def sample(self) -> Block:
         """A few thousand rows of each table, chosen by their values."""
         if self.before is None:
-            return raw_sample(self.rows, self.summary)
+            moments = self.summary.moments
+            return raw_sample(self.rows, moments.low, moments.high, self.summary.n_rows)
         earlier, change = self.before
         return _on_a_copy(change, earlier.sample)
 

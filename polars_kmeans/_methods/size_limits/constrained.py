@@ -99,7 +99,7 @@ def _without_limits(solver: Solver, k: int, given: Array | None) -> Array:
 def _tally(centers: Array, limit: float, block: Block, labels: Array) -> Tally:
     if limit < np.inf:
         block = replace(block)
-        block.set_aside(block.as_if_complete(block.measure(centers, labels)[0]) > limit)
+        block.mark_outliers(block.as_if_complete(block.measure(centers, labels)[0]) > limit)
     return tally_of(block, centers[None], labels, np.ones(1, bool))
 
 

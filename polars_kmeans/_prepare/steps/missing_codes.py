@@ -103,8 +103,8 @@ class MissingCodes(Step):
             cells = block.tiles[:, j] == block.by_row(codes[:, j, slot])
             np.copyto(block.tiles[:, j], np.nan, where=cells)
             erased |= cells
-        erased.flat[block.holes] = True
-        block.holes = np.flatnonzero(erased.ravel()[: block.n_rows])
+        erased.flat[block.incomplete] = True
+        block.incomplete = np.flatnonzero(erased.ravel()[: block.n_rows])
         block.tiles[block.n_rows // block.lanes :, :, block.n_rows % block.lanes :] = 0
 
     def describe(self, feature: Feature, column: int) -> Treatment | None:

@@ -37,7 +37,9 @@ class Normalize(Step):
     def apply(self, block: Block) -> None:
         kernels.tiles.normalize(block.tiles, self.centered)
         firsts = block.tiles[:, 0].ravel()  # a row without a direction is now all NaN
-        block.holes = np.union1d(block.holes, np.flatnonzero(np.isnan(firsts[: block.n_rows])))
+        block.incomplete = np.union1d(
+            block.incomplete, np.flatnonzero(np.isnan(firsts[: block.n_rows]))
+        )
         block.tiles[block.n_rows // block.lanes :, :, block.n_rows % block.lanes :] = 0
 
     def describe(self, feature: Feature, column: int) -> Treatment:

@@ -81,7 +81,7 @@ class Fences(Step):
                 far |= beyond
                 if self.clips:
                     np.copyto(block.tiles[:, j], block.by_row(end[:, j]), where=beyond)
-        block.set_aside(far)
+        block.mark_outliers(far)
 
     def describe(self, feature: Feature, column: int) -> Treatment | None:
         if not (count := int(self.counts[0, column])):

@@ -164,7 +164,7 @@ def _by_formula(data: TrainingData, method: str) -> tuple[Array, Array]:
     if method == "minmax":
         shift, spread = low, extent
     elif method == "robust":
-        lower, shift, upper = quartiles(data.raw.rows, data.summary)
+        lower, shift, upper = quartiles(data.raw.rows, data.summary.moments, data.summary.n_rows)
         spread = upper - lower
         if ((spread <= 0) & (extent > 0) & (data.methods == method)).any():
             spread = np.where(spread > 0, spread, data.raw.moments.mean_and_std()[1])

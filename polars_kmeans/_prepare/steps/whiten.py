@@ -62,7 +62,7 @@ class Whiten(Step):
         return step
 
     def apply(self, block: Block) -> None:
-        block.close_holes()
+        block.mask_missing()
         if (observed := block.observed) is not None:
             mean = block.by_tile(self.mean)[..., None].astype(block.tiles.dtype)
             predicted = mean + _product(block, (block.tiles - mean) * observed, self.slopes)
