@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-heavy lint bench
+.PHONY: demo test test-all lint bench
 
 demo: $(VENV)/.export
 	$(BIN)/python examples/demo.py
@@ -10,9 +10,9 @@ demo: $(VENV)/.export
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
 
-# Needs the programs that .ci/run installs.
-test-heavy: $(VENV)/.heavy
-	$(BIN)/pytest -q -n auto --dist loadgroup --heavy -m heavy
+# With the heavy tests, which need the programs that .ci/run installs.
+test-all: $(VENV)/.heavy
+	$(BIN)/pytest -q -n auto --dist loadgroup --heavy
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -111,6 +111,12 @@ def test_a_sparse_matrix_too_large_to_make_dense_is_refused_by_fit_alone(monkeyp
         model.fit(X)
 
 
+def test_the_iterations_of_the_whole_descent_are_counted():
+    X = np.random.default_rng(0).normal(size=(2000, 4))
+    model = KMeans(5, random_state=0).fit(X)
+    assert 5 < model.n_iter_ < model.max_iter  # noise does not settle in a few steps
+
+
 def test_distances_far_from_the_origin():
     X = np.array([[0.0], [2], [10], [10], [10]]) + 1.7e12
     assert KMeans(2).fit(X).transform(X[:2]).tolist() == [[10, 1], [8, 1]]

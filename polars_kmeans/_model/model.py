@@ -66,7 +66,8 @@ class _PublicModel:
         table
             A name such as "customers" or "sales.customers", or a list of its parts.
         dialect
-            "duckdb", "sqlite", "postgres", "bigquery", "snowflake" or "spark".
+            "duckdb", "sqlite", "postgres", "mysql", "clickhouse", "spark", "databricks",
+            "bigquery" or "snowflake".
         name
             The column for the label. The table should not have one of that name.
 

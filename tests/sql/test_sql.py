@@ -167,10 +167,19 @@ def test_a_model_of_format_1_labels_as_it_did(database, name):
         with pytest.raises(pk.ClusterError, match="has no type"):
             model.to_sql("rows", database.dialect)
         return
-    assert (
-        database.labels(model, database.storable(rows))
-        == pl.read_csv(OLD / "labels.csv")[name].to_list()
+    found = database.labels(model, database.storable(rows))
+    assert found == pl.read_csv(OLD / "labels.csv")[name].to_list()
+
+
+@pytest.mark.parametrize("by", [None, "shop"])
+def test_given_missing_codes_and_far_values(database, by):
+    frame = table(blobs(300, 3, 3)).with_columns(
+        shop=pl.int_range(300) % 2, plan=pl.Series(["free", "paid", "refused"] * 100)
     )
+    codes = {"x0": [0, 98], "plan": ["refused"]}
+    model = frame.cluster.fit("^x.$", "plan", k=3, by=by, missing_values=codes)
+    new = pl.concat([frame[:30].with_columns(x0=pl.lit(value)) for value in (0.0, 98.0, 1e6, -1e6)])
+    assert {*check(database, model, new)} == {0, 1, 2}
 
 
 @pytest.mark.parametrize("values", [(0, 0, 0, 2), (0, 2, 2, 2), (2, 0, 4, 4, 4, 0)])
