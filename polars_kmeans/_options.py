@@ -65,7 +65,7 @@ class SpaceOptions(TypedDict, total=False):
         "euclidean", "cosine", "correlation", "haversine" (latitude, then longitude) or
         "mahalanobis" (correlated columns do not count twice).
     outliers
-        "auto" keeps a handful of wild rows from shaping the scaling and the centres. "keep",
+        "auto" keeps a handful of far rows from shaping the scaling and the centres. "keep",
         the default of the textbook methods, uses all rows. A share is trimmed k-means.
     importance
         A factor for some columns, applied after scaling.
@@ -223,7 +223,7 @@ class Options:
         self.checked_for()
 
     def checked_for(self, *places: str) -> Self:
-        """The same options, if they work together, and in such a place."""
+        """Refuse options that do not work together, or in these places. Otherwise return them."""
         chosen = (f"{name}={getattr(self, name)!r}" for name in ("algorithm", "metric", "missing"))
         given = (name for name in ("importance", "cyclic", *SIZE_LIMITS) if getattr(self, name))
         check_capabilities({*chosen, *given, *places})
@@ -247,7 +247,7 @@ class Options:
 
     @property
     def limits(self) -> SizeLimits | None:
-        """Those on the clusters' sizes, if there are any."""
+        """The limits on the clusters' sizes, if there are any."""
         if not (self.min_size or self.max_size or self.balanced):
             return None
         return SizeLimits(
@@ -256,18 +256,20 @@ class Options:
 
     @property
     def unlimited(self) -> Self:
-        """The same options without those limits."""
+        """These options without limits on the clusters' sizes."""
         return replace(self, min_size=None, max_size=None, balanced=False)
 
     def plan(self, encoding: Encoding) -> Plan:
         """What these options ask for each column."""
-        wild = self.outliers not in ("keep", 0)
+        finds_outliers = self.outliers not in ("keep", 0)
         scale = dict(self.scale) if isinstance(self.scale, Mapping) else self.scale or "none"
         importance, cyclic = (
             {n: float(v) for n, v in (each or {}).items()}
             for each in (self.importance, self.cyclic)
         )
-        return Plan(encoding, scale, self.metric, wild, importance, cyclic, self.missing_values)
+        return Plan(
+            encoding, scale, self.metric, finds_outliers, importance, cyclic, self.missing_values
+        )
 
     @property
     def earlier(self) -> Recipe | None:

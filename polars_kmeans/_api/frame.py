@@ -20,7 +20,7 @@ from polars_kmeans._data.progress import shown
 from polars_kmeans._describe.examples import examples
 from polars_kmeans._describe.keywords import keywords
 from polars_kmeans._describe.outcomes import outcomes
-from polars_kmeans._describe.profile import profile
+from polars_kmeans._describe.profile import described, profile
 from polars_kmeans._drift import Drift, find_drift
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit
@@ -390,6 +390,7 @@ class Cluster(Generic[Frame]):
 
         A row for each cluster and column, or level of a category, gives the cluster's typical
         value, its distance `z` from the overall one, and the share of variance explained.
+        A rating in words has one row, whose `text` gives the answer nearest its mean.
 
         Parameters
         ----------
@@ -401,7 +402,8 @@ class Cluster(Generic[Frame]):
             A column. A weight of 3 counts as three copies of the row.
         model
             The fit's model, which knows the missing codes and the columns that wrap. It supplies
-            the columns and groups that are not named, and labels a frame that has no `cluster`.
+            the columns, groups and weights that are not named, and labels a frame that has no
+            `cluster`.
 
         Examples
         --------
@@ -409,7 +411,7 @@ class Cluster(Generic[Frame]):
         >>> frame.cluster.profile()["mean"].to_list()
         [1.0, 11.0]
         """
-        return profile(Labelled(self._frame, label, by, weights, model).read(columns))
+        return profile(described(Labelled(self._frame, label, by, weights, model), columns))
 
     @verb
     def outcomes(

@@ -12,6 +12,7 @@ import polars as pl
 
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.frames import By, describe
+from polars_kmeans._describe.profile import described
 from polars_kmeans._features.names import Hint, hint_in
 from polars_kmeans._features.select import Columns
 from polars_kmeans._options import SpaceOptions
@@ -231,7 +232,7 @@ class Plot:
         ----------
         *columns
             Any columns; a categorical one gets a row for each level. Those that differ most
-            between the clusters come first. By default every numeric column.
+            between the clusters come first. By default as for `df.cluster.profile`.
         label, by, weights, model
             As for `box`.
 
@@ -244,7 +245,8 @@ class Plot:
         from polars_kmeans._charts.heat_maps import profile_chart
         from polars_kmeans._charts.layout import each
 
-        return each(Labelled(self._frame, label, by, weights, model).read(columns), profile_chart)
+        labelled = Labelled(self._frame, label, by, weights, model)
+        return each(described(labelled, columns), profile_chart)
 
     @verb
     def silhouette(
@@ -336,7 +338,7 @@ def _placed(labelled: Labelled, named: Columns) -> list[Group]:
 
 def _without_categories(group: Group) -> Group:
     """A model's features may include categories, which have no box."""
-    amounts = [values for values in group.columns if not is_categorical(values.dtype)]
+    amounts = [values for values in group.columns if group.has_amounts(values)]
     return replace(group, columns=amounts or group.columns)
 
 

@@ -20,6 +20,7 @@ from polars_kmeans._charts.layout import (
 )
 from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import NEAREST_ANSWER
 
 _LONGEST_ROW, _WIDEST_CELL = 280, 120  # pixels for names
 _MOST_ROWS = 40  # about a screen
@@ -67,7 +68,7 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
     legend = alt.Legend(title=["SDs from", "overall"], gradientLength=90, tickCount=5, offset=72)
     tips = [
         tip("row", "column"),
-        tip("text", "here"),
+        tip("in_full", "here"),
         tip("overall_text", "in all rows"),
         number_tip("z", "SDs from overall", "+.2f"),
         number_tip("explained", "variance explained", ".0%"),
@@ -76,7 +77,13 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
     means = grid(cells, Palette.of(cells["cluster"], label), fill, f"abs(datum.z) > {_DARK}", tips)
     chart = means + _explained(cells, means.width)
     subject = "Typical values" if "median" in table["statistic"] else "Means"
-    return rigid(chart, heading(f"{subject} by {label}", note))
+    return rigid(chart, heading(f"{subject} by {label}", note, _rating_note(table)))
+
+
+def _rating_note(table: pl.DataFrame) -> str | None:
+    """A cell has no room for a rating's words, so say what the lowest and the highest stand for."""
+    ratings = table.filter(pl.col("text").str.contains(NEAREST_ANSWER)).sort("mean")["text"]
+    return f"Ratings run from {ratings[0]} to {ratings[-1]}." if len(ratings) else None
 
 
 def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
@@ -87,7 +94,9 @@ def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | 
     cells = ranked.select(
         "cluster",
         pl.col("z", "explained").round(3).fill_null(0),
-        pl.col("text", "overall_text").fill_null("–"),
+        pl.col("overall_text").fill_null("–"),
+        text=pl.col("text").str.split(NEAREST_ANSWER).list.first().fill_null("–"),
+        in_full=pl.col("text").fill_null("–"),
         row=pl.when(statistic="median").then(name + " (median)").otherwise(name),
     )
     rows = cells["row"].unique(maintain_order=True)

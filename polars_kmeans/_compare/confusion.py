@@ -14,7 +14,7 @@ from polars_kmeans._data.frames import existing, unclaimed
 from polars_kmeans._methods.numbering import best_matching
 from polars_kmeans._results import result
 from polars_kmeans._scores import agreement
-from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories
+from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories, unit_weight
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ class _Match:
     @property
     def unit(self) -> float:
         weights = self.group.labels.weights
-        return agreement.unit_weight(None if weights is None else weights[self.compared])
+        return unit_weight(None if weights is None else weights[self.compared])
 
     def table(self, truth: str) -> pl.DataFrame:
         counts = pl.DataFrame(self.counts, self.clusters.cast(pl.String).to_list(), orient="row")

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.frames import Column
-from polars_kmeans._scores.agreement import unit_weight
-from polars_kmeans._view.labelled import Group, Labelled, is_text
+from polars_kmeans._view.labelled import Group, Labelled, is_text, unit_weight
 from polars_kmeans.errors import ClusterError, check_count
 
 # A word, with any hyphens and apostrophes inside it, or else a mark that ends a phrase.

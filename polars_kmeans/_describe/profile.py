@@ -13,8 +13,7 @@ from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._describe.tails import Ranked, Tails, by_cluster
 from polars_kmeans._features.names import Hint, LeftOut, hint_in, is_our_output
 from polars_kmeans._features.select import Columns
-from polars_kmeans._scores.agreement import unit_weight
-from polars_kmeans._view.labelled import Coded, Group, Labelled
+from polars_kmeans._view.labelled import Coded, Group, Labelled, unit_weight
 from polars_kmeans._view.variables import Variable, can_describe, is_categorical, unwrapped
 from polars_kmeans.errors import ClusterError
 
@@ -104,7 +103,7 @@ def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
     of_column = {
         values.name: unwrapped(replace(group, columns=[values]))
         for values in group.columns
-        if values.name in group.ratings or not is_categorical(values.dtype)
+        if group.has_amounts(values)
     }
     numbers = [each for own in of_column.values() for each in own]
     pairs = [_with_medians(each, labels) if robust else (each, None) for each in numbers]

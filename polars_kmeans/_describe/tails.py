@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.statistics import quantiles
-from polars_kmeans._scores.agreement import unit_weight
-from polars_kmeans._view.labelled import Coded
+from polars_kmeans._view.labelled import Coded, unit_weight
 from polars_kmeans._view.variables import Variable
 from polars_kmeans.errors import ClusterError
 

@@ -15,11 +15,6 @@ def contingency(a: ArrayLike, b: ArrayLike, weights: Array | None = None) -> Arr
     return np.bincount(down * width + across, weights, height * width).reshape(height, width)
 
 
-def unit_weight(weights: Array | None) -> float:
-    """The weight that a row shares with itself: one copy, or all of it if it is lighter."""
-    return 1.0 if weights is None else float(np.average(weights.clip(max=1), weights=weights))
-
-
 def adjusted_rand(counts: Array, unit: float = 1) -> float:
     """Agreement on which pairs of rows belong together: 1 if complete, about 0 by chance."""
     sizes = counts, counts.sum(), counts.sum(axis=1), counts.sum(axis=0)

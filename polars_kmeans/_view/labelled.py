@@ -162,6 +162,12 @@ class Group:
         """The group's `by` values, in words."""
         return group_name(self.keys)
 
+    def has_amounts(self, column: pl.Series) -> bool:
+        """Whether a column has a mean and a spread, as a rating has, rather than levels."""
+        return column.name in self.ratings or not (
+            is_text(column.dtype) or column.dtype == pl.Boolean
+        )
+
     def take(self, rows: Array) -> "Group":
         """The rows at these positions."""
         columns = [values.alias("").gather(rows).alias(values.name) for values in self.columns]
@@ -308,6 +314,11 @@ def read_weights(values: pl.Series) -> Array:
     weights = values.cast(pl.Float64).fill_nan(0).fill_null(0).to_numpy()
     check_weight_range(weights)
     return weights
+
+
+def unit_weight(weights: Array | None) -> float:
+    """The weight that a row shares with itself: one copy, or all of it if it is lighter."""
+    return 1.0 if weights is None else float(np.average(weights.clip(max=1), weights=weights))
 
 
 def _ratings(columns: Iterable[pl.Series]) -> dict[str, Feature]:

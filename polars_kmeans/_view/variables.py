@@ -14,6 +14,7 @@ from polars_kmeans._features.feature import Feature
 from polars_kmeans._view.labelled import Coded, Group, is_text
 from polars_kmeans.errors import ClusterError
 
+NEAREST_ANSWER = " ≈ "  # stands between a rating's mean and its words
 _DAY = 86_400_000  # milliseconds
 _MOST_LEVELS, _ROWS_PER_LEVEL = 60, 5  # of a category that nobody asked to have described
 _ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a side of the circle
@@ -52,7 +53,7 @@ class Variable:
     def text(self, value: float, spread: float) -> str:
         """A value as a person would write it, given how widely the values spread."""
         if self.rating:
-            return f"{value:.1f} ≈ {self.rating.word_for(value).strip()}"
+            return f"{value:.1f}{NEAREST_ANSWER}{self.rating.word_for(value).strip()}"
         if self.kind == "time":
             clock = datetime(1970, 1, 1) + timedelta(seconds=round(value))
             return f"{clock:%H:%M}" if spread >= 600 else f"{clock:%H:%M:%S}"

@@ -1,5 +1,6 @@
 from datetime import date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 from rendering import ODD_NAMES
@@ -111,3 +112,37 @@ def test_a_worded_rating_has_a_mean_and_its_nearest_answer():
     assert table["text"].to_list() == ["1.3 ≈ Strongly disagree", "4.2 ≈ Agree"]
     # A group in which nobody disagrees numbers the answers as the others do.
     assert frame.cluster.profile("q", by="cluster")["mean"].equals(table["mean"])
+
+
+@pytest.fixture(scope="module")
+def members():
+    rows = np.arange(40)
+    return pl.DataFrame(
+        {
+            "member_id": [f"m{row % 5}" for row in rows],
+            "name": [f"person {row}" for row in rows],
+            "age": 20.5 + rows,
+            "plan": np.where(rows < 20, "free", "paid"),
+            "region": np.array(["north", "south", "?"])[rows % 3],
+            "left": rows % 4 == 0,
+            "cluster": rows // 20,
+        }
+    )
+
+
+def described(table):
+    return table["column"].unique(maintain_order=True).to_list()
+
+
+def test_by_default_text_is_described_if_categories_are_the_majority(members):
+    assert described(members.cluster.profile()) == ["age", "plan", "region", "left"]
+    assert described(members.drop("age").cluster.profile()) == ["plan", "region", "left"]
+    measured = members.with_columns(height=2 * pl.col("age"), weight=3 * pl.col("age"))
+    assert described(measured.cluster.profile()) == ["age", "height", "weight", "left"]
+    with pytest.raises(pk.ClusterError, match="no numeric column"):
+        members.select("name", "cluster").cluster.profile()
+
+
+def test_what_a_model_excluded_is_still_described(members):
+    model = members.cluster.fit(k=2, exclude=["plan", "left", "name"])
+    assert described(members.cluster.profile(model=model)) == [*model.features, "plan", "left"]
