@@ -67,7 +67,7 @@ def fit(
                 raise
             # The rows that were set aside count after all, as k needs them.
             return fit(table, replace(options, outliers="keep"), k, keep_labels, at_most)
-    if not (table.layout or at_most):
+    if not table.is_group:
         statistics = found.fitted.statistics
         warn_of_unlabelled(int(statistics.n_missing[0]), int(statistics.n_rows[0]))
     return found

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool, progress
-from polars_kmeans._data.blocks import Array
+from polars_kmeans._data.blocks import MOST_VALUES, Array
 from polars_kmeans._data.groups import Groups, Layout
+from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Inputs
 from polars_kmeans._fit import Chooser, Chosen, Fit, fit, warn_of_unlabelled
@@ -30,6 +31,7 @@ from polars_kmeans.errors import ClusterError, NoRowsError, listed, warn
 
 Runs = Iterator[tuple[slice, Fit | None]]  # consecutive groups, and None if no row is usable
 
+_AT_ONCE = 3  # batches of groups that together fill a block, as so many are held at once
 _NAMED = 5  # groups in a warning
 
 
@@ -78,14 +80,13 @@ def _fit_each(pooled: Survey, groups: Groups, options: Options, k: int | Chooser
     table, encoding = cast(MemoryTable, pooled.table), pooled.plan.encoding
     together = _can_share_block(options, k, encoding.features)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
-    fitter = _Fitter(table.frame, inputs, groups, k, together)
+    fitter = _Fitter(table.frame, inputs, encoding, groups, k, together)
     ks, n_rows = np.zeros((2, len(groups.counts)), int)
-    for batch, _ in groups.batches(encoding.width if together else None):
-        progress.advance("Groups", batch.start, len(ks))
-        for some, found in fitter.fits(batch, options):
-            if found:
-                ks[some], n_rows[some] = found.fitted.assigner.ks, found.fitted.statistics.n_rows
-            yield some, found
+    for some, found in fitter.fit_all(options):
+        progress.advance("Groups", some.stop, len(ks))
+        if found:
+            ks[some], n_rows[some] = found.fitted.assigner.ks, found.fitted.statistics.n_rows
+        yield some, found
     _check_ks(groups, ks, 1 if callable(k) else k, options)
     warn_of_unlabelled(int((groups.counts - n_rows)[ks > 0].sum()), int(n_rows.sum()))
 
@@ -106,45 +107,54 @@ class _Fitter:
 
     frame: pl.DataFrame
     inputs: Inputs
+    encoding: Encoding
     groups: Groups
     k: int | Chooser
     together: bool
 
-    def fits(self, some: slice, options: Options) -> Runs:
+    def fit_all(self, options: Options) -> Runs:
+        batches = self.groups.batches(self.encoding.width * _AT_ONCE if self.together else None)
+        tables = ((some, self._table(some)) for some, _ in batches)
+        # Only short fits of one block go to the pool, where none may call Polars or be stopped.
+        reads_columns = not isinstance(options.init, str) or options.missing_values
+        is_short = self.groups.counts.max() * self.encoding.width <= MOST_VALUES
+        in_pool = self.together and is_short and not (reads_columns or callable(self.k))
+        each = pool.feed if in_pool else map
+        for some, found in each(lambda pair: (pair[0], self._fit(*pair, options)), tables):
+            yield from self._with_all_clusters(some, found, options)
+
+    def _with_all_clusters(self, some: slice, found: Fit | None, options: Options) -> Runs:
         """As for a table alone, a group's outliers count after all if k needs them."""
-        found = self._fit(some, options)
         short = np.zeros(0, int)
         if found and not callable(self.k):
             has_outliers = found.fitted.recipe.has_outliers
             short = np.flatnonzero((found.fitted.assigner.ks < self.k) & has_outliers)
         if not len(short):
             yield some, found
-        elif some.stop - some.start == 1:
-            yield some, self._fit(some, replace(options, outliers="keep"))
-        else:
-            cuts = np.union1d([some.start, some.stop], some.start + np.append(short, short + 1))
-            for first, last in pairwise(cuts.tolist()):
-                yield from self.fits(slice(first, last), options)
+            return
+        cuts = np.union1d([0, some.stop - some.start], [*short, *short + 1]).tolist()
+        for first, last in pairwise(cuts):
+            part = slice(some.start + first, some.start + last)
+            own = replace(options, outliers="keep") if first in short else options
+            yield part, self._fit(part, self._table(part), own)
 
-    def _fit(self, some: slice, options: Options) -> Fit | None:
+    def _table(self, some: slice) -> MemoryTable:
         frame = self.frame[self.groups.rows_of(some)]
+        if not self.together:
+            return MemoryTable(frame, self.inputs.with_levels_in(frame), is_group=True)
+        layout, numbers = Layout(self.groups.counts[some]), self.encoding.numbers(frame)
+        return MemoryTable(frame, self.inputs, True, layout, numbers)
+
+    def _fit(self, some: slice, table: MemoryTable, options: Options) -> Fit | None:
+        k, at_most = self.k, isinstance(options.init, str) and not self.together
+        if callable(k) and self.together:
+            k = partial(self._choose_each, k, some.start)
         try:
-            if self.together:
-                return self._fit_together(frame, some, options)
-            return self._fit_alone(frame, options)
+            return fit(table, options, k, keep_labels=True, at_most=at_most)
         except NoRowsError:
             return None
         except ClusterError as error:
             raise error if self.together else _in_group(self.groups, some.start, error) from None
-
-    def _fit_alone(self, frame: pl.DataFrame, options: Options) -> Fit:
-        table = MemoryTable(frame, self.inputs.with_levels_in(frame))
-        return fit(table, options, self.k, keep_labels=True, at_most=isinstance(options.init, str))
-
-    def _fit_together(self, frame: pl.DataFrame, some: slice, options: Options) -> Fit:
-        layout = Layout(self.groups.counts[some])
-        k = partial(self._choose_each, self.k, some.start) if callable(self.k) else self.k
-        return fit(MemoryTable(frame, self.inputs, layout), options, k, keep_labels=True)
 
     def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Chosen:
         """The k of each group, found on all cores."""

@@ -386,3 +386,33 @@ def test_a_stream_may_begin_with_the_rows_from_before_a_column_existed(early):
     assert frame[:2000].lazy().cluster.predict(model).collect()["cluster"].null_count() == 0
     with pytest.warns(pk.ClusterWarning, match="'new' is .* in nearly every row"):
         frame[:2000].cluster.predict(model)
+
+
+@pytest.mark.parametrize("by", [None, "g"])
+def test_tied_rows_that_limits_shared_out_are_no_drift(by, tmp_path):
+    rng = np.random.default_rng(0)
+    ratings = pl.DataFrame({"a": rng.integers(1, 4, 3000), "b": rng.integers(1, 3, 3000)})
+    ratings = ratings.with_columns(g=pl.int_range(3000) % 2)
+    fitted = ratings.cluster.fit("a", "b", k=4, balanced=True, by=by)
+    fitted.save(tmp_path / "model.json")
+    drift = ratings.cluster.drift(type(fitted).load(tmp_path / "model.json"))
+    assert drift.ok
+    assert drift.clusters["then"].equals(drift.clusters["now"])
+
+
+@pytest.mark.parametrize("n", [60, 5000])
+@pytest.mark.parametrize(
+    ("name", "code"), [("age", -999), ("spend", -999), ("spend", -1), ("age", 99)]
+)
+def test_a_missing_code_that_the_fit_never_saw(model, name, code, n):
+    coded = pl.when(pl.int_range(n) % 20 < 3).then(code).otherwise(name).alias(name)
+    assert_broken(shoppers(n, 1).with_columns(coded), model, f"'{name}' is {code} in about")
+
+
+def test_growth_past_the_fitted_range_is_no_missing_code():
+    def days(seed, colder=0):
+        rng = np.random.default_rng(seed)
+        degrees = rng.integers(0, 25, 1000) - colder
+        return pl.DataFrame({"degrees": degrees, "tier": rng.integers(1, 6 + bool(colder), 1000)})
+
+    assert days(1, colder=4).cluster.predict(days(0).cluster.fit(k=2))["cluster"].null_count() == 0

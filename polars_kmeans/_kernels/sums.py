@@ -203,19 +203,6 @@ def count_up_to(tiles: Array, n_rows: int, columns: Array, cuts: Array, counts: 
                 counts[i, q] += _n_set(bits(x <= cuts[i, q]) & filled)
 
 
-@kernel
-def shares_within(values: Array, cuts: Array, least: Array, most: Array) -> bool:
-    """Whether the share of each `values[i]` up to each of its cuts is within limits."""
-    for i in range(len(cuts)):
-        for q in range(cuts.shape[1]):
-            count = 0
-            for row in range(values.shape[1]):
-                count += values[i, row] <= cuts[i, q]
-            if not least[i, q] <= count / values.shape[1] <= most[i, q]:
-                return False
-    return True
-
-
 @inline
 def _from_origin(tiles: Array, t: int, j: int, origin: Array) -> Vector:
     x = load(tiles, (t, j), wide_zeros()) - origin[j]

@@ -55,8 +55,8 @@ def _contents(model: Model) -> tuple[list[str], pl.DataFrame]:
     lines = [_summary(fitted), *_evidence(model), *_preparation(fitted)]
     if _is_turned(model):
         order, n_features = _most_telling(fitted), table.width - 2
-        shown = "The" if n_features <= _DOWN else f"Of {n_features:,}, the {_DOWN}"
-        lines.append(f"{shown} features that differ most between the clusters come first.")
+        if n_features > _DOWN:
+            lines.append(f"Of {n_features:,} features, the {_DOWN} that differ most are shown.")
         table = _turned(table[:, [0, 1, *(2 + order[:_DOWN]).tolist()]])
     return lines, table
 

@@ -34,7 +34,7 @@ def survey(table: Table, plan_for: Callable[[Encoding], Plan], earlier: Encoding
     if may_be_left_out(table.inputs, found.summary.extremes, found.summary.n_rows):
         return survey(_settled(table), plan_for, earlier)
     encoding = found.plan.encoding
-    check_usable(found.summary, encoding)
+    check_usable(found.summary, encoding, table.is_group)
     check_metric(found.plan.metric, encoding.width)
     rebased = encoding.rebased(table.inputs.selection.schema.dtypes(), found.summary.extremes)
     return found if earlier or rebased == encoding else survey(table, plan_for, rebased)
@@ -49,11 +49,11 @@ def _summarised(table: Table, plan: Plan) -> Survey:
     return Survey(table, plan, raw, summarized(raw, plan))
 
 
-def check_usable(summary: Summary, encoding: Encoding) -> None:
-    """Refuse a table that has no row to fit, and say why."""
+def check_usable(summary: Summary, encoding: Encoding, is_group: bool) -> None:
+    """Refuse a table that has no row to fit, and say why. A group may lack a whole column."""
     if summary.n_rows == 0:
         raise NoRowsError("The frame has no rows. Check the filters and joins that made it.")
-    if not summary.seen.all():
+    if not (summary.seen.all() or is_group):
         raise all_missing(encoding.owners[summary.seen.argmin()].name)
     if not np.isfinite(summary.moments.low).any():
         raise NoRowsError(

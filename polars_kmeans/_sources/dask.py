@@ -1,20 +1,24 @@
-"""A table on Dask workers, which keep its blocks in memory between passes."""
+"""A table on Dask workers, which keep its blocks in memory between passes.
+
+Dask may copy a task's inputs at any moment, to spill or move them, so no task changes one.
+It may also read a partition again, so every result says which rows it came from.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.frames import read
-from polars_kmeans._sources.memory import cut
+from polars_kmeans._sources.memory import Table, cut
 from polars_kmeans._sources.streaming import Levels, Readings, levels_in, origin_of, sums_of
 from polars_kmeans.errors import ClusterError
 
@@ -23,26 +27,16 @@ if TYPE_CHECKING:
     from polars_kmeans._features.select import Inputs
 
 
-# A table on Dask workers, which keep its blocks in memory between passes.
-#
-# Dask may copy a task's inputs at any moment, to spill or move them, so no task changes one.
-# It may also read a partition again, so every result says which rows it came from.
-
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class DaskTable:
+@dataclass
+class DaskTable(Table):
     partitions: list[pl.LazyFrame]
     inputs: Inputs
     client: Any
-    streaming: bool = False
     readings: Readings = field(default_factory=Readings)
-    layout: None = None
-
-    def with_inputs(self, inputs: Inputs) -> Self:
-        return replace(self, inputs=inputs)
 
     def frames(self) -> _OnWorkers[pl.DataFrame]:
         return _OnWorkers(self, self._submit(_frames))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from math import ceil
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from polars_kmeans._data.blocks import Array, Block, most_rows
 from polars_kmeans._data.frames import literal, numbered, read
 from polars_kmeans._data.passes import Mapped, merge_in_turn
 from polars_kmeans._data.sampling import ROUNDING
+from polars_kmeans._sources.memory import Table
 from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
@@ -69,6 +71,7 @@ class Readings:
             raise _changed(f"the level {changed.pop()[1]!r} came or went")
 
     def check_sums(self, partition: int, encoding: Encoding, origin: Array, sums: Array) -> None:
+        """Refuse sums that differ by more than rounding each value a little could explain."""
         now, precision = np.vstack([origin, sums]), encoding.precision
         before = self.first.setdefault((partition, encoding), now)
         weight = sums[3]
@@ -77,8 +80,10 @@ class Readings:
         error = _STRAY[precision] * spread + last_digits
         mixed = error * np.roll(spread, 1) + np.roll(error, 1) * spread
         each = np.broadcast_arrays(error, 2 * error * spread, mixed, _STRAY[precision])
-        for _, j in np.argwhere(np.abs(now - before) > np.vstack([error, each * weight])):
-            raise _changed(f"it gave other values, in or beside {encoding.owners[j].name!r}")
+        _, columns = np.nonzero(np.abs(now - before) > np.vstack([error, each * weight]))
+        if len(columns):
+            name = encoding.owners[columns[0]].name
+            raise _changed(f"it gave other values, in or beside {name!r}")
 
 
 def _changed(how: str) -> ClusterError:
@@ -93,16 +98,12 @@ Result = TypeVar("Result")
 _WINDOW = 4  # batches whose results are held at once
 
 
-@dataclass(frozen=True)
-class StreamingTable:
+@dataclass
+class StreamingTable(Table):
     query: pl.LazyFrame
     inputs: Inputs
-    streaming: bool = True
     readings: Readings = field(default_factory=Readings)
-    layout: None = None
-
-    def with_inputs(self, inputs: Inputs) -> Self:
-        return replace(self, inputs=inputs)
+    streaming = True
 
     def frames(self) -> _Batches:
         return _Batches(self.query, self.inputs, len(self.inputs.features), self.readings)
@@ -146,7 +147,8 @@ class _Batches:
         for batch in self._batches():
             waiting.append(batch)
             if (n_waiting := n_waiting + batch.height) >= most // 4:
-                yield from pl.concat(waiting).iter_slices(-(-n_waiting // -(-n_waiting // most)))
+                n_slices = ceil(n_waiting / most)
+                yield from pl.concat(waiting).iter_slices(ceil(n_waiting / n_slices))
                 waiting, n_waiting = [], 0
         if n_waiting:
             yield pl.concat(waiting)

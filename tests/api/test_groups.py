@@ -47,10 +47,35 @@ def test_each_group_chooses_its_k():
     assert [part["cluster"].n_unique() for part in labelled.partition_by("g")] == [2, 3]
 
 
-def test_over_refuses_a_small_group():
+def test_over_treats_a_small_group_as_by_does():
     frame = pl.DataFrame({"g": [*"AAB"], "x": [0, 1, 2]})
-    with pytest.raises(pk.ClusterError, match="only 1 distinct"):
-        frame.select(pl.col("x").cluster.kmeans(k=2).over("g"))
+    with pytest.warns(pk.ClusterWarning, match="1 of 2 groups have fewer than k=2"):
+        assert labels_of(frame.select(pl.col("x").cluster.kmeans(k=2).over("g"))) == [0, 1, 0]
+
+
+@pytest.mark.parametrize("lacking", ["x2", "kind"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"balanced": True}, {"outliers": 0.05}, {"metric": "mahalanobis"}, {"k": "auto"}],
+    ids=str,
+)
+def test_a_group_that_lacks_a_column_is_fitted_on_the_others(options, lacking):
+    sides = np.arange(120) % 2
+    values = np.random.default_rng(0).normal(size=(120, 3)) + 20 * sides[:, None]
+    frame = table(values).with_columns(kind=np.where(sides, "a", "b"), g=np.arange(120) // 60)
+    frame = frame.with_columns(pl.when(pl.col("g") == 1).then(lacking))
+    options = {"k": 2, "by": "g", **options}
+    labelled = frame.cluster.kmeans("^x.$", "kind", **options)
+    for labels in labelled["cluster"].to_numpy().reshape(2, 60):
+        assert labels.tolist() in (sides[:60].tolist(), (1 - sides[:60]).tolist())
+    assert frame.cluster.predict(frame.cluster.fit("^x.$", "kind", **options)).equals(labelled)
+
+
+def test_batches_of_groups_on_other_threads_do_not_stall_a_query():
+    frame = table(np.random.default_rng(0).normal(size=(24_000, 60)))
+    frame = frame.with_columns(g=np.arange(24_000) // 8)
+    labelled = frame.lazy().cluster.kmeans(k=2, by="g", effort="quick").collect()
+    assert_frame_equal(frame.tail(8).cluster.kmeans("^x.*$", k=2, effort="quick"), labelled.tail(8))
 
 
 def test_no_rows(run):
@@ -114,7 +139,7 @@ def test_one_row_groups_need_little_memory(verb):
     assert peak_bytes(lambda: call(by="g", **verb)) < 7 * frame.estimated_size()
 
 
-@pytest.mark.parametrize(("count", "ending"), [(5, r"4\.$"), (6, r"4; \.\.\.")])
+@pytest.mark.parametrize(("count", "ending"), [(5, "and 4.$"), (6, "4 and 1 more")])
 def test_the_warning_names_five_groups(count, ending):
     with pytest.warns(pk.ClusterWarning, match=ending):
         pl.DataFrame({"g": range(count), "x": 1.0}).cluster.kmeans("x", k=2, by="g")

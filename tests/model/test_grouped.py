@@ -1,8 +1,10 @@
 """A model for each group."""
 
 import json
+import pickle
 from datetime import date
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -90,3 +92,27 @@ def test_a_group_without_a_column_has_no_centre_in_it():
     models = frame.cluster.fit(k=2, by="g")
     assert models.centers["y"].to_list() == [None, None, 3, 9]
     assert models["a"].preparation["treatment"][1] == "has no value here"
+
+
+def test_a_key_may_be_nan():
+    frame = pl.DataFrame({"g": [float("nan")] * 2 + [1.0] * 2, "h": "a", "x": [0, 2, 10, 20]})
+    models = pickle.loads(pickle.dumps(frame.cluster.fit("x", k=1, by="g")))
+    assert models[float("nan")].centers["x"].to_list() == [1]
+    assert frame.cluster.fit("x", k=1, by=["g", "h"])[np.float32("nan"), "a"].n_rows == 2
+
+
+@pytest.mark.parametrize(
+    "dtype", [pl.Datetime("ns"), pl.Datetime("ns", "Asia/Tokyo"), pl.Duration("ns"), pl.Time]
+)
+def test_keys_a_nanosecond_apart_are_distinct(dtype):
+    frame = pl.DataFrame({"g": pl.Series([1000, 1001, 1002]).cast(dtype), "x": [5, 6, 7]})
+    models = frame.cluster.fit("x", k=1, by="g")
+    assert [model.centers["x"][0] for model in dict(models).values()] == [5, 6, 7]
+    assert models[frame["g"][0]].centers["x"][0] == 5
+    if dtype != pl.Time:
+        assert models[frame["g"].to_numpy()[2]].centers["x"][0] == 7
+
+
+def test_a_lazy_predict_pickles(models):
+    query = FRAME.lazy().cluster.predict(models, distance=True)
+    assert_frame_equal(pickle.loads(pickle.dumps(query)).collect(), query.collect())
