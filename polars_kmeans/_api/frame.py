@@ -53,7 +53,8 @@ class Cluster(Generic[Frame]):
     It also takes a pandas frame, or a PyArrow table or dataset, and answers in Polars.
     In every verb, `*columns` takes names, lists, selectors and expressions, as `select` does.
     With none, a verb takes the numeric columns, except identifiers, calendar columns and our
-    own outputs. If there are none, it takes the embeddings.
+    own outputs. A fit or a profile also takes Booleans, and text if categories are most of the
+    table. `model.preparation` says what a fit used.
     """
 
     @overload

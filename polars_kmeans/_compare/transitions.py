@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from decimal import Decimal
 from html import escape
+from itertools import product
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
@@ -73,10 +75,17 @@ class Transitions:
 
 def transitions(earlier: Labelled, later: Labelled, on: By) -> Transitions:
     """The verb `transitions`. A key weighs what it did in the first frame that has it."""
-    names = [*on] if isinstance(on, list | tuple) else [on]
+    names = [*on] if isinstance(on, list | tuple) else [cast(str, on)]
     if not names:
         raise ClusterError("`on` is empty. Name the column that identifies a row in both frames.")
-    keys = [*dict.fromkeys([*earlier.by, *cast(list[str], names)])]
+    if earlier.weights != later.weights:
+        raise ClusterError(
+            f"Only one frame has the model's weights, {earlier.weights or later.weights!r}. "
+            "Add that column to the other, or drop it."
+        )
+    for labelled, name in product((earlier, later), names):
+        existing(labelled.frame.collect_schema(), name, "on")
+    keys = [*dict.fromkeys([*earlier.by, *names])]
     groups = [str(position) for position in range(len(earlier.by))]
     moves = _moves(_keyed(earlier, keys, "this"), _keyed(later, keys, "the later"), keys, groups)
     table = (
@@ -93,9 +102,8 @@ def transitions(earlier: Labelled, later: Labelled, on: By) -> Transitions:
 
 def _keyed(labelled: Labelled, keys: list[str], which: str) -> pl.DataFrame:
     """A frame's keys by position, then its `label`, and a `weight` that is never null."""
-    label, weights = cast(str, labelled.label), labelled.weights
-    for key in keys:
-        existing(labelled.frame.collect_schema(), key, "on")
+    label = existing(labelled.frame.collect_schema(), cast(str, labelled.label), "label")
+    weights = labelled.weights
     *columns, labels, sizes = read(labelled.frame, [*keys, label, weights or label])
     table = pl.DataFrame(map(_comparable, columns))
     for key, values in [*zip(keys, table, strict=True)][len(labelled.by) :]:
@@ -150,14 +158,21 @@ def _stayed(table: pl.DataFrame) -> float | None:
     return float(same["rows"].sum()) / float(both["rows"].sum()) if both.height else None
 
 
+def _count(rows: float | Decimal) -> str:
+    """Rows, or a total weight, which may be small."""
+    return f"{rows:,.0f}" if rows >= 100 else f"{rows:.3g}"
+
+
 def _findings(table: pl.DataFrame) -> list[str]:
     """What a table of moves comes to, in a sentence or two."""
     both = table.drop_nulls(["before", "after"])
     new, lost = (table.filter(side.is_null())["rows"].sum() for side in (_BEFORE, _AFTER))
-    changes = f"New: {new:,.0f}. Lost: {lost:,.0f}."
+    changes = f"New: {_count(new)}. Lost: {_count(lost)}."
     if (stayed := _stayed(table)) is None:
         return [f"No key is in both frames. {changes}"]
-    sentences = [f"{stayed:.0%} of the {both['rows'].sum():,.0f} in both frames stayed. {changes}"]
+    sentences = [
+        f"{stayed:.0%} of the {_count(both['rows'].sum())} in both frames stayed. {changes}"
+    ]
     after = Coded.of(both["after"])
     counts = Coded.of(both["before"]).against(replace(after, weights=both["rows"].to_numpy()))
     if (best := counts[best_matching(-counts)].sum() / counts.sum()) > stayed + _RENUMBERED:

@@ -16,6 +16,7 @@ from polars_kmeans.errors import ClusterError, listed
 
 _CONFIDENCE = 0.95
 _Z = NormalDist().inv_cdf((1 + _CONFIDENCE) / 2)
+_GREATEST = 1e100  # whose square is still finite
 _YES, _NO = {"true", "1", "yes"}, {"false", "0", "no", "n"}
 
 
@@ -93,9 +94,10 @@ def _two_levels(values: pl.Series, name: str) -> dict[str, _Event] | None:
         )
     known = _amounts(values).drop_nulls()
     ends: list[Any] = [] if known.is_empty() else sorted({known.min(), known.max()})
-    if not np.isfinite(np.array(ends, float)).all():
+    if any(abs(end) > _GREATEST for end in ends):
         raise ClusterError(
-            f"Outcome {name!r} holds an infinity. Filter those rows out, or replace it with null."
+            f"Outcome {name!r} holds an infinity, or a value beyond {_GREATEST:g}. Filter those "
+            "rows out, or replace the value with null."
         )
     may_be_levels = {*ends} <= {0, 1} or (values.dtype.is_integer() and len(ends) == 2)
     if not (may_be_levels and known.is_in(ends).all()):

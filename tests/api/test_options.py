@@ -3,6 +3,7 @@
 import pydoc
 from dataclasses import fields
 from inspect import signature
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -33,6 +34,9 @@ def test_each_option_has_a_type_a_default_and_words():
     assert declared == {each.name: each.type for each in fields(Options)}
     lines = pk.Cluster.fit.__doc__.partition("Other Parameters")[2].splitlines()
     assert {name for line in lines for name in line.split(", ")} >= {*declared}
+    reference = (Path(__file__).parents[2] / "docs/reference.md").read_text("utf-8")
+    table = reference.partition("## Options of a fit")[2].partition("## Results")[0]
+    assert [name for name in declared if f"`{name}`" not in table] == []
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,14 @@ def test_a_key_weighs_what_it_did_first():
     assert (found.table["rows"].to_list(), found.stayed) == ([3, 3, 4, 5, 6, 70, 80], 8 / 11)
 
 
+def test_a_weighted_model_needs_its_weights_in_both_frames_or_neither():
+    earlier = JANUARY.with_columns(x=pl.col("id") ** 2, w=0.01)
+    model = earlier.cluster.fit("x", k=2, weights="w")
+    assert "of the 0.06 in both" in repr(earlier.cluster.transitions(earlier, "id", model=model))
+    with pytest.raises(pk.ClusterError, match="Only one frame has the model's weights, 'w'"):
+        earlier.cluster.transitions(earlier.drop("w"), "id", model=model)
+
+
 def test_groups_and_keys_of_several_columns():
     def twice(frame):
         return frame.join(pl.DataFrame({"rows": ["a", None]}), how="cross")
@@ -89,6 +97,7 @@ def test_labels_of_two_types_and_markup():
         (FEBRUARY.cast({"id": pl.String}), "id", "Cast them to one type"),
         (FEBRUARY.drop("id"), "id", "`on` names 'id', which is not a column"),
         (FEBRUARY.drop("cluster"), "id", "there is no such column"),
+        (FEBRUARY, pl.col("id"), "`on` takes a column's name"),
         (FEBRUARY, [], "`on` is empty"),
         ("february.csv", "id", "Cannot cluster a str"),
     ],

@@ -129,6 +129,7 @@ def test_expressions_and_awkward_names():
     [
         (["gold", "silver", "tin"], r"more than two values.*pl.col\('y'\) == 'gold'"),
         ([1.0, np.inf, 3.0], "holds an infinity"),
+        ([1.0, -1e200, 3.0], "beyond 1e"),
         ([[1], [2], [3]], "Use numbers, or a column of two values"),
     ],
 )
