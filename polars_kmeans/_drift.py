@@ -65,7 +65,7 @@ class Drift:
 
     def plot(self) -> Chart:
         """Each share then and now, with those that drifted in colour."""
-        from polars_kmeans._charts.drift import drift_chart
+        from polars_kmeans._charts.scores import drift_chart
 
         features = self.features.select(*_SHARES, line=pl.format("{} {}", "column", "rows"))
         clusters = self.clusters.select(_SHARES).with_columns(line=pl.Series(_names(self.clusters)))

@@ -29,7 +29,7 @@ def results():
         ),
         pk.Drift: penguins.filter(island="Dream").cluster.drift(model),
         pk.Rules: birds.cluster.rules(BILL, "island"),
-        pk.Report: penguins.cluster.report(BILL, k=3, n_refs=5, n_resamples=5),
+        pk.Report: penguins.cluster.report(BILL, k=3, outcome="sex", n_refs=5, n_resamples=5),
     }
 
 
@@ -58,7 +58,8 @@ def charts(results):
         "rules": results[pk.Rules].plot,
         "odd_names": partial(odd.cluster.plot.scatter, "then", BILL[1], label="species"),
     }
-    return {name: make() for name, make in makers.items()}
+    (outcome,), (box_tile, *_) = map(results[pk.Report].charts.get, ["outcomes", "distributions"])
+    return {name: make() for name, make in makers.items()} | {"outcome": outcome, "tile": box_tile}
 
 
 if __name__ == "__main__":

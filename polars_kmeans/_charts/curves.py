@@ -7,22 +7,9 @@ import altair as alt
 import numpy as np
 import polars as pl
 
+from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import INK, Palette, named
-from polars_kmeans._charts.layout import (
-    HEIGHT,
-    LETTER,
-    MARKS,
-    MOST_PANELS,
-    PAGE_WIDTH,
-    PANEL_HEIGHT,
-    PANEL_WIDTH,
-    Chart,
-    arrange,
-    heading,
-    number_tip,
-    plain,
-    tip,
-)
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, tip
 from polars_kmeans._describe.tails import by_cluster
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Variable, variables
@@ -32,10 +19,10 @@ _MOST_OVERLAID = 5  # clusters: more bands hide each other, so each gets a panel
 _SPREAD = "The line is the median, and the band holds the middle half of the rows."
 
 
-def curves_chart(group: Group, budget: int = MARKS) -> Chart:
+def curves_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     """Medians and quartiles in the columns' order, at as many points as the budget allows."""
     points, labels = _points(group), group.labels
-    largest = np.sort(np.argsort(-labels.sizes, kind="stable")[:MOST_PANELS])
+    largest = np.sort(np.argsort(-labels.sizes, kind="stable")[: layout.MOST_PANELS])
     stride = min(ceil(len(points) * len(largest) / budget), len(points) - 1)
     is_array = len(group.columns) == 1
     names = [str(i) if is_array else plain(point.name) for i, point in enumerate(points)]
@@ -49,10 +36,12 @@ def curves_chart(group: Group, budget: int = MARKS) -> Chart:
     title = heading(f"{subject} by {group.label}", *notes)
     palette = Palette.of(labels.levels, group.label)
     if len(largest) <= _MOST_OVERLAID:
-        chart = _curves(table, names, palette, PAGE_WIDTH - 140, HEIGHT, legend=True)
+        chart = _curves(table, names, palette, layout.PAGE_WIDTH - 140, layout.HEIGHT, legend=True)
         return chart.properties(title=title)
     panels = [
-        _curves(own, names, palette, PANEL_WIDTH, PANEL_HEIGHT * 2 // 3, legend=False).properties(
+        _curves(
+            own, names, palette, layout.PANEL_WIDTH, layout.PANEL_HEIGHT * 2 // 3, legend=False
+        ).properties(
             title=alt.TitleParams(
                 f"{plain(group.label)} {own['cluster'][0]}",
                 fontSize=11,
@@ -63,7 +52,7 @@ def curves_chart(group: Group, budget: int = MARKS) -> Chart:
         )
         for own in table.sort("code", "position").partition_by("code")
     ]
-    shared: Chart = arrange(panels, PANEL_WIDTH, title).resolve_scale(y="shared")
+    shared: Chart = layout.arrange(panels, layout.PANEL_WIDTH, title).resolve_scale(y="shared")
     return shared
 
 
@@ -122,7 +111,7 @@ def _curves(
 
 def _axis(names: list[str], width: int) -> alt.Axis:
     """As many names as fit, at a step that divides the curve if one is near: every sixth hour."""
-    room = min(LETTER * max(map(len, names)), width // 3) + 4 * LETTER
+    room = min(layout.LETTER * max(map(len, names)), width // 3) + 4 * layout.LETTER
     least = ceil(len(names) * room / width)
     step = next((n for n in range(least, 2 * least) if len(names) % n == 0), least)
     return alt.Axis(

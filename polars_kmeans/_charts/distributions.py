@@ -7,25 +7,9 @@ import altair as alt
 import numpy as np
 import polars as pl
 
+from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import INK, Measure, Palette, far_note, named
-from polars_kmeans._charts.layout import (
-    MARKS,
-    MOST_PANELS,
-    PAGE_WIDTH,
-    PANEL_HEIGHT,
-    TILE_AXIS,
-    Chart,
-    arrange,
-    first_panels,
-    heading,
-    level_axis,
-    number_tip,
-    panel_width,
-    plain,
-    plain_column,
-    tile,
-    tip,
-)
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.tails import Ranked, Tails, ranked_by_cluster
 from polars_kmeans._features.text import rating_strengths
@@ -42,12 +26,12 @@ _STATISTICS = {
     "low": "lower whisker",
 }
 _MOST_LEVELS = 12  # more do not fit along a panel's axis
-_MOST_BARS = PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
+_MOST_BARS = layout.PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
 
 
-def box_chart(group: Group, budget: int = MARKS) -> Chart:
+def box_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     """Tukey's boxes from all rows, with about `budget` outliers."""
-    shown, cut = first_panels(unwrapped(group), MOST_PANELS)
+    shown, cut = layout.first_panels(unwrapped(group), layout.MOST_PANELS)
     each = [_boxes(variable, group.labels, budget // len(shown)) for variable in shown]
     thinned = any(boxes["thinned"].any() for boxes, _ in each)
     note = "Boxes use all rows. Outliers are sampled, keeping the extremes." if thinned else None
@@ -56,15 +40,17 @@ def box_chart(group: Group, budget: int = MARKS) -> Chart:
     panels = [_box_panel(boxes, measure, palette, {}) for boxes, measure in each]
     subject = shown[0].title if len(shown) == 1 else "Distributions"
     title = heading(f"{subject} by {group.label}", *notes, width=48 if len(shown) == 1 else 80)
-    return arrange(panels, panel_width(len(palette.present)), title)
+    return layout.arrange(panels, layout.panel_width(len(palette.present)), title)
 
 
 def box_tile(group: Group, budget: int) -> Chart:
     """The boxes of the group's one column, for a page's grid."""
     boxes, measure = _boxes(unwrapped(group)[0], group.labels, budget)
-    panel = _box_panel(boxes, measure, Palette.of(group.labels.levels, group.label), TILE_AXIS)
+    panel = _box_panel(
+        boxes, measure, Palette.of(group.labels.levels, group.label), layout.TILE_AXIS
+    )
     scale = "Log scale." if measure.tails.knee else ""
-    return tile(panel, measure.title, scale, far_note(measure.tails))
+    return layout.tile(panel, measure.title, scale, far_note(measure.tails))
 
 
 def _boxes(variable: Variable, labels: Coded, budget: int) -> tuple[pl.DataFrame, Measure]:
@@ -102,7 +88,7 @@ def _spaced(values: Array, count: int) -> Array:
 def _box_panel(
     boxes: pl.DataFrame, measure: Measure, palette: Palette, style: dict[str, Any]
 ) -> alt.LayerChart:
-    width, y = panel_width(len(palette.present)), partial(measure.y, style=style)
+    width, y = layout.panel_width(len(palette.present)), partial(measure.y, style=style)
     thickness = min(44, 0.66 * width / len(palette.present))
     color = palette.color(legend=False)
     tips = [measure._replace(title=title).tip(field) for field, title in _STATISTICS.items()]
@@ -127,35 +113,35 @@ def _box_panel(
                 palette.across(width), y("outlier"), color, tooltip=[measure.tip("outlier")]
             )
         )
-    return alt.LayerChart(layer=layers, width=width, height=PANEL_HEIGHT)
+    return alt.LayerChart(layer=layers, width=width, height=layout.PANEL_HEIGHT)
 
 
-def bar_chart(group: Group, budget: int = MARKS) -> Chart:
+def bar_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     """The level shares of categorical columns, in as many of the largest clusters as fit."""
     labels = group.labels
     room = max(2, 2 * budget // (_MOST_LEVELS * len(labels.levels)))
-    shown, cut = first_panels(group.columns, min(MOST_PANELS, room))
+    shown, cut = layout.first_panels(group.columns, min(layout.MOST_PANELS, room))
     tables = {values.name: _shares(values, labels) for values in shown}
     n_levels = max(table["level"].n_unique() for table in tables.values())
     largest = labels.decode(np.argsort(-labels.sizes, kind="stable")[: _MOST_BARS // n_levels])
     note = f"The {len(largest)} largest of {len(labels.levels):,} clusters."
     palette = Palette.of(largest, group.label)
-    width = min(panel_width(len(largest) * n_levels), PAGE_WIDTH)
+    width = min(layout.panel_width(len(largest) * n_levels), layout.PAGE_WIDTH)
     panels = [
         _bar_panel(table.filter(pl.col("cluster").is_in(largest.implode())), name, palette, width)
         for name, table in tables.items()
     ]
     subject = shown[0].name if len(shown) == 1 else "Levels"
     notes = cut, note if len(largest) < len(labels.levels) else None
-    return arrange(panels, width, heading(f"{subject} by {group.label}", *notes))
+    return layout.arrange(panels, width, heading(f"{subject} by {group.label}", *notes))
 
 
 def bar_tile(group: Group) -> Chart:
     """The shares in the group's one column, for a page's grid, which has the legend."""
     (values,), palette = group.columns, Palette.of(group.labels.levels, group.label)
-    width = panel_width(len(palette.present))
+    width = layout.panel_width(len(palette.present))
     panel = _bar_panel(_shares(values, group.labels), values.name, palette, width, in_grid=True)
-    return tile(panel, values.name, "Share of the cluster's rows.")
+    return layout.tile(panel, values.name, "Share of the cluster's rows.")
 
 
 def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
@@ -186,8 +172,10 @@ def _bar_panel(
 ) -> alt.Chart:
     table = plain_column(named(shares), "level")
     levels = table["level"].unique(maintain_order=True).to_list()
-    across = level_axis(levels, width, title=None if in_grid else plain(name), labelLimit=110)
-    style = TILE_AXIS if in_grid else {"title": "Share of the cluster's rows"}
+    across = layout.level_axis(
+        levels, width, title=None if in_grid else plain(name), labelLimit=110
+    )
+    style = layout.TILE_AXIS if in_grid else {"title": "Share of the cluster's rows"}
     up = alt.Axis(format="%", tickCount=5, gridOpacity=0.5, **style)
     tips = [
         tip("level", name),
@@ -195,7 +183,7 @@ def _bar_panel(
         number_tip("share", "share", ".1%"),
     ]
     marks: alt.Chart = (
-        alt.Chart(table, width=width, height=PANEL_HEIGHT)
+        alt.Chart(table, width=width, height=layout.PANEL_HEIGHT)
         .mark_bar()
         .encode(
             alt.X("level:N", scale=alt.Scale(domain=levels), axis=across),

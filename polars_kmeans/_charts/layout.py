@@ -31,6 +31,7 @@ _RESERVED = re.compile(
     r"image|title|then|constructor|toString|toLocaleString|valueOf|hasOwnProperty|isPrototypeOf"
     r"|propertyIsEnumerable|__\w+__"
 )
+
 Chart: TypeAlias = alt.Chart | alt.LayerChart | alt.ConcatChart | alt.VConcatChart
 WIDTH, HEIGHT = 400, 320
 PANEL_WIDTH, PANEL_HEIGHT = 240, 200
@@ -109,7 +110,7 @@ def tile(panel: alt.Chart | alt.LayerChart, name: str, *notes: str) -> Chart:
         frame="group",
         limit=panel.width,
     )
-    return panel.properties(title=title)
+    return rigid(alt.LayerChart(layer=[panel], width=panel.width, height=panel.height), title)
 
 
 def rigid(chart: alt.LayerChart, title: alt.TitleParams) -> alt.VConcatChart:

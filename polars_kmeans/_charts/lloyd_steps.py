@@ -1,9 +1,9 @@
 """A slider through Lloyd's algorithm: the start, then assign and update by turns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
-from typing import Any, get_args
+from typing import NamedTuple, get_args
 
 import altair as alt
 import numpy as np
@@ -17,7 +17,6 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.frames import read
 from polars_kmeans._data.passes import InMemory, run_passes
 from polars_kmeans._describe.tails import Tails
-from polars_kmeans._features.select import Columns
 from polars_kmeans._methods import batch, numbering
 from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.solution import Init, Settings, Solution, too_few_rows
@@ -33,58 +32,50 @@ _MOST_STEPS = 60  # each adds a label to every row of the chart
 _MOST_ROWS = 1_500  # each carries a label for every step
 
 
-@dataclass
-class Trace:
+class Trace(NamedTuple):
     """`labels[t]` assigns the points to `centers[t]`, and `centers[t + 1]` is the update."""
 
     points: pl.DataFrame
-    centers: list[Array] = field(default_factory=list)  # in the data's units
-    labels: list[Array] = field(default_factory=list)
-    wcss_assigned: list[float] = field(default_factory=list)
-    wcss_updated: list[float] = field(default_factory=list)
+    centers: list[Array]  # in the data's units
+    labels: list[Array]
+    wcss: list[float]  # after each assignment and each update, by turns
 
 
-def trace(
-    frame: pl.LazyFrame,
-    columns: Columns,
-    *,
-    k: int,
-    scale: Scale = "auto",
-    init: Init = "random",
-    seed: int = 0,
-) -> Trace:
-    """Run the textbook method from one start. Clusters are numbered as they end up."""
+def steps_chart(group: Group, *, k: int, scale: Scale, init: Init, seed: int) -> Chart:
+    """One run of the textbook method on the group's two columns."""
+    if len(group.columns) != 2 or any(values.dtype.is_nested() for values in group.columns):
+        found = ", ".join(f"{values.name!r} ({values.dtype})" for values in group.columns)
+        raise ClusterError(f"`plot.steps` got {found}. Name two numeric columns, x and y.")
     check_count("k", k)
     check_choice("init", init, get_args(Init))
-    options = Options.of(
-        {
-            "scale": scale,
-            "init": init,
-            "seed": seed,
-            "algorithm": "lloyd",
-            "n_init": 1,
-            "missing": "keep",
-        }
-    )
-    inputs = options.inputs(frame, columns)
-    values = read(frame, inputs.columns)
+    textbook = {"algorithm": "lloyd", "n_init": 1, "missing": "keep"}
+    options = Options.of({"scale": scale, "init": init, "seed": seed, **textbook})
+    cloud = Cloud.of(group, 2)
+    sampled = cloud.rows.take(cloud.sample(_MOST_ROWS))
+    rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
+    total = len(cloud.rows.labels.codes)
+    note = f"Run on a sample of {len(rows):,} of {total:,} rows." if len(rows) < total else ""
+    return _draw_steps(_trace(rows, k, options), cloud.tails, note)
+
+
+def _trace(rows: pl.DataFrame, k: int, options: Options) -> Trace:
+    """Record the steps from one start. Clusters are numbered as they end up."""
+    inputs = options.inputs(rows.lazy(), (rows.columns,))
+    values = read(rows, inputs.columns)
     data = prepare(MemoryTable(values, inputs), options)
     recipe = data.recipe
-    block = recipe.block(recipe.encoding.numbers(inputs.features_of(values)))
+    block = recipe.block(recipe.encoding.numbers(values))
     steps = [*islice(_steps(block, _start(data, k), options.settings), _MOST_STEPS)]
     last = steps[-1][1]
     numbers = numbering.by_size(last.centers, last.sizes)
     order, usable = numbers.argsort(), block.usable()
-    points = inputs.features_of(values).filter(usable)
-    points.columns = inputs.selection.schema.names()
-    found = Trace(points, [recipe.undo(steps[0][0].centers[order])])
+    run = Trace(rows.filter(usable), [recipe.undo(steps[0][0].centers[order])], [], [])
     for assigned, updated in steps:
         (labels,) = assigned.tally.labels
-        found.centers.append(recipe.undo(updated.centers[order]))
-        found.labels.append(numbers[labels.ravel()[: block.n_rows][usable]])
-        found.wcss_assigned.append(assigned.wcss)
-        found.wcss_updated.append(float(block.measure(updated.centers, labels)[1].sum()))
-    return found
+        run.centers.append(recipe.undo(updated.centers[order]))
+        run.labels.append(numbers[labels.ravel()[: block.n_rows][usable]])
+        run.wcss.extend([assigned.wcss, float(block.measure(updated.centers, labels)[1].sum())])
+    return run
 
 
 def _steps(block: Block, centers: Array, settings: Settings) -> Iterator[tuple[Solution, Solution]]:
@@ -108,19 +99,6 @@ def _start(data: PreparedData, k: int) -> Array:
     return centers
 
 
-def steps_chart(group: Group, **options: Any) -> Chart:
-    """One run on the group's two columns. `options` are those of `trace`."""
-    if len(group.columns) != 2 or any(values.dtype.is_nested() for values in group.columns):
-        found = ", ".join(f"{values.name!r} ({values.dtype})" for values in group.columns)
-        raise ClusterError(f"`plot.steps` got {found}. Name two numeric columns, x and y.")
-    cloud = Cloud.of(group, 2)
-    sampled = cloud.rows.take(cloud.sample(_MOST_ROWS))
-    rows = pl.DataFrame([*map(_on_the_wall_clock, sampled.columns)])
-    total = len(cloud.rows.labels.codes)
-    note = f"Run on a sample of {len(rows):,} of {total:,} rows." if len(rows) < total else ""
-    return _draw_steps(trace(rows.lazy(), (rows.columns,), **options), cloud.tails, note)
-
-
 def _on_the_wall_clock(values: pl.Series) -> pl.Series:
     """Charts show local times, so the centres must be found in them too."""
     if values.dtype != pl.Datetime:
@@ -140,13 +118,12 @@ def _draw_steps(run: Trace, tails: list[Tails], note: str) -> Chart:
         .with_columns(updates=updates)
         for updates, positions in enumerate(run.centers)
     )
-    wcss = np.column_stack([run.wcss_assigned, run.wcss_updated]).ravel().tolist()
     step = parameter_name("step", centers)
-    slider = alt.binding_range(min=0, max=len(wcss), step=1, name="Step ")
+    slider = alt.binding_range(min=0, max=len(run.wcss), step=1, name="Step ")
     layers = [_points(points, centers, step), *_centers(centers, step)]
     across, up = map(Measure.of, (x, y), tails)
     plane = alt.layer(*(layer.encode(across.x("x"), up.y("y")) for layer in layers))
-    panels = [plane.properties(width=WIDTH, height=HEIGHT), _progress(wcss, step)]
+    panels = [plane.properties(width=WIDTH, height=HEIGHT), _progress(run.wcss, step)]
     chart = alt.VConcatChart(
         vconcat=panels, title=heading("k-means, step by step", note, far_note(*tails))
     )

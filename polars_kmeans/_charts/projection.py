@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import altair as alt
 import numpy as np
@@ -23,19 +23,16 @@ from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Variable, unwrapped, variables
 from polars_kmeans.errors import ClusterError, NoRowsError
 
-_Decomposition = tuple[Array, Array, Array]  # falling variances, their directions, column scales
-
 _BLOCK_VALUES = 1 << 17  # a block stays in cache, and the table is never copied whole
 _FEWEST_ROWS = 2_048  # in a block, or the loop over many columns takes longer than the sums
 _FIELDS = ("x", "y", "z")
 _MOST_DETAILS = 6  # columns in a tooltip
-_MOST_TAMED = 100  # columns: among more, no single one decides the components
+_MOST_WITH_TAILS = 100  # columns: among more, no single one decides the components
 _GRID = 8  # bands of each axis, by which rows without labels are sampled
 
 
-@dataclass(frozen=True)
-class Components:
-    """The leading directions, one a row, and the share of the variance along each."""
+class Components(NamedTuple):
+    """The leading principal directions, one a row, and the share of the variance along each."""
 
     means: Array
     directions: Array
@@ -45,40 +42,27 @@ class Components:
     def of(cls, columns: Sequence[Array], count: int, *, standardise: bool) -> Self:
         """Find the components of finite columns, as they are or as z-scores."""
         means = np.array([values.mean(dtype=np.float64) for values in columns])
-        if len(columns) > len(columns[0]):
-            variances, vectors, scales = _of_rows(columns, means, standardise)
+        n_rows = len(columns[0])
+        squares = sum((block**2).sum(axis=1) for block in _centred_blocks(columns, means))
+        spreads = np.sqrt(squares / max(n_rows - 1, 1))
+        # A column that varies by rounding alone is divided by infinity.
+        scales = np.where(spreads > ROUNDING * abs(means), spreads if standardise else 1, np.inf)
+        if len(columns) > n_rows:  # the covariance would be larger than the table
+            # Rows of zeros change nothing, and give a table of one or two rows three directions.
+            padded = np.pad((np.transpose(columns) - means) / scales, [(0, 2), (0, 0)])
+            _, lengths, vectors = np.linalg.svd(padded, full_matrices=False)
+            variances = lengths**2
         else:
-            variances, vectors, scales = _of_covariance(columns, means, standardise)
+            products = sum(block @ block.T for block in _centred_blocks(columns, means))
+            variances, vectors = np.linalg.eigh(products / np.outer(scales, scales))
+            variances, vectors = variances[::-1], vectors.T[::-1]
         shares = variances[:count].clip(0) / (variances.sum() or 1)
         return cls(means, _oriented(vectors[:count]) / scales, shares)
 
     def project(self, columns: Sequence[Array]) -> Array:
         """The rows' positions along each direction, one direction a row."""
-        return np.hstack(
-            [self.directions @ block for block in _centred_blocks(columns, self.means)]
-        )
-
-
-def _of_covariance(columns: Sequence[Array], means: Array, standardise: bool) -> _Decomposition:
-    products = np.asarray(sum(block @ block.T for block in _centred_blocks(columns, means)))
-    scales = _scales(products.diagonal(), len(columns[0]), means, standardise)
-    variances, vectors = np.linalg.eigh(products / np.outer(scales, scales))
-    return variances[::-1], vectors.T[::-1], scales
-
-
-def _of_rows(columns: Sequence[Array], means: Array, standardise: bool) -> _Decomposition:
-    """With more columns than rows, the covariance would be larger than the table."""
-    centred = np.transpose(columns) - means
-    scales = _scales((centred**2).sum(axis=0), len(centred), means, standardise)
-    # Rows of zeros change nothing, and give a table of one or two rows its three directions.
-    _, lengths, vectors = np.linalg.svd(np.pad(centred / scales, [(0, 2), (0, 0)]), False)
-    return lengths**2, vectors, scales
-
-
-def _scales(squares: Array, n_rows: int, means: Array, standardise: bool) -> Array:
-    """What to divide each column by. One that varies by rounding alone gets infinity."""
-    spreads = np.sqrt(squares / max(n_rows - 1, 1))
-    return np.where(spreads > ROUNDING * abs(means), spreads if standardise else 1, np.inf)
+        blocks = _centred_blocks(columns, self.means)
+        return np.hstack([self.directions @ block for block in blocks])
 
 
 def _centred_blocks(columns: Sequence[Array], means: Array) -> Iterator[Array]:
@@ -108,9 +92,10 @@ class Cloud:
     fitted: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, group: Group, dimensions: int, model: KMeansModel | None = None) -> Self:
+    def of(cls, group: Group, dimensions: int) -> Self:
         """Use the columns as they are if there is one an axis, or else principal components."""
-        names, n_rows = [values.name for values in group.columns], len(group.labels.codes)
+        model, n_rows = group.model, len(group.labels.codes)
+        names = [values.name for values in group.columns]
         if model and set(names) == set(model.features) and not _has_own_axes(model, dimensions):
             return cls._in_fitted_space(group, dimensions, model)
         rows, axes = _placeable(group, dimensions)
@@ -172,7 +157,8 @@ class Cloud:
     def points(self, budget: int) -> tuple[pl.DataFrame, dict[str, Measure]]:
         """About `budget` rows to draw, and what each field holds, for axes and tooltips."""
         labels, chosen = self.rows.labels, self.sample(budget)
-        fields = {name: replace(axis, values=axis.values[chosen]) for name, axis in self._fields()}
+        axes = (replace(axis, values=axis.values[chosen]) for axis in self.axes)
+        fields = dict(zip(_FIELDS, axes, strict=False))
         if self.note:
             numeric = [values for values in self.rows.columns if values.dtype.is_numeric()]
             details = replace(self.rows, columns=numeric[:_MOST_DETAILS]).take(chosen)
@@ -203,9 +189,6 @@ class Cloud:
             told.append(f"Left out for missing values: {total - placed:,} of {total:,} rows.")
         title = f"Rows by {self.rows.label}" if self.rows.is_labelled else "All rows"
         return heading(title, *told, far_note(*self.tails))
-
-    def _fields(self) -> Iterator[tuple[str, Variable]]:
-        return zip(_FIELDS, self.axes, strict=False)
 
     def _regions(self) -> Array:
         """The cells of a coarse grid, so that remote groups stay in view."""
@@ -277,7 +260,7 @@ def _check_dimensions(names: list[str], dimensions: int) -> None:
 
 
 def _tails(axes: list[Variable], labels: Coded, may_log: bool = True) -> list[Tails]:
-    if len(axes) > _MOST_TAMED:
+    if len(axes) > _MOST_WITH_TAILS:
         return [Tails()] * len(axes)
     return [Tails.of(axis, by_cluster(axis, labels).values(), may_log) for axis in axes]
 

@@ -6,18 +6,9 @@ from itertools import pairwise
 import altair as alt
 import polars as pl
 
+from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import GREY, INK, Palette, named
-from polars_kmeans._charts.layout import (
-    LETTER,
-    SOFT,
-    Chart,
-    heading,
-    number_tip,
-    plain,
-    plain_column,
-    rigid,
-    tip,
-)
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
 
 _LINE, _INDENT, _PADDING = 22, 18, 8  # pixels
 _LONGEST = 44  # letters of a condition; the tooltip has the whole rule
@@ -41,7 +32,7 @@ def tree_chart(
     ]
     frameless = alt.ViewBackground(stroke=None)
     chart = alt.LayerChart(layer=layers, width=width, height=_LINE * len(outline), view=frameless)
-    return rigid(chart, heading(f"Rules for {label}", note))
+    return layout.rigid(chart, heading(f"Rules for {label}", note))
 
 
 def _outline(paths: list[list[str]]) -> pl.DataFrame:
@@ -55,7 +46,7 @@ def _outline(paths: list[list[str]]) -> pl.DataFrame:
             if len(text) > _LONGEST:
                 text = text[: _LONGEST - 1] + "…"
             start, y = _INDENT * depth, _LINE * (len(rows) + 0.5)
-            end = start + 2 * _PADDING + LETTER * len(text)
+            end = start + 2 * _PADDING + layout.LETTER * len(text)
             rows.append((plain(text), start, end, y, tops[depth], depth == len(path) - 1))
             tops[depth + 1] = y + _PADDING
     return pl.DataFrame(rows, ["text", "start", "end", "y", "top", "is_leaf"], orient="row")
@@ -65,14 +56,14 @@ def _leaf_marks(leaves: pl.DataFrame, palette: Palette, x: int) -> list[alt.Char
     tips = [palette.tip(), tip("rule", "rule"), number_tip("purity", "purity", ".1%")]
     table = plain_column(named(leaves), "rule")
     base = alt.Chart(table).encode(_at(alt.Y, "y"), x=alt.value(x), tooltip=tips)
-    figures_at = 20 + (LETTER + 1) * max(map(len, palette.present))
+    figures_at = 20 + (layout.LETTER + 1) * max(map(len, palette.present))
     return [
         base.mark_rule(color=GREY, strokeDash=[1, 3]).encode(x=_at(alt.X, "end"), x2=alt.value(x)),
         base.mark_point(filled=True, size=130, opacity=1).encode(
             palette.color(legend=False), palette.shape(legend=False)
         ),
         base.mark_text(align="left", dx=12, fontWeight="bold", color=INK).encode(text="cluster:N"),
-        base.mark_text(align="left", dx=figures_at, color=SOFT).encode(text="figures:N"),
+        base.mark_text(align="left", dx=figures_at, color=layout.SOFT).encode(text="figures:N"),
     ]
 
 

@@ -27,20 +27,19 @@ _REACH = 1.8  # a little over the distance to a corner of the cube
 
 
 def scatter_chart(
-    group: Group,
-    budget: int = MARKS,
-    *,
-    centers: bool = True,
-    ellipses: bool = True,
+    group: Group, budget: int = MARKS, *, centers: bool = True, ellipses: bool = True
 ) -> Chart:
     """The rows on a plane."""
-    cloud = Cloud.of(group, 2, group.model)
+    cloud = Cloud.of(group, 2)
     points, measures = cloud.points(budget)
-    palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
-    layers = [point_marks(points, palette, measures)]
-    outlined = ellipses and len(group.labels.levels) <= _MOST_MARKED
-    if palette and outlined and len(outlines := _ellipses(cloud)):
-        layers.insert(0, _ellipse_marks(outlines, palette))
+    layers = [_point_marks(points, group, measures)]
+    outlined = ellipses and group.is_labelled and len(group.labels.levels) <= _MOST_MARKED
+    if outlined and len(outlines := _ellipses(cloud)):
+        shade = alt.Chart(named(outlines)).mark_line(
+            interpolate="cardinal-closed", filled=True, fillOpacity=0.13, aria=False
+        )
+        color = Palette.of(points["cluster"], group.label).color()
+        layers.insert(0, shade.encode(color, order="order:Q"))
     if centers:
         layers += center_marks(cloud.centers())
     placed = [layer.encode(measures["x"].x("x"), measures["y"].y("y")) for layer in layers]
@@ -48,17 +47,16 @@ def scatter_chart(
     return alt.LayerChart(layer=placed, width=WIDTH, height=HEIGHT, title=title)
 
 
-def point_marks(
-    points: pl.DataFrame, palette: Palette | None, measures: Mapping[str, Measure]
-) -> alt.Chart:
+def _point_marks(points: pl.DataFrame, rows: Group, measures: Mapping[str, Measure]) -> alt.Chart:
     """The points in their clusters' colours and shapes, not yet placed."""
     size = 42 if len(points) <= _FEW_POINTS else 16
     tips = [measure.tip(field) for field, measure in measures.items()]
     chart: alt.Chart = alt.Chart(named(points)).mark_point(filled=True, size=size, opacity=0.75)
     for field, measure in measures.items():
         chart = measure.for_tips(chart, field)
-    if palette is None:
+    if not rows.is_labelled:
         return chart.encode(color=alt.value(COLORS[0]), tooltip=tips)
+    palette = Palette.of(points["cluster"], rows.label)
     legend = len(palette.present) <= _MOST_MARKED
     styles = palette.color(legend=legend), palette.shape(legend=legend)
     return chart.encode(*styles, tooltip=[palette.tip(), *tips])
@@ -107,21 +105,12 @@ def _outlines(xx: Array, xy: Array, yy: Array) -> Array:
     return np.array([np.outer(across, cos), np.outer(shear, cos) + np.outer(up, sin)])
 
 
-def _ellipse_marks(ellipses: pl.DataFrame, palette: Palette) -> alt.Chart:
-    chart = alt.Chart(named(ellipses)).mark_line(
-        interpolate="cardinal-closed", filled=True, fillOpacity=0.13, aria=False
-    )
-    marks: alt.Chart = chart.encode(palette.color(), order="order:Q")
-    return marks
-
-
 def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) -> Chart:
     """The rows in a cube. Vega-Lite has no third dimension, so it is projected by two angles."""
-    cloud = Cloud.of(group, 3, group.model)
+    cloud = Cloud.of(group, 3)
     points, measures = cloud.points(budget // 2)  # each is redrawn on every move of a drag
-    palette = Palette.of(points["cluster"], group.label) if group.is_labelled else None
     cube = _into_cube(points, measures)
-    dots = point_marks(points, palette, measures).transform_calculate(**cube)
+    dots = _point_marks(points, group, measures).transform_calculate(**cube)
     layers = [_edges(), dots.encode(order="depth:Q"), _axis_names(points, measures)]
     if centers:
         layers += [marks.transform_calculate(**cube) for marks in center_marks(cloud.centers())]

@@ -1,4 +1,4 @@
-"""Scores of a clustering: each way of choosing k as a curve, and the rows' silhouette widths."""
+"""How good a clustering is: the ways of choosing k, the rows' silhouette widths, and drift."""
 
 from collections.abc import Mapping
 
@@ -6,19 +6,9 @@ import altair as alt
 import numpy as np
 import polars as pl
 
+from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
-from polars_kmeans._charts.layout import (
-    HEIGHT,
-    MARKS,
-    PANEL_HEIGHT,
-    PANEL_WIDTH,
-    WIDTH,
-    Chart,
-    arrange,
-    heading,
-    number_tip,
-    rigid,
-)
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
 from polars_kmeans._describe.tails import ranked_by_cluster
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import variables
@@ -35,6 +25,10 @@ METHODS = {
 _USUAL = ("elbow", "silhouette", "gap")
 _PICKED = COLORS[5]
 _THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name
+_MOST_LINES = 20
+_LINE_HEIGHT = 22
+_THEN = plain("then")
+_DRIFT_COLORS = {_THEN: GREY, "now": INK, "now, drifted": COLORS[5]}
 
 
 def choice_chart(
@@ -55,14 +49,14 @@ def choice_chart(
     notes = f"Dashed line: the recommended k = {recommended}.", note
     if method:
         curve = _curve(table, method, picks.get(method), recommended)
-        return rigid(curve, heading(_verdict(method, picks.get(method)), *notes, width=48))
+        return layout.rigid(curve, heading(_verdict(method, picks.get(method)), *notes, width=48))
     panels = [
         _curve(table, name, picks.get(name), recommended).properties(
             title=alt.TitleParams(_verdict(name, picks.get(name)), fontSize=12, fontWeight="normal")
         )
         for name in usual_methods(table)
     ]
-    return arrange(panels, PANEL_WIDTH, heading("The number of clusters", *notes))
+    return layout.arrange(panels, layout.PANEL_WIDTH, heading("The number of clusters", *notes))
 
 
 def usual_methods(table: pl.DataFrame) -> list[str]:
@@ -93,7 +87,7 @@ def _curve(table: pl.DataFrame, method: str, pick: int | None, recommended: int)
     if pick is not None:
         ring = base.mark_point(color=_PICKED, size=190, strokeWidth=2.5, opacity=1)
         layers.append(ring.transform_filter(f"datum.k == {pick}"))
-    return alt.LayerChart(layer=layers, width=PANEL_WIDTH, height=PANEL_HEIGHT)
+    return alt.LayerChart(layer=layers, width=layout.PANEL_WIDTH, height=layout.PANEL_HEIGHT)
 
 
 def _verdict(method: str, pick: int | None) -> str:
@@ -110,90 +104,104 @@ def _k_axis(ks: list[int]) -> alt.X:
     return alt.X("k:Q", scale=scale, axis=axis)
 
 
-def silhouette_chart(group: Group, budget: int = MARKS) -> Chart:
+def silhouette_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     """The widths in the group's one column."""
     if len(group.labels.levels) < 2:
         raise ClusterError(
             f"Column {group.label!r} holds one cluster, and a silhouette compares two or more. "
             "Fit with a larger `k`."
         )
-    clusters = _clusters(group, budget // 3)
-    scored, labelled = clusters["scored"].sum(), group.labels.counts[:-1].sum()
-    note = f"From a sample: {scored:,} of {labelled:,} rows have a width."
-    return _draw_widths(clusters, group.label, note if scored < labelled else None)
+    bands, steps = _bands(group, budget // 3)
+    palette = Palette.of(bands["cluster"], group.label)
+    mean = bands.select(pl.col("mean").dot("size") / pl.col("size").sum()).item()
+    height = round(bands["bottom"][-1] + _GAP)
+    down = alt.Scale(domain=[height, 0], nice=False)
+    across = alt.Scale(domain=[min(0.0, *steps["width"]), 1], nice=False)
+    axis = alt.Axis(title="Silhouette width", tickCount=6, gridOpacity=0.5)
+    # One stepped area a cluster, since thin rectangles leave seams.
+    areas = alt.Chart(named(steps)).mark_area(orient="horizontal", interpolate="step-before")
+    overall = alt.Chart(pl.DataFrame({"width": [mean]})).mark_rule(color=INK, strokeDash=[4, 3])
+    names = alt.Chart(plain_column(bands.select("at", "name"), "name")).mark_text(
+        align="right", dx=-6, fontSize=11, color=INK
+    )
+    layers = [
+        areas.encode(
+            alt.X("width:Q", scale=across, axis=axis, stack=None),
+            alt.Y("at:Q", scale=down, axis=None),
+            palette.color(legend=False),
+            tooltip=[palette.tip(), number_tip("mean", "mean width", ".3f")],
+        ),
+        overall.encode(alt.X("width:Q", axis=axis)),
+        names.encode(x=alt.value(0), y=alt.Y("at:Q", axis=None), text="name:N"),
+    ]
+    notes = [f"The dashed line is the mean, {mean:.2f}."]
+    if (scored := bands["scored"].sum()) < (labelled := group.labels.counts[:-1].sum()):
+        notes.append(f"From a sample: {scored:,} of {labelled:,} rows have a width.")
+    chart = alt.LayerChart(layer=layers, width=layout.WIDTH - 40, height=height)
+    return layout.rigid(chart, heading(f"Silhouette widths by {group.label}", *notes))
 
 
-def _clusters(group: Group, budget: int) -> pl.DataFrame:
-    """Each cluster's `size`, rows `scored`, `mean` and falling `widths`, about `budget` in all."""
+def _bands(group: Group, budget: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A band for each cluster, as thick as its share, and about `budget` falling widths in all."""
     labels = group.labels
     clusters = ranked_by_cluster(variables(group.columns)[0], labels)
     density = min(1, budget / sum(len(ranked.values) for ranked in clusters.values()))
     sizes = dict(zip(labels.levels, labels.sizes.tolist(), strict=True))
-    bars = [
-        {
-            "cluster": cluster,
-            "size": sizes[cluster],
-            "scored": (scored := len(ranked.values)),
-            "mean": np.average(ranked.values, weights=ranked.weights),
-            "widths": ranked.quantiles(np.linspace(1, 0, max(2, int(density * scored)))).tolist(),
-        }
-        for cluster, ranked in clusters.items()
+    bands, steps, bottom = [], [], 0.0
+    for cluster, ranked in clusters.items():
+        size, scored = sizes[cluster], len(ranked.values)
+        mean = float(np.average(ranked.values, weights=ranked.weights))
+        top = bottom + _GAP
+        bottom = top + max(layout.HEIGHT * size / labels.sizes.sum(), _THINNEST)
+        name = f"{cluster}: {size:,.10g} {'row' if size == 1 else 'rows'}, mean {mean:.2f}"
+        bands.append((cluster, size, scored, mean, bottom, (top + bottom) / 2, name))
+        widths = ranked.quantiles(np.linspace(1, 0, max(2, int(density * scored)))).round(4)
+        widths = np.append(widths, widths[-1])  # the last step needs an end
+        places = np.linspace(top, bottom, len(widths)).round(2)
+        steps += [(cluster, mean, *step) for step in zip(widths, places, strict=True)]
+    key = ("cluster", labels.levels.dtype)
+    return (
+        pl.DataFrame(bands, [key, "size", "scored", "mean", "bottom", "at", "name"], orient="row"),
+        pl.DataFrame(steps, [key, "mean", "width", "at"], orient="row"),
+    )
+
+
+def drift_chart(features: pl.DataFrame, clusters: pl.DataFrame, *, ok: bool, reason: str) -> Chart:
+    """Shares of rows then and now. The tables have `line`, `then`, `now` and `drifted`."""
+    panels = [_shifts(features, "Features"), _shifts(clusters, "Clusters")]
+    title = heading("No drift" if ok else "The batch has drifted", reason)
+    return alt.VConcatChart(vconcat=panels, title=title, spacing=28)
+
+
+def _shifts(shares: pl.DataFrame, title: str) -> alt.LayerChart:
+    change = [pl.col("drifted").fill_null(False), (pl.col("now") - pl.col("then")).abs()]
+    shown = shares.with_row_index().top_k(_MOST_LINES, by=change).sort("index")
+    table = plain_column(shown, "line").with_columns(
+        before=pl.lit(_THEN),
+        after=pl.when("drifted").then(pl.lit("now, drifted")).otherwise(pl.lit("now")),
+    )
+    axis = alt.Axis(
+        title=None, ticks=False, domain=False, labelLimit=layout.WIDTH, labelPadding=8, grid=True
+    )
+    tips = [tip("line", "rows"), number_tip("then", "then", ".1%"), number_tip("now", "now", ".1%")]
+    base = alt.Chart(table).encode(alt.Y("line:N", sort=None, axis=axis), tooltip=tips)
+    across = alt.Axis(title="Share of rows", format="%", tickCount=5, gridOpacity=0.5)
+    scale = alt.Scale(domain=[*_DRIFT_COLORS], range=[*_DRIFT_COLORS.values()])
+    then, now = (
+        alt.X(f"{x}:Q", axis=across, scale=alt.Scale(domain=[0, 1])) for x in ("then", "now")
+    )
+    before, after = (alt.Color(f"{x}:N", scale=scale, title=None) for x in ("before", "after"))
+    layers = [
+        base.mark_rule(strokeWidth=2).encode(then, alt.X2("now:Q"), after),
+        base.mark_circle(size=130, opacity=1).encode(then, before),
+        base.mark_circle(size=70, opacity=1).encode(now, after),
     ]
-    return pl.DataFrame(bars, schema_overrides={"cluster": labels.levels.dtype})
-
-
-def _draw_widths(clusters: pl.DataFrame, label: str, note: str | None) -> Chart:
-    palette = Palette.of(clusters["cluster"], label)
-    bands = _bands(named(clusters))
-    mean = clusters.select(pl.col("mean").dot("size") / pl.col("size").sum()).item()
-    height = round(bands["top"][-1] + bands["thickness"][-1] + _GAP)
-    down = alt.Scale(domain=[height, 0], nice=False)
-    lowest = min(0.0, *clusters["widths"].list.min())
-    across = alt.Scale(domain=[lowest, 1], nice=False)
-    axis = alt.Axis(title="Silhouette width", tickCount=6, gridOpacity=0.5)
-    bars = _bars(bands, palette).encode(
-        alt.X("width:Q", scale=across, axis=axis, stack=None), alt.Y("at:Q", scale=down, axis=None)
+    cut = None
+    if len(shown) < len(shares):
+        cut = f"The {len(shown)} of {len(shares):,} that changed most."
+    return alt.LayerChart(
+        layer=layers,
+        title=heading(title, cut),
+        width=layout.WIDTH,
+        height=_LINE_HEIGHT * len(shown),
     )
-    overall = alt.Chart(pl.DataFrame({"width": [mean]})).mark_rule(color=INK, strokeDash=[4, 3])
-    title = heading(
-        f"Silhouette widths by {label}", f"The dashed line is the mean, {mean:.2f}.", note
-    )
-    layers = [bars, overall.encode(alt.X("width:Q", axis=axis)), _names(bands)]
-    return rigid(alt.LayerChart(layer=layers, width=WIDTH - 40, height=height), title)
-
-
-def _bands(clusters: pl.DataFrame) -> pl.DataFrame:
-    """Give each cluster a horizontal band, as thick as its share of the rows."""
-    thickness = (HEIGHT * (pl.col("size") / pl.col("size").sum())).clip(_THINNEST)
-    return clusters.with_columns(thickness=thickness, top=(thickness + _GAP).cum_sum() - thickness)
-
-
-def _bars(bands: pl.DataFrame, palette: Palette) -> alt.Chart:
-    # One stepped area a cluster, since thin rectangles leave seams. Its last step needs an end.
-    closed = bands.with_columns(width=pl.concat_list("widths", pl.col("widths").list.last()))
-    rank = pl.int_range(pl.len()).over("cluster") / (pl.len().over("cluster") - 1)
-    steps = (
-        closed.drop("widths")
-        .explode("width", empty_as_null=False)
-        .select(
-            "cluster",
-            "mean",
-            pl.col("width").round(4),
-            at=(pl.col("top") + rank * pl.col("thickness")).round(2),
-        )
-    )
-    tips = [palette.tip(), number_tip("mean", "mean width", ".3f")]
-    chart = alt.Chart(steps).mark_area(orient="horizontal", interpolate="step-before")
-    marks: alt.Chart = chart.encode(palette.color(legend=False), tooltip=tips)
-    return marks
-
-
-def _names(bands: pl.DataFrame) -> alt.Chart:
-    names = [
-        f"{cluster}: {size:,.10g} {'row' if size == 1 else 'rows'}, mean {mean:.2f}"
-        for cluster, size, mean in bands.select("cluster", "size", "mean").iter_rows()
-    ]
-    table = bands.select(at=pl.col("top") + pl.col("thickness") / 2, name=pl.Series(names))
-    chart = alt.Chart(table).mark_text(align="right", dx=-6, fontSize=11, color=INK)
-    marks: alt.Chart = chart.encode(x=alt.value(0), y=alt.Y("at:Q", axis=None), text="name:N")
-    return marks

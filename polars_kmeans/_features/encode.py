@@ -171,6 +171,15 @@ class Encoding:
                 f"within ±{LARGEST:g}. Filter those rows out, or replace the value with null."
             )
 
+    def check_extents(self, extents: Array, least: float = 1 / LARGEST) -> None:
+        """Refuse a column that, in any table, varies by so little that the squares would vanish."""
+        if (tiny := (extents > 0) & (extents < least)).any():
+            table, j = np.argwhere(tiny)[0]
+            raise ClusterError(
+                f"Column {self.owners[j].name!r} varies by only {extents[table, j]:g}, too little "
+                f"to square in {self.precision}. Multiply it by a constant first."
+            )
+
     def decode(self, matrix: Array, unknown: Array) -> list[pl.Series]:
         """Columns in the data's own types, with a null for each cell that is `unknown`."""
         return [

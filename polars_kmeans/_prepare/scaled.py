@@ -10,20 +10,12 @@ from typing import cast, get_args
 import numpy as np
 import polars as pl
 
+from polars_kmeans._data import frames
 from polars_kmeans._data.blocks import Array, columns_of
-from polars_kmeans._data.frames import (
-    By,
-    Frame,
-    attach,
-    describe,
-    key_names,
-    over_groups,
-    with_nulls_of,
-    without_nulls,
-)
+from polars_kmeans._data.frames import By, Frame
 from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._data.passes import InMemory
-from polars_kmeans._features.encode import LARGEST, Encoding, Numbers, has_missing
+from polars_kmeans._features.encode import Encoding, Numbers, has_missing
 from polars_kmeans._features.feature import Feature, all_missing
 from polars_kmeans._features.select import Columns, Inputs, Missing, select
 from polars_kmeans._features.settle import not_to_scale
@@ -42,25 +34,26 @@ def with_scaled(frame: Frame, columns: Columns, method: Scaling, by: By, missing
     """The verb `scale`."""
     check_choice("method", method, get_args(Scaling))
     check_choice("missing", missing, get_args(Missing))
-    keys: list[str] = key_names(frame.collect_schema(), by)
+    keys: list[str] = frames.key_names(frame.collect_schema(), by)
     selection = select(frame.lazy(), columns, exclude=keys, text=True)
-    inputs, schema = Inputs(selection, selection.features, missing=missing), selection.schema
+    inputs: Inputs = Inputs(selection, selection.features, missing=missing)
+    schema = selection.schema
     outputs = {f.name: _scaled_dtype(schema[f.name]) for f in inputs.features if not f.is_indicator}
     if not outputs:
         raise ClusterError(
-            f"There is nothing to scale, as Booleans and text stay as they are. {describe(schema)} "
-            "If numbers were read as text, read the file with `null_values` or "
-            "`decimal_comma`, or cast them."
+            "There is nothing to scale, as Booleans and text stay as they are. "
+            f"{frames.describe(schema)} If numbers were read as text, read the file with "
+            "`null_values` or `decimal_comma`, or cast them."
         )
     if replaced := [key for key in keys if key in outputs]:
         raise ClusterError(
             f"Scaling would replace {replaced[0]!r}, which `by` names. Leave that column out."
         )
+    if missing == "drop":
+        outputs[_COMPLETE] = pl.Boolean()
     compute = partial(_scale_table, inputs, method)
-    if missing != "drop":
-        return attach(frame, [*inputs.columns, *keys], compute, outputs)
-    scaled = attach(frame, [*inputs.columns, *keys], compute, outputs | {_COMPLETE: pl.Boolean()})
-    return without_nulls(scaled, _COMPLETE).drop(_COMPLETE)
+    scaled = frames.attach(frame, [*inputs.columns, *keys], compute, outputs)
+    return frames.without_nulls(scaled, _COMPLETE).drop(_COMPLETE) if missing == "drop" else scaled
 
 
 def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
@@ -80,7 +73,7 @@ def scaled_expr(values: pl.Expr, method: Scaling) -> pl.Expr:
         return _scale_columns([feature.with_size_of(column)], [column], keys, method)[0]
 
     # These make any number a float, and leave Float32 as it is.
-    return over_groups(values / 1 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
+    return frames.over_groups(values / 1 * pl.lit(1, pl.Float32), scale, pl.self_dtype())
 
 
 def _scale_table(inputs: Inputs, method: Scaling, table: pl.DataFrame) -> list[pl.Series]:
@@ -147,13 +140,7 @@ def _extremes(table: pl.DataFrame, keys: list[str], encoding: Encoding) -> Array
     low, high = (by_group[end].struct.unnest().to_numpy() for end in ("low", "high"))
     extremes = np.array([np.fmin.reduce(low), np.fmax.reduce(high)])
     encoding.check_finite(*extremes)
-    extents = high - low
-    if len(tiny := np.argwhere((extents > 0) & (extents < 1 / LARGEST))):
-        group, j = tiny[0]
-        raise ClusterError(
-            f"Column {encoding.owners[j].name!r} varies by only {extents[group, j]:g}, too little "
-            "to square in float64. Multiply it by a constant first."
-        )
+    encoding.check_extents(high - low)
     return extremes
 
 
@@ -202,7 +189,7 @@ def _scaled_automatically(encoding: Encoding, numbers: Numbers, groups: Groups |
 def _like(original: pl.Series, numbers: list[pl.Series]) -> pl.Series:
     """A column's scaled numbers in its own shape and precision, with its nulls."""
     scaled = pl.Series(np.column_stack(numbers)) if original.dtype.is_nested() else numbers[0]
-    return with_nulls_of(original, scaled.cast(_scaled_dtype(original.dtype)))
+    return frames.with_nulls_of(original, scaled.cast(_scaled_dtype(original.dtype)))
 
 
 def _scaled_dtype(dtype: pl.DataType) -> pl.DataType:

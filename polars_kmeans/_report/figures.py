@@ -11,7 +11,7 @@ from polars_kmeans._charts.channels import INK, Palette, named
 from polars_kmeans._charts.curves import curves_chart
 from polars_kmeans._charts.distributions import bar_tile, box_tile
 from polars_kmeans._charts.heat_maps import profile_map
-from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, heading, plain, tip
+from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, heading, plain, rigid, tip
 from polars_kmeans._charts.scatter import scatter_chart
 from polars_kmeans._charts.scores import usual_methods
 from polars_kmeans._report.analysis import Analysis
@@ -76,7 +76,7 @@ def outcome_chart(outcome: Outcome, captions: list[str], label: str) -> Chart:
         base.mark_text(align="left", dx=6, fontWeight="bold").encode(x="end:Q", text="text:N"),
     ]
     title = heading(outcome.name, *notes, width=120)
-    return alt.LayerChart(layer=layers, width=_HALF_WIDTH, height=28 * len(bars), title=title)
+    return rigid(alt.LayerChart(layer=layers, width=_HALF_WIDTH, height=28 * len(bars)), title)
 
 
 def _ranked(group: Group, profile: pl.DataFrame | None) -> Group:

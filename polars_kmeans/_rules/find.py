@@ -1,7 +1,5 @@
 """From a labelled frame to its rules: rank the columns, learn a tree, and round its cuts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
@@ -18,14 +16,7 @@ from polars_kmeans._features.text import rating_strengths
 from polars_kmeans._model.model import KMeansModel, check_model
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import MissingCodes
-from polars_kmeans._rules.cuts import (
-    MOST_LEVELS,
-    Sides,
-    is_category,
-    rankings,
-    round_number,
-    round_time,
-)
+from polars_kmeans._rules import cuts
 from polars_kmeans._rules.decision_tree import Tree, learn_tree
 from polars_kmeans._rules.rules import Path, Rules, Subject, leaf_of, rule_text
 from polars_kmeans._view.labelled import Coded, Labelled
@@ -47,6 +38,23 @@ class Leaf(NamedTuple):
     label: int
 
 
+class LabelledRows(NamedTuple):
+    """The rows that have a label and a weight above 0."""
+
+    subjects: list[Subject]
+    values: pl.DataFrame  # a column for each subject
+    clusters: Coded
+    weights: Array
+
+
+class RuleSample(NamedTuple):
+    """Distinct rows in the order of their hashes. A row's weight includes that of its copies."""
+
+    rows: Array
+    labels: Array
+    weights: Array
+
+
 def find_rules(
     frame: pl.LazyFrame,
     columns: Columns = (),
@@ -63,8 +71,13 @@ def find_rules(
     sample = _sample(rows, min(max(SAMPLE_VALUES // len(rows.subjects), FEWEST_ROWS), SAMPLE_ROWS))
     rows = _settled(rows, sample)
     leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING)
-    _warn_of_omissions(rows.clusters.levels, leaves)
     paths, labels = [leaf.path for leaf in leaves], np.array([leaf.label for leaf in leaves])
+    if len(omitted := np.setdiff1d(range(len(rows.clusters.levels)), labels)):
+        warn(
+            f"There is no rule for {rows.clusters.decode(omitted).to_list()}: in these columns, "
+            "the rows of other clusters have the same values. Name the columns that were "
+            "clustered on."
+        )
     reached, kept = _counted(rows, leaves)
     table = {
         "cluster": rows.clusters.decode(labels),
@@ -84,23 +97,6 @@ def _n_leaves(max_leaves: int | None, k: int) -> int:
             f"Use a number from {k:,} to {MOST_LEAVES:,}."
         )
     return int(max_leaves)
-
-
-def _warn_of_omissions(clusters: pl.Series, leaves: list[Leaf]) -> None:
-    if omitted := sorted({*range(len(clusters))} - {leaf.label for leaf in leaves}):
-        warn(
-            f"There is no rule for {clusters[omitted].to_list()}: in these columns, the rows of "
-            "other clusters have the same values. Name the columns that were clustered on."
-        )
-
-
-class LabelledRows(NamedTuple):
-    """The rows that have a label and a weight above 0."""
-
-    subjects: list[Subject]
-    values: pl.DataFrame  # a column for each subject
-    clusters: Coded
-    weights: Array
 
 
 def _read_rows(
@@ -183,14 +179,6 @@ def _check_finite(subjects: list[Subject], values: list[pl.Series]) -> None:
             )
 
 
-class RuleSample(NamedTuple):
-    """Distinct rows in the order of their hashes. A row's weight includes that of its copies."""
-
-    rows: Array
-    labels: Array
-    weights: Array
-
-
 def _sample(rows: LabelledRows, size: int) -> RuleSample:
     """Each cluster's share of the distinct rows, and enough of a small one."""
     hashes = rows.values.with_columns(label=rows.clusters.codes).hash_rows().to_numpy()
@@ -207,7 +195,7 @@ def _settled(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
     """The rows once each subject knows its levels or answers, and any stand-in for its nulls."""
     subjects, columns = [], []
     for subject, values in zip(rows.subjects, rows.values, strict=True):
-        if is_category(values):
+        if cuts.is_category(values):
             subject = _with_levels(subject, values)
         if subject.answers:
             values = values.replace_strict(subject.answers, default=None)
@@ -222,7 +210,7 @@ def _settled(rows: LabelledRows, sample: RuleSample) -> LabelledRows:
 def _with_levels(subject: Subject, values: pl.Series) -> Subject:
     """Worded ratings keep their order, and an answer such as "Don't know" is missing."""
     levels = values.unique().drop_nulls()
-    if len(levels) > MOST_LEVELS:
+    if len(levels) > cuts.MOST_LEVELS:
         return subject
     strengths = rating_strengths(levels) if levels.dtype == pl.String else None
     if strengths is None:
@@ -241,13 +229,15 @@ def _stand_in(values: pl.Series, sample: RuleSample) -> Any:
     rows = pl.DataFrame({"value": values, "weight": sample.weights})
     home = rows.filter(sample.labels == nulls.argmax()).drop_nulls()
     distinct, weights = home.group_by("value").sum().sort("value")
-    if is_category(values):
+    if cuts.is_category(values):
         return distinct[int(weights.to_numpy().argmax())]
     below = weights.to_numpy().cumsum()
     middle = distinct[below.searchsorted(below[-1] * np.array([0.4, 0.6]))]
     if middle[0] == middle[1]:
         return middle[0]
-    return round_time(middle) if values.dtype.is_temporal() else round_number(middle, span=0)
+    if values.dtype.is_temporal():
+        return cuts.round_time(middle)
+    return cuts.round_number(middle, span=0)
 
 
 def _learn(rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: float) -> list[Leaf]:
@@ -255,14 +245,14 @@ def _learn(rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: fl
     ranked = [
         ranking
         for subject, values in zip(rows.subjects, rows.values, strict=True)
-        for ranking in rankings(
+        for ranking in cuts.rankings(
             subject, values[sample.rows], values.has_nulls(), sample.labels, sample.weights
         )
     ]
     ranks = np.array([ranking.ranks for ranking in ranked], np.uint16)
     tree = learn_tree(ranks, sample.labels, sample.weights, n_leaves)
     weights = tree.anchored_weights()
-    sides: dict[int, Sides] = {}  # by the node's low child, since pruning moves the node itself
+    sides: dict[int, cuts.Sides] = {}  # by a node's low child, as pruning moves the node itself
     for node, reaching in tree.walk():
         if not tree.is_leaf(node):
             column, _, low, _, _ = tree.nodes[node].tolist()
@@ -271,7 +261,7 @@ def _learn(rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: fl
     return [*_leaves(tree, sides)]
 
 
-def _leaves(tree: Tree, sides: dict[int, Sides]) -> Iterator[Leaf]:
+def _leaves(tree: Tree, sides: dict[int, cuts.Sides]) -> Iterator[Leaf]:
     waiting: list[tuple[int, Path]] = [(0, ())]
     while waiting:
         node, path = waiting.pop()

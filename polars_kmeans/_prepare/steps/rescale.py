@@ -12,13 +12,11 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.entries import require
 from polars_kmeans._data.statistics import quartiles, steady
-from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare import guesses
 from polars_kmeans._prepare.metrics import DIRECTIONAL
 from polars_kmeans._prepare.steps.step import POSITIVE, Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
-from polars_kmeans.errors import ClusterError
 
 if TYPE_CHECKING:
     from polars_kmeans._sql.row import Cells, SqlRow
@@ -82,7 +80,7 @@ class Rescale(Step):
     @classmethod
     def learn(cls, data: TrainingData) -> list[Self]:
         plan, (low, extent) = data.plan, data.summary.moments.low_and_extent()
-        _check_extent(extent, 1 / LARGEST, plan.encoding)
+        plan.encoding.check_extents(extent)
         step = cls(np.zeros(low.shape), np.ones(low.shape), np.full(low.shape, Basis.NONE.value))
         for method in sorted({*data.methods.tolist()} & NAMED_METHODS.keys() - {"none"}):
             step._set(data.methods == method, NAMED_METHODS[method], *_by_formula(data, method))
@@ -96,7 +94,7 @@ class Rescale(Step):
             far_from_zero = np.abs(low) > _LARGE_OFFSET * extent
             np.copyto(step.shift, low, where=unscaled & far_from_zero & ~wrapped)
             widest = unscaled.all(axis=1)[:, None] & (extent == extent.max(axis=1)[:, None])
-            _check_extent(extent * widest, 1 / SAFE[plan.encoding.precision], plan.encoding)
+            plan.encoding.check_extents(extent * widest, 1 / SAFE[plan.encoding.precision])
         step.basis[:, wrapped | plan.indicators] = Basis.ELSEWHERE
         step.spread[:, ~wrapped] /= plan.factors[~wrapped]  # the others' go into a radius
         return [step]
@@ -171,12 +169,3 @@ def _by_formula(data: TrainingData, method: str) -> tuple[Array, Array]:
     else:
         shift, spread = (data if method == "log" else data.raw).moments.mean_and_std()
     return np.where(extent > 0, shift, low), np.where((extent > 0) & (spread > 0), spread, 1)
-
-
-def _check_extent(extent: Array, least: float, encoding: Encoding) -> None:
-    if (tiny := (extent > 0) & (extent < least)).any():
-        table, j = np.argwhere(tiny)[0]
-        raise ClusterError(
-            f"Column {encoding.owners[j].name!r} varies by only {extent[table, j]:g}, too little "
-            f"to square in {encoding.precision}. Multiply it by a constant first."
-        )
