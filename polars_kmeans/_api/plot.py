@@ -57,10 +57,8 @@ class Plot:
             components. By default the model's features, or else every numeric column.
         label
             The column to colour by: clusters, or any other categories. `None` for no colours.
-        by
-            The columns that the labels were fitted by. Each group gets its own chart.
-        weights
-            A column. A weight of 3 counts as three copies of the row.
+        by, weights
+            As for `box`.
         model
             Mark this model's centres, and take principal components in its fitted space.
             A frame that has no `cluster` column is labelled with it.
@@ -132,15 +130,8 @@ class Plot:
         ----------
         *columns
             Numeric or temporal columns, clustered on or not. By default every numeric column.
-        label
-            The column of cluster labels.
-        by
-            The columns that the labels were fitted by. Each group gets its own chart.
-        weights
-            A column. A weight of 3 counts as three copies of the row.
-        model
-            A model, which knows the columns that wrap and their missing codes. It supplies the
-            columns and the labels that are not given.
+        label, by, weights, model
+            As for `df.cluster.profile`. Each group gets its own chart.
 
         Examples
         --------

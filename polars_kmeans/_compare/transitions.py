@@ -9,6 +9,7 @@ from itertools import product
 from typing import TYPE_CHECKING, cast
 
 import polars as pl
+import polars.selectors as cs
 
 from polars_kmeans._data.frames import By, existing, read, side_by_side
 from polars_kmeans._methods.numbering import best_matching
@@ -105,7 +106,7 @@ def _keyed(labelled: Labelled, keys: list[str], which: str) -> pl.DataFrame:
     label = existing(labelled.frame.collect_schema(), cast(str, labelled.label), "label")
     weights = labelled.weights
     *columns, labels, sizes = read(labelled.frame, [*keys, label, weights or label])
-    table = pl.DataFrame(map(_comparable, columns))
+    table = pl.DataFrame(columns).cast({cs.categorical() | cs.enum(): pl.String})
     for key, values in [*zip(keys, table, strict=True)][len(labelled.by) :]:
         if values.has_nulls():
             raise ClusterError(
@@ -124,10 +125,6 @@ def _keyed(labelled: Labelled, keys: list[str], which: str) -> pl.DataFrame:
         label=clusters.decode(clusters.codes),
         weight=read_weights(sizes) if weights else pl.lit(1, pl.Int64),
     )
-
-
-def _comparable(values: pl.Series) -> pl.Series:
-    return values.cast(pl.String) if values.dtype in (pl.Categorical, pl.Enum) else values
 
 
 def _moves(

@@ -10,6 +10,7 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.profile import moments
 from polars_kmeans._features.select import Columns
+from polars_kmeans._features.text import yes_or_no
 from polars_kmeans._view.labelled import Coded, Group, Labelled
 from polars_kmeans._view.variables import is_categorical
 from polars_kmeans.errors import ClusterError, listed
@@ -61,8 +62,8 @@ def _event(column: pl.Series, weights: Array | None) -> _Event | None:
         return None
     if yes := levels.keys() & _YES:
         return levels[min(yes)]
-    if "y" in levels and levels.keys() <= {"y", "n"}:
-        return levels["y"]
+    if answers := yes_or_no(levels):  # such as Y and N
+        return next(levels[word] for word, number in answers if number)
     if levels.keys() <= _NO:
         return _Event("1" if values.dtype.is_numeric() else "yes", [])
 

@@ -28,7 +28,7 @@ from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
-from polars_kmeans._view.variables import is_categorical, variables
+from polars_kmeans._view.variables import can_describe, is_categorical, variables
 from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn
 
 LARGEST_COMPARED_K = 20  # a larger k is an index or a codebook, and not a finding
@@ -36,8 +36,6 @@ _SCORED_ROWS = 2_000  # which give a mean silhouette to two digits
 _MOST_RESAMPLED = 50  # clusters: more leave each too few rows of the sample, and take minutes
 _WIDE = 100  # columns
 _EXAMPLES, _KEYWORDS = 3, 6
-_MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
-_ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
 _SHORTEST_CURVE, _RATING_SPAN = 6, 10
 _SMOOTH = 0.5  # values in no order have a ratio of 1
 # What changes along a sequence of names: the last number, time or date, a month, or a weekday.
@@ -219,7 +217,7 @@ class Analysis:
             if values.name not in taken
             and not is_identifier(values.name, values.dtype)
             and not is_our_output(values.name, schema)
-            and _can_describe(values)
+            and can_describe(values)
         ]
         return self.group(self.familiar_features | {name: name for name in others})
 
@@ -414,13 +412,6 @@ def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidenc
         return choice.evidence
     judged = 2 <= k <= min(LARGEST_COMPARED_K, len(prepared.solver.sample()))
     return recommend(prepared, k, k).evidence if judged else None
-
-
-def _can_describe(values: pl.Series) -> bool:
-    values, dtype = values.alias("").drop_nulls(), values.dtype
-    if is_categorical(dtype):
-        return 1 < values.n_unique() <= min(_MOST_LEVELS, max(len(values) / _ROWS_PER_LEVEL, 2))
-    return (dtype.is_numeric() or dtype.is_temporal()) and bool(values.min() != values.max())
 
 
 def _as_levels(values: pl.Series) -> pl.Series:

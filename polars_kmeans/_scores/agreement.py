@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from polars_kmeans._data.blocks import Array
 
 
-def contingency(a: ArrayLike, b: ArrayLike, weights: Array | None = None) -> Array:
-    """The rows, or their weight, at each pair of non-negative codes: `a` down, `b` across."""
+def contingency(a: ArrayLike, b: ArrayLike) -> Array:
+    """The rows at each pair of non-negative codes: `a` down, `b` across."""
     down, across = np.asarray(a, dtype=np.intp), np.asarray(b, dtype=np.intp)
     height, width = down.max(initial=-1) + 1, across.max(initial=-1) + 1
-    return np.bincount(down * width + across, weights, height * width).reshape(height, width)
+    return np.bincount(down * width + across, minlength=height * width).reshape(height, width)
 
 
 def adjusted_rand(counts: Array, unit: float = 1) -> float:

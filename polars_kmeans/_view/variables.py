@@ -16,7 +16,8 @@ from polars_kmeans.errors import ClusterError
 
 NEAREST_ANSWER = " ≈ "  # stands between a rating's mean and its words
 _DAY = 86_400_000  # milliseconds
-_MOST_LEVELS, _ROWS_PER_LEVEL = 60, 5  # of a category that nobody asked to have described
+_MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
+_ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
 _ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a side of the circle
 
 
