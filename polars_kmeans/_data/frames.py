@@ -12,6 +12,10 @@ from polars_kmeans.errors import ClusterError
 
 Column = str | pl.Expr  # exactly the column of this name, or an expression for one
 By = str | Sequence[str] | None
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+Compute = Callable[[pl.DataFrame], list[pl.Series]]
+
+_RESULT = "\0polars_kmeans"
 
 
 def literal(column: Column) -> pl.Expr:
@@ -43,8 +47,10 @@ def check_name(argument: str, name: object) -> None:
 def describe(schema: pl.Schema) -> str:
     """List a frame's columns for an error, with a hint if they look like a misread file."""
     names = schema.names()
-    shown = ", ".join(f"{name[:200]!r} ({schema[name]})" for name in names[:30])
-    return f"{misreading(names)}The columns are: {shown or 'none'}{', ...' * (len(names) > 30)}."
+    shown = ", ".join(f"{name[:200]!r} ({schema[name]})" for name in names[:30]) or "none"
+    if len(names) > 30:
+        shown += ", ..."
+    return f"{misreading(names)}The columns are: {shown}."
 
 
 def misreading(names: list[str]) -> str:
@@ -75,8 +81,10 @@ def read(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> pl.Da
     if isinstance(frame, pl.LazyFrame):
         return frame.select(numbered(columns)).collect()
     names = [column for column in columns if isinstance(column, str)]
-    if len(names) == len(columns):  # which spares the cost of a query
-        return pl.DataFrame([frame.get_column(name).alias(str(i)) for i, name in enumerate(names)])
+    if len({*names}) == len(columns):  # which spares the cost of a query
+        values = frame[:, names]
+        values.columns = [*map(str, range(len(names)))]
+        return values
     values = frame.select(numbered(columns))
     if values.height != frame.height:
         raise ClusterError(
@@ -88,7 +96,9 @@ def read(frame: pl.DataFrame | pl.LazyFrame, columns: Sequence[Column]) -> pl.Da
 
 def key_names(schema: pl.Schema, by: By) -> list[str]:
     """The columns that `by` names, each once."""
-    names = [] if by is None else [*by] if isinstance(by, list | tuple) else [by]
+    if by is None:
+        return []
+    names = [*by] if isinstance(by, list | tuple) else [by]
     return [*dict.fromkeys(existing(schema, name, "by") for name in cast(list[str], names))]
 
 
@@ -105,12 +115,6 @@ def side_by_side(columns: Sequence[pl.Series]) -> pl.DataFrame:
     return pl.DataFrame([*map(pl.Series.alias, columns, reversed(taken))])
 
 
-Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-Compute = Callable[[pl.DataFrame], list[pl.Series]]
-
-_RESULT = "\0polars_kmeans"
-
-
 def attach(
     frame: Frame,
     inputs: list[Column],
@@ -122,7 +126,7 @@ def attach(
     """Give `compute` the inputs, and add its columns. Only work done `row_by_row` can stream."""
     if isinstance(frame, pl.DataFrame):
         added: list[pl.Series] = [*map(pl.Series.alias, compute(read(frame, inputs)), outputs)]
-        is_new = outputs.keys().isdisjoint(frame.collect_schema())
+        is_new = outputs.keys().isdisjoint(frame.columns)
         return frame.hstack(added) if is_new else frame.with_columns(added)
     rows = pl.struct(numbered(inputs))
     if len(outputs) == 1:
@@ -171,9 +175,9 @@ def check_outputs(name: str, outputs: Collection[str], protected: Collection[str
     """Refuse to overwrite a column that the result depends on."""
     if not isinstance(name, str):
         raise ClusterError(f"`name` is {name!r}. Use a string.")
-    for clash in sorted({*outputs} & {*protected}):
+    if clashes := {*outputs} & {*protected}:
         raise ClusterError(
-            f"The output {clash!r} would replace a column that is a feature, weight or key. "
+            f"The output {min(clashes)!r} would replace a column that is a feature, weight or key. "
             "Pass another `name`, or leave that column out."
         )
 

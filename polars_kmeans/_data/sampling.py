@@ -5,7 +5,6 @@ needs no order, and so works in a pass over any source. A systematic sample take
 rows in memory, once they are in an order that their values fix.
 """
 
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -123,7 +122,7 @@ def systematic(weights: Array, count: float, phase: float = 0.5**0.5) -> Array:
     """
     running = np.cumsum(weights)
     marks = np.arange(phase, count) * (running[-1] / count)
-    return running[:-1].searchsorted(marks, "right")
+    return np.asarray(running[:-1].searchsorted(marks, "right"))
 
 
 def by_label(
@@ -217,14 +216,13 @@ def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array
 
 def _candidates(low: Array, extent: Array, size: int, share: float | None, block: Block) -> Points:
     """The hash is that of a row's place within the ranges, and so the same in any unit."""
-    tiles, along = block.tiles, directions(len(low)) / extent
-    if len(block.incomplete):
-        tiles = np.where(np.isnan(tiles), _stand_ins(low, extent, tiles.dtype)[:, None], tiles)
+    along, stand_ins = directions(len(low))[0] / extent, _stand_ins(low, extent, block.tiles.dtype)
     keys = block.per_row(float)
-    kernels.hashes.hash_within_ranges(tiles, block.weights, along[0], low, keys)
+    kernels.hashes.hash_within_ranges(block.tiles, block.weights, along, low, stand_ins, keys)
     rows = np.flatnonzero(keys < (share or _enough(keys, size)))
-    keys = keys.ravel()
-    points = Points(replace(block, tiles=tiles).take(rows), block.weights.ravel()[rows], keys[rows])
+    values = block.take(rows)
+    values = np.where(np.isnan(values), stand_ins, values)
+    points = Points(values, block.weights.ravel()[rows], keys.ravel()[rows])
     return points if len(rows) < 2 * size else _merge(size, [points])
 
 

@@ -8,42 +8,26 @@ Kernels allocate nothing and hold no lock. Their modules load Numba, so each loa
 """
 
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import (
-        hashes,
-        int8,
-        lloyd_steps,
-        nearest,
-        pairs,
-        prefilters,
-        small_fits,
-        sums,
-        tiles,
-        transport,
-        tree,
-        vector,
-    )
-
-__all__ = [
-    "hashes",
-    "int8",
-    "lloyd_steps",
-    "nearest",
-    "pairs",
-    "prefilters",
-    "small_fits",
-    "sums",
-    "tiles",
-    "transport",
-    "tree",
-    "vector",
-]
+    from . import hashes as hashes
+    from . import int8 as int8
+    from . import lloyd_steps as lloyd_steps
+    from . import nearest as nearest
+    from . import pairs as pairs
+    from . import prefilters as prefilters
+    from . import small_fits as small_fits
+    from . import sums as sums
+    from . import tiles as tiles
+    from . import transport as transport
+    from . import tree as tree
+    from . import vector as vector
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name not in __all__:
+    if not find_spec(f".{name}", __name__):
         raise AttributeError(name)
     return import_module(f".{name}", __name__)

@@ -17,6 +17,7 @@ from .vector import (
     minimum,
     multiply_add,
     store,
+    where,
     wide_zeros,
 )
 
@@ -150,13 +151,16 @@ _STEPS = 2.0**28  # across a column's range: finer than the data, and coarser th
 
 
 @kernel
-def hash_within_ranges(tiles: Array, weights: Array, along: Array, low: Array, keys: Array) -> None:
+def hash_within_ranges(
+    tiles: Array, weights: Array, along: Array, low: Array, stand_ins: Array, keys: Array
+) -> None:
     """A hash in [0, 1) of each row that is the same in any unit, or 1 if it has no weight."""
     for t in range(len(tiles)):
         position = wide_zeros() + 0.318  # keeps round numbers off the steps
         for j in range(tiles.shape[1]):
             ahead(tiles, t + 3, j)
-            x = load(tiles, (t, j), position) - low[j]
+            x = load(tiles, (t, j), position)
+            x = where(x == x, x, stand_ins[j]) - low[j]
             position = multiply_add(x, along[j] * _STEPS, position)
         store(keys, t, position)
         for lane in range(LANES):

@@ -114,7 +114,7 @@ def _observed_distance(tiles: Array, observed: Array, t: int, centers: Array, c:
     for j in range(tiles.shape[1]):
         offset = load(tiles, (t, j), squares) - centers[c, j]
         if len(observed):
-            offset = offset * load(observed, (t, j), squares)
+            offset = where(load(observed, (t, j), zeros(observed)) > 0, offset, 0.0)
         squares = multiply_add(offset, offset, squares)
     return squares
 

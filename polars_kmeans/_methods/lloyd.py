@@ -102,7 +102,7 @@ class Descent:
                 self._last = Centers(centers)
             steps = BlockSteps(self.key, self._last)
             tally: Tally = yield partial(step, steps), add_tallies
-            n_empty = len(centers) - np.count_nonzero(tally.totals[:, kernels.lloyd_steps.COUNT])
+            n_empty = int(np.count_nonzero(tally.totals[:, kernels.lloyd_steps.COUNT] == 0))
             if not n_empty:
                 return centers, tally
             found = yield partial(steps.farthest, n_empty), partial(_keep_farthest, n_empty)

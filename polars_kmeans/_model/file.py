@@ -6,13 +6,13 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.entries import Document, Entries, listed, packed, require
-from polars_kmeans._data.files import write_whole
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._model.fitted import EVIDENCE, Assigner, Fitted, Model, Statistics
 from polars_kmeans._model.old_formats import upgraded
@@ -207,3 +207,23 @@ def _reference_from(
     )
     edges = entries.floats("marks", width, len(DECILES))[0]
     return Reference(Bins(encoding, codes, low, high, edges), histogram)
+
+
+def write_whole(path: str | os.PathLike[str], text: str) -> None:
+    """Replace a file in one step, once the new text is safely on disk."""
+    target = Path(path).expanduser().resolve()
+    draft = target.with_name(f".{uuid4().hex}.tmp")
+    try:
+        with draft.open("x", encoding="utf-8") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        if error.filename:
+            error.filename = str(path)  # the draft's name would only puzzle
+        raise
+    finally:
+        draft.unlink(missing_ok=True)

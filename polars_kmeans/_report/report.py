@@ -14,10 +14,10 @@ import polars as pl
 
 from polars_kmeans._compare.confusion import Confusion, confusion
 from polars_kmeans._data import progress
-from polars_kmeans._data.files import write_whole
 from polars_kmeans._describe.outcomes import outcomes
 from polars_kmeans._describe.profile import group_profile
 from polars_kmeans._features.select import Columns
+from polars_kmeans._model.file import write_whole
 from polars_kmeans._report.analysis import LARGEST_COMPARED_K, Analysis, Request, analyse
 from polars_kmeans._report.findings import Findings, findings, handling, treatment_lines, verdict
 from polars_kmeans._report.sentences import Description, Outcome, descriptions, outcomes_told

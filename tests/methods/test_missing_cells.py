@@ -14,6 +14,7 @@ def gapped(n, d, seed):
     return values
 
 
+@pytest.mark.filterwarnings("ignore:.* get no label")
 @pytest.mark.parametrize("seed", range(4))
 def test_the_fit_is_a_fixed_point_on_the_observed_cells(fit, seed):
     values, weights = gapped(500, 3 + seed, seed), np.arange(500) % 3 + 1.0
