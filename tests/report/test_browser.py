@@ -51,14 +51,14 @@ def attribute(page, name):
 def test_the_report_draws_every_chart_at_any_width(show, penguins):
     df = penguins.rename({"body_mass_g": HOSTILE}).with_columns(pl.col("species") + HOSTILE)
     report = df.cluster.report(
-        BILL, HOSTILE, "sex", k=3, scale="zscore", truth="species", n_refs=5, n_resamples=5
+        BILL, HOSTILE, "island", k=3, scale="zscore", truth="species", n_refs=5, n_resamples=5
     )
     page = show(report.to_html())
     figures = page.locator("figure").all()
     assert len(figures) == sum(map(len, report.charts.values())) == 14
     for figure in figures:
         figure.locator(".role-mark path:visible").first.wait_for()
-    assert HOSTILE in page.inner_text("table")
+    assert any(HOSTILE in table for table in page.locator("table").all_inner_texts())
     tiles = page.locator(".thirds").first.locator(".role-frame > g > path.background").all()
     frames = [tile.bounding_box() for tile in tiles]
     assert [frame["y"] for frame in frames[:3]] == pytest.approx([frames[0]["y"]] * 3, abs=1)
