@@ -1,14 +1,17 @@
-"""The error and the warning that this package raises, and the wording of its messages."""
+"""How the package speaks to a person: errors, warnings, their wording, and printed results."""
 
 import sys
 import warnings
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from inspect import currentframe
 from itertools import takewhile
 from math import inf
 from numbers import Integral
 from traceback import walk_stack
+from typing import TypeVar, dataclass_transform
 
+_Record = TypeVar("_Record")
 _PASSED_OVER = "polars_kmeans", "polars", "contextlib"
 
 
@@ -79,3 +82,15 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def plural(count: int, noun: str) -> str:
     """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def result(cls: type[_Record]) -> type[_Record]:
+    """Make a frozen record of a class's fields, which is shown by its own `__repr__`.
+
+    It is not marked as a dataclass, since Streamlit would list its attributes instead.
+    So `dataclasses.replace` does not take it.
+    """
+    record = dataclass(frozen=True, eq=False, repr=False)(cls)
+    delattr(record, "__dataclass_fields__")
+    return record

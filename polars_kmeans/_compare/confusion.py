@@ -12,10 +12,9 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import existing, unclaimed
 from polars_kmeans._methods.numbering import best_matching
-from polars_kmeans._results import result
 from polars_kmeans._scores import agreement
 from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories, unit_weight
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, result
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart

@@ -13,9 +13,8 @@ import polars.selectors as cs
 
 from polars_kmeans._data.frames import By, existing, read, side_by_side
 from polars_kmeans._methods.numbering import best_matching
-from polars_kmeans._results import result
 from polars_kmeans._view.labelled import Coded, Labelled, as_categories, group_name, read_weights
-from polars_kmeans.errors import ClusterError, plural
+from polars_kmeans.errors import ClusterError, plural, result
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart

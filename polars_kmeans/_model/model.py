@@ -19,8 +19,7 @@ from polars_kmeans._model import file, printed
 from polars_kmeans._model.fitted import EVIDENCE, Evidence, Fitted, Model
 from polars_kmeans._model.predict import Distance, Outputs, Predictor, predict
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._results import result
-from polars_kmeans.errors import ClusterError, check_choice
+from polars_kmeans.errors import ClusterError, check_choice, result
 
 
 class _PublicModel:

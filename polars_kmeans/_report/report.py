@@ -21,10 +21,9 @@ from polars_kmeans._model.file import write_whole
 from polars_kmeans._report.analysis import LARGEST_COMPARED_K, Analysis, Request, analyse
 from polars_kmeans._report.findings import Findings, findings, handling, treatment_lines, verdict
 from polars_kmeans._report.sentences import Description, Outcome, descriptions, outcomes_told
-from polars_kmeans._results import result
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
-from polars_kmeans.errors import ClusterError, ClusterWarning, listed, plural, warn
+from polars_kmeans.errors import ClusterError, ClusterWarning, listed, plural, result, warn
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart

@@ -15,8 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 import polars as pl
 
 from polars_kmeans._data.frames import Column, literal
-from polars_kmeans._results import result
-from polars_kmeans.errors import listed
+from polars_kmeans.errors import listed, result
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
