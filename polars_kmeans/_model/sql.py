@@ -10,28 +10,15 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._features.encode import LARGEST, Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._model.fitted import Fitted
 from polars_kmeans._prepare.steps import STEPS, MissingCodes, Step, Whiten
 from polars_kmeans._sql import exp
-from polars_kmeans._sql.formulas import (
-    Sql,
-    among,
-    call,
-    case,
-    cast,
-    first,
-    indicator,
-    is_known,
-    or_zero,
-    real,
-    squared,
-    total,
-)
-from polars_kmeans._sql.row import Cells, SqlRow
-from polars_kmeans._sql.statement import Parameters, Statement, Writer, inexpressible, without_tiny
+from polars_kmeans._sql import formulas as f
+from polars_kmeans._sql.dialects import TINY, Writer, inexpressible
+from polars_kmeans._sql.formulas import Sql
+from polars_kmeans._sql.statement import Cells, SqlRow
 from polars_kmeans.errors import ClusterError
 
 Dimension = tuple[str, str | int | None]  # a feature, and a level, an element or its sine
@@ -56,17 +43,21 @@ class Pooled:
         self.k = max(run.assigner.centers.shape[1] for run in runs)
         self._own_steps = [*map(_identified, runs)]
         found = dict.fromkeys(identity for steps in self._own_steps for identity in steps)
-        self._identities = sorted(found, key=lambda identity: STEPS.index(identity[0]))
-        dimensions = _dimensions(self.encoding, self._identities)
-        self._places = {dimension: place for place, dimension in enumerate(dimensions)}
-        self.width = len(dimensions)
+        identities = sorted(found, key=lambda identity: STEPS.index(identity[0]))
+        places = {each: i for i, each in enumerate(_dimensions(self.encoding, identities))}
+        self.width = len(places)
+        own = map(_dimensions, (run.recipe.encoding for run in runs), self._own_steps)
+        self._own_places = [[places[each] for each in dimensions] for dimensions in own]
+        self.steps = [*map(self._step, identities)]
+        # Which dimensions each group has.
+        self.present = self.gathered(lambda run: np.ones_like(run.assigner.centers[:, 0]), "d") > 0
 
     @cached_property
     def encoding(self) -> Encoding:
         """Each category has the levels of all groups."""
         encodings = [run.recipe.encoding for run in self.runs]
         features = (
-            replace(same[0], levels=tuple(sorted({level for f in same for level in f.levels})))
+            replace(same[0], levels=tuple(sorted({x for own in same for x in own.levels})))
             for same in zip(*(encoding.features for encoding in encodings), strict=True)
         )
         return replace(encodings[0], features=tuple(features))
@@ -76,18 +67,6 @@ class Pooled:
         """By feature, as whole numbers of any size."""
         by_run = [[feature.origin for feature in run.recipe.encoding.features] for run in self.runs]
         return np.array(by_run, object).repeat(np.diff(self.starts), axis=0)
-
-    @cached_property
-    def present(self) -> Array:
-        """Which dimensions each group has."""
-        return self.gathered(lambda run: np.ones_like(run.assigner.centers[:, 0]), "d") > 0
-
-    @cached_property
-    def steps(self) -> list[Step]:
-        return [*map(self._step, self._identities)]
-
-    def has(self, kind: type[Step]) -> bool:
-        return any(identity[0] is kind for identity in self._identities)
 
     def gathered(self, read: Callable[[Fitted], Array], axes: str) -> Array:
         """An array of each run as one. Its other `axes` are dimensions ("d") or lists (".")."""
@@ -102,12 +81,6 @@ class Pooled:
             places = (self._own_places[i][:n] if axis == "d" else range(n) for axis, n in own)
             whole[np.ix_(range(*self.starts[i : i + 2]), *places)] = array
         return whole
-
-    @cached_property
-    def _own_places(self) -> list[list[int]]:
-        """Where each run's dimensions lie."""
-        own = map(_dimensions, (run.recipe.encoding for run in self.runs), self._own_steps)
-        return [[self._places[dimension] for dimension in dimensions] for dimensions in own]
 
     def _step(self, identity: Identity) -> Step:
         steps = {i: own[identity] for i, own in enumerate(self._own_steps) if identity in own}
@@ -129,7 +102,8 @@ def _identified(run: Fitted) -> dict[Identity, Step]:
 
 
 def _dimensions(encoding: Encoding, steps: Iterable[Identity]) -> list[Dimension]:
-    parts = ((f.name, part) for f in encoding.features for part in f.levels or range(f.size))
+    features = encoding.features
+    parts = ((own.name, part) for own in features for part in own.levels or range(own.size))
     return [*parts, *((names[0], None) for _, names in steps if names)]
 
 
@@ -145,19 +119,17 @@ def model_sql(
         raise inexpressible(next(iter(computed)))
     model = Pooled(runs)
     columns = [feature.name for feature in model.encoding.features] + [key.name for key in keys]
-    check_outputs(name, [name], columns)
-    writer = Writer(dialect, [*columns, name])
+    writer = Writer(dialect, columns, name)
     _check_size(model, writer)
-    statement = Statement(writer, Parameters(writer, keys))
-    row = SqlRow(statement, model.present, model.encoding.precision)
-    cells, usable = _prepared(model, row, _read(model, statement))
-    return statement.select(table, _nearest(model, row, cells, usable), name)
+    row = SqlRow(writer, keys, model.present, model.encoding.precision)
+    cells, usable = _prepared(model, row, _read(model, row))
+    return row.select(table, _nearest(model, row, cells, usable))
 
 
 def _check_size(model: Pooled, writer: Writer) -> None:
     writer.check_width(max(model.width, model.k))
     terms = model.width * model.k
-    if model.has(Whiten):  # its two matrices
+    if any(isinstance(step, Whiten) for step in model.steps):  # its two matrices
         terms += 2 * model.width**2
     n_groups = model.starts[-1]
     if terms > MOST_TERMS or terms * n_groups > MOST_NUMBERS:
@@ -168,20 +140,22 @@ def _check_size(model: Pooled, writer: Writer) -> None:
         )
 
 
-def _read(model: Pooled, statement: Statement) -> Cells:
+def _read(model: Pooled, row: SqlRow) -> Cells:
     """The row's encoded columns."""
-    features, values, writer = model.encoding.features, Cells(), statement.writer
+    features, values, writer = model.encoding.features, Cells(), row.writer
     ranges = model.gathered(lambda run: np.ptp(run.recipe.extremes, axis=1), "d")
     for feature, own, origins in zip(features, model.encoding.slices, model.origins.T, strict=True):
         _check_clock(feature, ranges[:, own.start].max(), writer)
-        offset = statement.given(-origins) if origins.any() else None
+        offset = row.given(-origins) if origins.any() else None
         read = writer.values(feature, offset)
         values += read if feature.is_indicator else map(writer.flushed, read)
-    staged, cells = iter(statement.stage("value", values)), Cells()
+    staged, cells = iter(row.stage("value", values)), Cells()
     for feature in features:
         read = [next(staged) for _ in range(feature.size)]
         if feature.kind == "category":
-            read = [cast(indicator(read[0].eq(code)), "DOUBLE") for code in range(feature.width)]
+            read = [
+                f.cast(f.indicator(read[0].eq(code)), "DOUBLE") for code in range(feature.width)
+            ]
         cells += read
     return cells
 
@@ -204,51 +178,51 @@ def _prepared(model: Pooled, row: SqlRow, cells: Cells) -> tuple[Cells, Sql]:
     codes = [step for step in model.steps if isinstance(step, MissingCodes)]
     mixing = [step for step in model.steps if step.mixes_columns]
     cells = through(codes, cells)
-    (usable,) = row.stage("enough", [_has_enough(model, row.statement, cells)])
+    (usable,) = row.stage("enough", [_has_enough(model, row, cells)])
     cells = through((step for step in model.steps if step not in codes + mixing), cells)
     # A dimension that a row's group lacks is missing.
     cells = row.stage("x", map(row.where, model.present.T, cells))
     if model.width > model.encoding.width:  # half a place is none, which may leave no cell
-        (usable,) = row.stage("placed", [usable.and_(is_known(first(cells)))])
+        (usable,) = row.stage("placed", [usable.and_(f.is_known(f.first(cells)))])
     if mixing:  # and so may a row without a direction
         cells = through(mixing, cells)
-        (usable,) = row.stage("usable", [usable.and_(is_known(first(cells)))])
+        (usable,) = row.stage("usable", [usable.and_(f.is_known(f.first(cells)))])
     return cells, usable
 
 
-def _has_enough(model: Pooled, statement: Statement, cells: Cells) -> Sql:
+def _has_enough(model: Pooled, row: SqlRow, cells: Cells) -> Sql:
     """Whether a row's group is known, and it lacks few enough features. An infinity is too many."""
     features, values = model.encoding.features, [cells[own] for own in model.encoding.slices]
 
     def lacking(feature: Feature, own: Cells) -> Sql:
-        absent = total(call("ABS", value) for value in own) if not feature.levels else own[0]
-        branches: list[tuple[Sql, int]] = [(absent.is_(exp.null()), 1)]
+        size = own[0] if feature.levels else f.total(f.call("ABS", value) for value in own)
+        branches: list[tuple[Sql, Sql]] = [(size.is_(exp.null()), exp.convert(1))]
         if feature.kind in ("number", "array"):
-            branches.append((absent > real(LARGEST * feature.size), len(features)))
-        literal = statement.writer.literal
-        return case(((when, literal(count)) for when, count in branches), otherwise=literal(0))
+            branches.append((size > f.real(LARGEST * feature.size), exp.convert(len(features))))
+        return f.case(branches, otherwise=exp.convert(0))
 
     allowed = len(features) // 2 if model.runs[0].recipe.missing == "partial" else 0
-    most = statement.given.column(np.full(model.starts[-1], allowed))
-    return exp.LTE(this=total(map(lacking, features, values)), expression=most)
+    most = row.given(np.full(model.starts[-1], allowed), shared=False)
+    return exp.LTE(this=f.total(map(lacking, features, values)), expression=most)
 
 
 def _nearest(model: Pooled, row: SqlRow, cells: Cells, usable: Sql) -> Sql:
     """The label of the first centre with the least squared distance plus price."""
-    statement, given = row.statement, row.given
 
     def cost(center: Array, price: Array) -> Sql:
-        squares = [or_zero(squared(gap)) for gap in map(row.shifted, cells, center)]
+        squares = [f.or_zero(f.squared(gap)) for gap in map(row.shifted, cells, center)]
         # Outside a CASE, DuckDB would search the terms for repeats, in quadratic time.
-        return case([(usable, total([*squares, given(price)] if price.any() else squares))])
+        return f.case([(usable, f.total([*squares, row.given(price)] if price.any() else squares))])
 
-    centers = without_tiny(model.gathered(attrgetter("assigner.ranked_centers"), ".d"))
+    centers = model.gathered(attrgetter("assigner.ranked_centers"), ".d")
+    centers[np.abs(centers) < TINY] = 0  # as a table's numbers are
     ks = np.concatenate([run.assigner.ks for run in model.runs])
     prices = model.gathered(attrgetter("assigner.ranked_prices"), ".")
     prices[np.arange(model.k) >= ks[:, None]] = _SPARE
-    costs = statement.stage("cost", map(cost, centers.transpose(1, 2, 0), prices.T))
-    (lowest,) = statement.stage("least", [among(statement.writer.dialect.least, costs)])
+    costs = row.stage("cost", map(cost, centers.transpose(1, 2, 0), prices.T))
+    (lowest,) = row.stage("least", [f.among(row.writer.dialect.least, costs)])
     labels = model.gathered(attrgetter("assigner.precedence"), ".").astype(int)
     if names := model.runs[0].names:
         labels = np.array(names, object)[labels]
-    return case(zip(map(lowest.eq, costs), map(given, labels.T), strict=True))
+    # In `CASE lowest WHEN cost`, ClickHouse would match null with null.
+    return f.case(zip(map(lowest.eq, costs), map(row.given, labels.T), strict=True))

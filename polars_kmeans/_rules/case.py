@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from polars_kmeans._data.frames import check_outputs
 from polars_kmeans._rules.rules import COMPARISONS, Condition, Operator
 from polars_kmeans._sql import exp
+from polars_kmeans._sql.dialects import Writer, inexpressible
 from polars_kmeans._sql.formulas import Sql, call, case
-from polars_kmeans._sql.statement import Parameters, Statement, Writer, inexpressible
+from polars_kmeans._sql.statement import Statement
 
 
 def rules_sql(
@@ -22,13 +22,12 @@ def rules_sql(
     """A statement that gives each row the label of the rule that it meets."""
     read = (each.subject.column for rule in rules for each in rule)
     columns = [column for column in read if isinstance(column, str)]
-    check_outputs(name, [name], columns)
-    writer = Writer(dialect, [*columns, name])
+    writer = Writer(dialect, columns, name)
     branches = [
         (_all([_condition(writer, each) for each in rule]), writer.literal(label))
         for rule, label in zip(rules, labels, strict=True)
     ]
-    return Statement(writer, Parameters(writer)).select(table, case(branches), name)
+    return Statement(writer).select(table, case(branches))
 
 
 def _all(tests: list[Sql]) -> Sql:

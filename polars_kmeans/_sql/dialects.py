@@ -1,8 +1,23 @@
-"""What differs between databases, beyond the quoting and spelling that sqlglot knows."""
+"""What differs between databases, beyond what sqlglot knows, and how each reads a column."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
+from functools import lru_cache
 from math import inf
-from typing import Literal
+from typing import Any, Literal
+
+import polars as pl
+from sqlglot import Generator, exp, parse_one
+
+from polars_kmeans._data.frames import check_outputs
+from polars_kmeans._features.feature import UNSEEN, Feature
+from polars_kmeans._sql.formulas import Sql, call, case, cast, indicator, is_known, real, total
+from polars_kmeans.errors import ClusterError, check_choice
+
+TINY = 1e-130  # far below any column's range, and differences of larger values can be squared
+_EXACT_DIGITS = 15  # a shorter decimal becomes the nearest double in every database
 
 # How a query works out its stages, and keeps their columns out of its result.
 Staging = Literal[
@@ -162,3 +177,172 @@ DIALECTS = {
         most_bytes=1_000_000,
     ),
 }
+
+
+class Writer:
+    """The columns of a table, and users' values, as expressions of one dialect."""
+
+    def __init__(self, dialect: str, columns: Sequence[str], label: str) -> None:
+        """The statement will read these `columns`, and add one called `label`."""
+        check_outputs(label, [label], columns)
+        check_choice("dialect", dialect, DIALECTS)
+        self.name, self.dialect = dialect, DIALECTS[dialect]
+        self.label = self.identifier(label)
+        self.prefix = "_km_"  # of working columns
+        seen: dict[str, str] = {}
+        for name in [*columns, label]:
+            while name.lower().startswith(self.prefix):
+                self.prefix += "_"
+            if self.dialect.ignores_case and seen.setdefault(name.lower(), name) != name:
+                raise ClusterError(
+                    f"{self.dialect.title} takes {seen[name.lower()]!r} and {name!r} for the same "
+                    "name. Rename one of them."
+                )
+
+    def check_width(self, width: int) -> None:
+        """Refuse more columns than a query may have."""
+        if width > self.dialect.most_columns:
+            raise ClusterError(
+                f"The model needs at least {width:,} working columns, and SQL for "
+                f"{self.dialect.title} may have {self.dialect.most_columns:,}. Use fewer features, "
+                "levels or clusters, or use `predict`."
+            )
+
+    def identifier(self, name: str) -> exp.Identifier:
+        """A name, quoted, and known to be read back as that very name."""
+        quoted = exp.to_identifier(self._quotable(name), quoted=True)
+        if re.search(self.dialect.bad_name, name):
+            raise ClusterError(f"{self.dialect.title} does not allow the name {name!r}. Rename it.")
+        return quoted
+
+    def column(self, name: str, element: int | None = None) -> Sql:
+        """A column of the table, or one element of it."""
+        column = exp.column(self.identifier(name), self.dialect.alias)
+        if element is None:
+            return column
+        return self._fill(self.dialect.element.format(index=element, position=element + 1), column)
+
+    def comparable(self, name: str, dtype: pl.DataType, element: int | None = None) -> Sql:
+        """A column in the form in which it compares with a `bound` as it does in Polars."""
+        feature, column = Feature.of(name, dtype), self.column(name, element)
+        if feature.kind == "category":
+            return self._fill(self.dialect.text, column)
+        if dtype.is_temporal():
+            return self.values(feature)[0]
+        has_fractions = dtype.is_float() or getattr(dtype, "scale", 0) > 0
+        if has_fractions or element is not None:  # JSON may hold an element untyped
+            return self._fill(self.dialect.number, column)
+        return column
+
+    def values(self, feature: Feature, offset: Sql | None = None) -> list[Sql]:
+        """A feature's numbers as `Feature.encode` gives them, with null for NaN.
+
+        The `offset` is added exactly. Subtracted, it could overflow an unsigned column.
+        """
+        column = self.column(feature.name)
+        if feature.kind == "category":
+            return [self._level_number(feature, column)]
+        if feature.words:
+            plain = self._fill(
+                self.dialect.text, exp.Lower(this=exp.Trim(this=cast(column, "TEXT")))
+            )
+            words = feature.numbers_by_word.items()
+            return [case(((self.literal(word), real(n)) for word, n in words), of=plain)]
+        if feature.kind == "boolean":
+            return [cast(indicator(column), "DOUBLE")]
+        if feature.kind == "array":
+            elements = (self.column(feature.name, i) for i in range(feature.size))
+            return [self._fill(self.dialect.number, element) for element in elements]
+        is_time = feature.kind != "number"
+        if is_time:
+            column = self._seconds(feature, column)
+        if offset:
+            column = total([self._fill(self.dialect.signed, column), offset])
+        return [cast(column, "DOUBLE") if is_time else self._fill(self.dialect.number, column)]
+
+    def flushed(self, value: Sql) -> Sql:
+        """A double that can be squared, where an underflow would be an error."""
+        if not self.dialect.refuses_underflow:
+            return value
+        return case([(call("ABS", value) < real(TINY), real(0))], otherwise=value)
+
+    def literal(self, value: Any) -> Sql:
+        """A label or a level."""
+        if isinstance(value, date | time) and self.name == "sqlite":
+            return exp.Literal.string(value)
+        return exp.convert(self._quotable(value) if isinstance(value, str) else value)
+
+    def bound(self, value: Any) -> Sql:
+        """A threshold or a key. Times are seconds."""
+        if isinstance(value, date | time | timedelta):
+            times = pl.Series([value])
+            value = Feature.of("", times.dtype).encode(times, pl.Float64).item()
+        is_long = isinstance(value, float) and len(repr(value)) > _EXACT_DIGITS
+        return real(value) if is_long else self.literal(value)
+
+    def respell(self, query: exp.Select) -> None:
+        """Replace the functions and the literals that this database lacks."""
+        for function in reversed([*query.find_all(exp.Anonymous)]):  # the innermost first
+            if snippet := self.dialect.functions.get(function.name):
+                function.replace(self._fill(snippet, function.expressions[0]))
+        if self.dialect.has_double_literals:
+            return
+        for literal in [*query.find_all(exp.Literal)]:
+            if literal.is_number and "e" in literal.name:
+                number = literal.parent if isinstance(literal.parent, exp.Neg) else literal
+                text = literal.name if number is literal else f"-{literal.name}"
+                number.replace(cast(exp.Literal.string(text), "DOUBLE"))
+
+    def _level_number(self, feature: Feature, column: Sql) -> Sql:
+        text = self._fill(self.dialect.text, column)
+        branches = [
+            (self.literal(value), self.literal(number))
+            for number, level in enumerate(feature.levels)
+            for value in feature.members(level)
+        ]
+        branches += [(self.literal(word), exp.null()) for word in feature.missing_words]
+        return case(branches, of=text, otherwise=case([(is_known(column), self.literal(UNSEEN))]))
+
+    def _seconds(self, feature: Feature, column: Sql) -> Sql:
+        if feature.local:
+            if not self.dialect.local_seconds:
+                raise ClusterError(
+                    f"Column {feature.name!r} wraps by the local clock of {feature.zone}, and "
+                    f"{self.dialect.title} may not know time zones. Fit on a column that holds the "
+                    "local time, as `.dt.replace_time_zone(None)` gives."
+                )
+            zone = self.literal(feature.zone).sql(self.name)
+            return self._fill(self.dialect.local_seconds.format(zone=zone), column)
+        kind = "zoned" if feature.zone else feature.kind
+        if kind not in self.dialect.seconds:
+            raise ClusterError(
+                f"Column {feature.name!r} holds {kind}s, for which {self.dialect.title} has no "
+                "type. Make it a number of seconds, both in the frame and in the table."
+            )
+        return self._fill(self.dialect.seconds[kind], column)
+
+    def _fill(self, snippet: str, value: Sql) -> Sql:
+        return _parsed(snippet, self.name).transform(
+            lambda node: value.copy() if isinstance(node, exp.Column) else node
+        )
+
+    def _quotable(self, text: str) -> str:
+        if found := re.search(f"{self.dialect.unquotable}|{Generator.SENTINEL_LINE_BREAK}", text):
+            raise ClusterError(
+                f"{text!r} holds {found[0]!r}, which {self.dialect.title} would not read as plain "
+                "text. Rename the column or replace the value."
+            )
+        return text
+
+
+@lru_cache
+def _parsed(snippet: str, dialect: str) -> Sql:
+    return parse_one(snippet, dialect=dialect)
+
+
+def inexpressible(name: str) -> ClusterError:
+    """The error for a computed feature."""
+    return ClusterError(
+        f"{name!r} is a Polars expression, which cannot be written as SQL. "
+        "Make it a column, both in the frame and in the table."
+    )

@@ -21,7 +21,7 @@ from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 _FULL = 1.5  # deviations of a measurement; two even levels then have about as much variance as it
 _LEAST, _MOST = 1 / 3, 4 / 3  # the weights of an unrelated category and of a closely related one

@@ -14,7 +14,7 @@ from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 PLAIN_KNEE = 0.01  # of the least value, so that `scale="log"` gives positive values a logarithm
 SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive

@@ -26,7 +26,7 @@ from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import ClusterError, listed, warn
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 Codes = dict[tuple[int, int], list[float]]  # by table and column
 

@@ -15,7 +15,7 @@ from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,7 @@ from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import plural
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 GAP = 3  # a gap of 1 would swallow small real clusters, and the tails of money
 

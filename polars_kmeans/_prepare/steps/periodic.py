@@ -18,7 +18,7 @@ from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
     from polars_kmeans._sql.formulas import Sql
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from polars_kmeans._prepare.steps.step import POSITIVE, Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 SAFE = {"float32": 1e16, "float64": 1e150}  # squares neither overflow nor, inverted, vanish
 

@@ -18,7 +18,7 @@ from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import check_count
 
 if TYPE_CHECKING:  # sqlglot is optional, so a step imports its formulas only to write them
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 POSITIVE = 1e-300
 

@@ -16,7 +16,7 @@ from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
-    from polars_kmeans._sql.row import Cells, SqlRow
+    from polars_kmeans._sql.statement import Cells, SqlRow
 
 Clusterer = Callable[[Block], tuple[Array, Array]]  # labels, and weights that are 0 where trimmed
 
