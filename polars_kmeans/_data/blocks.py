@@ -166,7 +166,9 @@ class Block:
 
     def copy(self) -> "Block":
         """The same rows, to be changed."""
-        return replace(self, tiles=self.tiles.copy(), notes={})
+        tiles = empty_tiles(self.weights.size, self.tiles.shape[1], self.tiles.dtype)
+        tiles[:] = self.tiles
+        return replace(self, tiles=tiles, notes={})
 
     def borrowed(self) -> "Block":
         """The same rows for one step, which leaves this block as it is, on a CPU of any width."""

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -94,20 +94,24 @@ class _Held(Generic[Part]):
     def __sizeof__(self) -> int:
         return self.n_bytes
 
+    @cached_property
+    def in_use(self) -> list[Any]:
+        """The parts for this worker's steps, whose notes on blocks speed up the next pass."""
+        return [part.borrowed() if isinstance(part, Block) else part for part in self.parts]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Held, (self.parts, self.n_bytes, self.rows, self.sums)  # the notes stay behind
+
 
 def _fold(
     step: Callable[[Part], Result], merge: Callable[[list[Result]], Result], held: _Held[Part]
 ) -> _Held[Result]:
-    return _Held([merge([step(_borrowed(part)) for part in held.parts])], 0, held.rows, held.sums)
+    return _Held([merge([*map(step, held.in_use)])], 0, held.rows, held.sums)
 
 
-def _map(change: Callable[[Part], Result], held: _Held[Part]) -> _Held[Result]:
-    parts = [change(_borrowed(deepcopy(part))) for part in held.parts]
+def _map(change: Callable[[Any], Result], held: _Held[Part]) -> _Held[Result]:
+    parts = [change(part.copy() if isinstance(part, Block) else part) for part in held.in_use]
     return _Held(parts, held.n_bytes, held.rows, held.sums)
-
-
-def _borrowed(part: Any) -> Any:
-    return part.borrowed() if isinstance(part, Block) else part
 
 
 def _frames(partition: pl.LazyFrame, inputs: Inputs) -> _Held[pl.DataFrame]:
