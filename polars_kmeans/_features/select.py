@@ -135,7 +135,7 @@ def nothing_to_use(schema: pl.Schema, considered: Mapping[str, LeftOut | None]) 
     """The error for a frame in which the default selection finds nothing."""
     why = listed([f"{name[:200]!r} is {reason}" for name, reason in considered.items()], 5)
     return ClusterError(
-        f"There is no numeric column or category to use: {why or 'none is free'}. "
+        f"There is no numeric column to use: {why or 'none is free'}. "
         f"{describe(schema)} Name the columns you want. If numbers were read as text, check that "
         "the file has rows, and read it with `null_values` or `decimal_comma`, or cast them."
     )

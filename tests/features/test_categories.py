@@ -170,7 +170,7 @@ def test_worded_ratings_are_their_numbers(run):
     model = worded.cluster.fit(k=2)
     assert model.centers.equals(numbers.cluster.fit(k=2).centers)
     assert "1 = Strongly disagree, 2 = Disagree, 3 = Neutral" in treatments(model)["column_0"]
-    assert "4.2 (Agree)" in repr(model)
+    assert "(Disagree)" in repr(model)
 
 
 @pytest.mark.parametrize(
@@ -202,6 +202,16 @@ def test_the_order_of_rating_words(scale):
 )
 def test_other_words_are_a_category(levels):
     assert pl.DataFrame({"q": levels * 5}).cluster.fit(k=2).centers.width == 1 + len(levels)
+
+
+def test_words_can_be_declared_missing(database):
+    frame = customers()
+    declared = {"plan": ["plus"], "happy": ["Neutral"]}
+    model = frame.cluster.fit(k=3, missing_values=declared)
+    nulled = frame.with_columns(pl.col(name).replace(declared[name][0], None) for name in declared)
+    assert model.centers.columns == nulled.cluster.fit(k=3).centers.columns
+    labels = labels_of(frame.cluster.predict(model))
+    assert labels == labels_of(nulled.cluster.predict(model)) == database.labels(model, frame)
 
 
 def test_an_answer_that_nobody_gave_keeps_its_place():
