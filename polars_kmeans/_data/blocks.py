@@ -127,6 +127,7 @@ class Block:
     incomplete: Array = field(default_factory=_NO_ROWS.view)  # the rows that hold a NaN
     observed: Array | None = None  # like the tiles: 1 for a cell that has a value
     outliers: OutlierRows = field(default_factory=OutlierRows)
+    full_weights: Array | None = None  # in a sample whose weights are evened out: the rows' own
 
     @classmethod
     def of(cls, values: Array, weights: Array, counts: Array | None = None) -> Self:

@@ -184,7 +184,8 @@ def raw_sample(rows: Rows, low: Array, high: Array, n_rows: int) -> Block:
             least = _least_hashes(low[table], high[table], RAW_SAMPLE_ROWS)
             parts.append(SharedPass(InMemory([own]), least).result())
     values, weights = map(np.concatenate, zip(*parts, strict=True))
-    return Block.of_raw(values, weights, np.array([len(part[1]) for part in parts]))
+    counts = np.array([len(part[1]) for part in parts])
+    return _evened(Block.of_raw(values, weights, counts), RAW_SAMPLE_ROWS)
 
 
 def by_hash(low: Array, high: Array, size: int, share: float = 1.0) -> Passes[Block]:
@@ -195,8 +196,16 @@ def by_hash(low: Array, high: Array, size: int, share: float = 1.0) -> Passes[Bl
     if share < _SPARE / 2:
         values, weights = yield from _least_hashes(low, high, size, share)
         if len(values) > size:
-            return Block.of_raw(values, weights)
-    return Block.of_raw(*(yield from _least_hashes(low, high, size)))
+            return _evened(Block.of_raw(values, weights), size)
+    return _evened(Block.of_raw(*(yield from _least_hashes(low, high, size))), size)
+
+
+def _evened(sample: Block, size: int) -> Block:
+    """Where rows were left out, one much repeated row would count for everything, or be missed."""
+    is_part = sample.by_row(sample.counts(sample.spans) > size)
+    sample.full_weights = sample.weights
+    sample.weights = np.where(is_part, sample.weights > 0, sample.weights)
+    return sample
 
 
 def _least_hashes(
@@ -205,9 +214,7 @@ def _least_hashes(
     extent = np.where(high > low, high - low, 1.0)
     low = np.where(high >= low, low, 0.0)
     values, weights, _ = yield partial(_candidates, low, extent, size, share), partial(_merge, size)
-    values = np.where(values == _stand_ins(low, extent, values.dtype), np.nan, values)
-    # In a sample, one much repeated row would count for everything, or be missed.
-    return (values, weights) if len(values) <= size else (values, np.ones(len(values)))
+    return np.where(values == _stand_ins(low, extent, values.dtype), np.nan, values), weights
 
 
 def _stand_ins(low: Array, extent: Array, dtype: np.dtype[np.floating]) -> Array:

@@ -8,7 +8,7 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._model.fitted import EVIDENCE, Fitted, Model
-from polars_kmeans._prepare.steps import CategoryWeights, Log
+from polars_kmeans._prepare.steps import CategoryWeights, Log, MissingCodes
 from polars_kmeans.errors import listed, plural
 
 _NAMED = 6  # columns on a line of the preparation
@@ -93,7 +93,7 @@ def _evidence(model: Model) -> list[str]:
 def _preparation(fitted: Fitted) -> list[str]:
     """A line for each treatment, with its columns. The weighted categories share one line."""
     weights, preparation = _category_weights(fitted), fitted.recipe.preparation()
-    others = preparation.filter(~pl.col("column").is_in([*weights]))
+    others = preparation.filter(~pl.col("column").is_in([*weights.keys() - _erased(fitted)]))
     grouped = others.group_by("treatment", maintain_order=True).agg("column")
     lines = []
     for words, columns in grouped.head(_MOST_LINES).rows():
@@ -113,6 +113,12 @@ def _category_weights(fitted: Fitted) -> dict[str, float]:
         return {}
     pairs = zip(fitted.recipe.encoding.owners, step.weight[0].tolist(), strict=True)
     return {feature.name: weight for feature, weight in pairs if weight}
+
+
+def _erased(fitted: Fitted) -> set[str]:
+    """The features in which some value is taken as missing."""
+    codes, owners = fitted.recipe.find(MissingCodes), enumerate(fitted.recipe.encoding.owners)
+    return {f.name for j, f in owners if f.missing_words or (codes and len(codes.of_column(j)))}
 
 
 def _logged(fitted: Fitted) -> set[str]:

@@ -70,9 +70,9 @@ def test_booleans_numbers_and_words_are_one_thing(run):
     assert all(labels_of(form.cluster.predict(model)) == labels_of(other) for form in forms)
 
 
-def test_flags_are_found_in_a_long_table_of_repeated_rows():
-    frame, groups = flags(100_000)
-    assert agreement(frame.cluster.kmeans(k=3), groups) > 0.9
+def test_flags_keep_their_weights_in_a_long_table_of_repeated_rows():
+    short, long = (weights(flags(n)[0].cluster.fit(k=3)) for n in (4000, 400_000))
+    assert long == pytest.approx(short, abs=0.1)
 
 
 @pytest.mark.parametrize("levels", [[2], [3, 5], [2, 2, 2], [2, 3, 12]])

@@ -96,9 +96,12 @@ class _Columns:
         values = sample.tiles[tiles].swapaxes(1, 2).astype(float, order="C")
         values = values.reshape(*is_flag.shape, -1)
         values /= data.plan.factors[:, None]
-        shares = sample.weights[tiles].reshape(len(tables), -1, 1)
-        shares = shares / shares.sum(axis=1, keepdims=True).clip(1e-300)
-        self.n_rows = 1 / shares.min(axis=1, where=shares > 0, initial=1, keepdims=True)
+        weights = sample.weights[tiles].reshape(len(tables), -1, 1)
+        lightest = weights.min(axis=1, where=weights > 0, initial=np.inf, keepdims=True)
+        self.n_rows = weights.sum(axis=1, keepdims=True) / lightest
+        if sample.full_weights is not None:  # flags relate only by how often their patterns recur
+            weights = (weights > 0) * sample.full_weights[tiles].reshape(weights.shape)
+        shares = weights / weights.sum(axis=1, keepdims=True).clip(1e-300)
 
         missing = np.isnan(values)
         values[missing] = 0
