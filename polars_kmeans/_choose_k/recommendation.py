@@ -23,12 +23,11 @@ _HIGH_RUNG = 80  # from here on, a ladder ends once its merit has fallen twice r
 _EMBEDDING_WIDTH = 64
 
 _DEEP = 0.3  # the most that a valley's floor holds, as a share of its lower peak
-# Standard errors between peak and floor. A dip of any depth takes more, as chance makes many.
-_SURE_VALLEY, _SURE_DIP = 2, 3
+_LIKELY, _SURE = 2, 3  # standard errors, by which a floor lies below its peaks
 _LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
 
 _NULL_TABLES, _NULL_ROWS, _NULL_COLUMNS = 12, 2_000, 20
-_LEAST_GAIN = 0.03  # of the WCSS, as a null table is never a perfect likeness
+_LEAST_GAIN = 0.04  # as a null table is never a perfect likeness
 
 
 class Recommendation(NamedTuple):
@@ -52,9 +51,9 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
         if embedded and k >= _HIGH_RUNG and len(merits) == 3 and merits[0] > merits[1] > merits[2]:
             break
     tried = [*splits]
-    while untried := _between_rungs(splits, best := _ranked(splits)[0]):
+    while untried := _between_rungs(splits, best := _ranked(splits, embedded)[0]):
         splits |= {k: Split.of(rows, k) for k in untried}
-    runner_up = next((k for k in _ranked(splits) if k != best and k in tried), None)
+    runner_up = next((k for k in _ranked(splits, embedded) if k != best and k in tried), None)
     evidence: Evidence = "strong"
     if splits[best].n_groups < best:
         evidence = "weak" if _has_structure(rows, splits, _missing_share(data)) else "none"
@@ -62,13 +61,18 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
     return Recommendation(k, best, runner_up, evidence, tried)
 
 
-def _ranked(splits: dict[int, "Split"]) -> list[int]:
-    """The ks from best to worst. Valleys count first, and merit decides what they leave open."""
-    n_groups = max(split.n_groups for split in splits.values())
+def _ranked(splits: dict[int, "Split"], embedded: bool) -> list[int]:
+    """The ks from best to worst. Valleys count first, and merit decides what they leave open.
 
-    def rank(k: int) -> tuple[bool, bool, float]:
-        parts_them_exactly = k == n_groups == splits[k].n_groups
-        return parts_them_exactly, k >= n_groups, splits[k].merit
+    A k with a valley between all its clusters wins, unless another fit shows more groups. Among
+    the few rows of a small table's clusters chance makes valleys, so there those must be sure.
+    """
+    n_groups = max(split.n_groups for split in splits.values())
+    n_sure = n_groups if embedded else max(split.n_sure_groups for split in splits.values())
+
+    def rank(k: int) -> tuple[int, bool, float]:
+        is_clean = k == splits[k].n_groups >= n_sure
+        return k if is_clean else 0, k >= n_groups, splits[k].merit
 
     return sorted(sorted(splits), key=rank, reverse=True)
 
@@ -77,7 +81,8 @@ def _between_rungs(splits: dict[int, "Split"], best: int) -> set[int]:
     """The ks halfway to the best one's neighbours, if most of its clusters can be counted."""
     if splits[best].n_groups <= best / 2:
         return set()
-    below = max((k for k in splits if k < best), default=best)
+    is_clean = splits[best].n_groups == best  # so that there are no fewer groups
+    below = best if is_clean else max((k for k in splits if k < best), default=best)
     above = min((k for k in splits if k > best), default=best)
     return {(below + best) // 2, (best + above) // 2} - splits.keys()
 
@@ -138,18 +143,21 @@ class Split:
     @cached_property
     def n_groups(self) -> int:
         """How many groups are left if all clusters without a valley between them are joined."""
-        deep = (self.floors <= _DEEP * self.peaks) & (self._sureness >= _SURE_VALLEY)
         empty = (self.between == 0) & (self.peaks >= 3)  # which is all that a tiny table can show
-        return _count_components(~(deep | empty))
+        return _count_components(~(self._valleys(_LIKELY) | empty))
+
+    @property
+    def n_sure_groups(self) -> int:
+        return _count_components(~self._valleys(_SURE))
 
     @property
     def has_dip(self) -> bool:
         """Whether the rows thin out, however little, all the way between two sets of clusters."""
-        return _count_components(self._sureness < _SURE_DIP) > 1
+        return _count_components(~self._valleys(_SURE, height=1)) > 1
 
-    @property
-    def _sureness(self) -> Array:
-        return np.asarray((self.peaks - self.floors) / np.sqrt((self.peaks + self.floors).clip(1)))
+    def _valleys(self, sureness: float, height: float = _DEEP) -> Array:
+        beyond_chance = self.peaks - self.floors > sureness * np.sqrt(self.peaks + self.floors)
+        return np.asarray(beyond_chance & (self.floors <= height * self.peaks))
 
 
 def _squared_distances(values: Array, squared_lengths: Array, centers: Array) -> Array:
@@ -178,7 +186,7 @@ def _places(rows: EvenSample, labels: Array, centers: Array, squared: Array) -> 
     centre its way, and any two clusters would seem to have a valley between them.
     """
     own = squared[np.arange(len(labels)), labels][:, None]
-    pull = 1 / (np.bincount(labels) - 1).clip(1)[labels, None]
+    pull = 1 / (np.bincount(labels) - 1).clip(1).astype(own.dtype)[labels, None]
     apart = _squared_distances(centers, (centers**2).sum(axis=1), centers)[labels]
     along = (own + apart - squared) / 2  # the product of the row's offset and the line
     products = (1 + pull) * (along + pull * own) + rows.jitter_along(labels, centers)
@@ -267,8 +275,10 @@ def _beats_null(rows: EvenSample, least_gain: float) -> bool:
     spherical = rows.solver.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
     stacked = Tables.of(np.array(tables), np.ones(len(numbers)), spherical)
     k = int(np.clip(stacked.counts[0] // 5, 2, USUAL_K_MAX))
-    own, *null = stacked.fit(np.array([k]), rows.solver.settings)[0][:, 0]
-    return bool(np.mean(null) - own > max(_SURE_DIP * np.std(null), least_gain * np.mean(null)))
+    wcss = stacked.fit(np.array([1, k]), rows.solver.settings)[0]
+    total, own, null = wcss[0, 0], wcss[0, 1], wcss[1:, 1]
+    at_stake = min(null.mean(), total - null.mean())  # among many columns, clusters explain little
+    return bool(null.mean() - own > max(_SURE * null.std(ddof=1), least_gain * at_stake))
 
 
 def _gaussian_copula(numbers: Array, rng: np.random.Generator) -> Array:

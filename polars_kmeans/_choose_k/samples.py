@@ -87,7 +87,7 @@ class EvenSample:
         settings = Settings(METHODS["auto"], spherical=data.options.settings.spherical)
         block, mean = Block.of(rows, np.ones(len(rows))), rows.mean(axis=0, dtype=float)
         solver = Solver(InMemory([block]), len(rows), len(mean), settings)
-        return cls(rows - mean, mean, solver, embedded)
+        return cls(rows - mean.astype(rows.dtype), mean, solver, embedded)
 
     @cached_property
     def squared_lengths(self) -> Array:
@@ -102,7 +102,8 @@ class EvenSample:
         """The labels and the centred means of k clusters, or of one for each distinct row."""
         solution = self.solver.fit(min(k, len(self.solver.sample())), keep_labels=True)
         means = solution.tally.totals[:, :-2] / solution.sizes[:, None]
-        return solution.tally.labels[0].ravel()[: len(self.values)], means - self.mean
+        labels = solution.tally.labels[0].ravel()[: len(self.values)]
+        return labels, (means - self.mean).astype(self.values.dtype)
 
     def jitter_along(self, labels: Array, centers: Array) -> Array:
         """Noise to add to each row's product with the line from its own centre to each other.
@@ -164,7 +165,8 @@ class EvenSample:
             if counts.max() >= RARE * len(column):  # more of a flag than a measurement
                 low = high = np.full(len(levels), np.ptp(levels) / 2)
             noise[j] = rng.uniform(-low[level_of], high[level_of])
-        return [*noise], np.reshape([*noise.values()], (-1, len(self.values))).T
+        jitter = np.array([*noise.values()], self.values.dtype)
+        return [*noise], jitter.reshape(-1, len(self.values)).T
 
 
 def _room(levels: Array) -> Array:
@@ -212,7 +214,7 @@ def _unrolled(cosines: Array, sines: Array) -> Array:
 
 def _components(values: Array) -> Array:
     """The rows' scores on the principal components, from the greatest down."""
-    centered = values - values.mean(axis=0)
+    centered = values - values.mean(axis=0, dtype=float)
     if len(values) < values.shape[1]:
         centered = np.linalg.qr(centered.T).R.T  # the same rows, in fewer columns
     scores: Array = centered @ np.linalg.eigh(centered.T @ centered).eigenvectors[:, ::-1]

@@ -204,6 +204,20 @@ def test_a_coarse_valley_does_not_hide_finer_groups():
     assert recommended(around(centers, 200), scale="none")[0] >= 4
 
 
+def test_chance_gaps_in_a_small_table_seldom_overrule_two_plain_groups():
+    def chosen(rng):
+        values = rng.normal(np.repeat([[0, 0], [20, 0]], 50, axis=0))
+        return table(values).cluster.fit(k="auto", scale="zscore").k
+
+    assert [chosen(np.random.default_rng(seed)) for seed in range(20)].count(2) >= 19
+
+
+def test_a_few_strays_are_no_split():
+    values = np.vstack([blobs(600, 2, 1), [[400, 0], [0, -500]]])
+    model = table(values).cluster.fit(k="auto", scale="none", outliers="keep")
+    assert model.clusters["size"].max() < 500
+
+
 def test_a_shallow_dip_in_one_column_is_weak_evidence():
     assert recommended(around([[0], [3.3]], 1000)) == (2, 2, "weak")
 
