@@ -43,7 +43,7 @@ def silhouettes(values: Array, weights: Array, labelings: Array, spherical: bool
 
     if spherical:
         # One minus the cosine is linear in the other row, so a cell acts through its sum.
-        totals = np.array([weights[a:b] @ values[a:b] for a, b in pairwise(edges)])
+        totals = np.array([weights[a:b] @ values[a:b] for a, b in pairwise(edges)], values.dtype)
         masses = np.add.reduceat(weights, edges[:-1])[:, None]
         size = max(_SUMS_AT_ONCE // len(edges), 1)
         for rows in (slice(start, start + size) for start in range(0, len(order), size)):
