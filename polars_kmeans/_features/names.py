@@ -94,6 +94,8 @@ def is_our_output(name: str, schema: pl.Schema) -> bool:
         return name.endswith(_OUR_ENDINGS) or not schema[name].is_float()
     # Labels under another name are known by the distance beside them.
     labels = name.rpartition("_")[0] if name.endswith(_OUR_ENDINGS) else name
+    if labels == name and not isinstance(schema[name], pl.Int32 | pl.Enum):
+        return False
     has_distance = schema.get(f"{labels}_distance") == pl.Float64
     has_flags = schema.get(f"{labels}_outlier") == pl.Boolean
     return (has_distance or has_flags) and schema.get(labels) in (pl.Int32, pl.Enum)

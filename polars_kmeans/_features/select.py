@@ -146,13 +146,13 @@ def _unfit(name: str, schema: pl.Schema) -> LeftOut | None:
     dtype = schema[name]
     if is_our_output(name, schema):
         return LeftOut.OUR_OUTPUT
+    if dtype.is_float():
+        return None
     if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
         return None if dtype == pl.Array or dtype.inner.is_float() else LeftOut.LIST
-    if (dtype.is_integer() or dtype in _TEXT_TYPES) and hint_in(name) is Hint.KEY:
-        return LeftOut.IDENTIFIER
-    if dtype.is_numeric() or dtype == pl.Boolean or dtype in _TEXT_TYPES:
-        return None
-    return LeftOut.NO_NUMBER
+    if dtype.is_integer() or isinstance(dtype, _TEXT_TYPES):
+        return LeftOut.IDENTIFIER if hint_in(name) is Hint.KEY else None
+    return None if dtype.is_numeric() or dtype == pl.Boolean else LeftOut.NO_NUMBER
 
 
 def _optional(schema: pl.Schema, considered: Considered, named: Collection[str] = ()) -> Selection:

@@ -44,7 +44,9 @@ class CategoryWeights(Step):
         if plan.metric in DIRECTIONAL or not plan.wraps or len(features) == 1:
             return []
         flags = plan.by_column([feature.kind == "boolean" for feature in features])
-        flags = flags | (data.automatic & data.raw.shapes.is_flag)
+        flags = np.tile(flags, (data.n_tables, 1))
+        if data.automatic.any():
+            flags |= data.automatic & data.raw.shapes.is_flag
         automatic = plan.by_column([plan.asked_for(feature) == "auto" for feature in features])
         weighted = automatic & (plan.indicators | flags)
         if not 0 < weighted.any(axis=0).sum() <= _MOST_INDICATORS:
