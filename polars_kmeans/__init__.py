@@ -13,7 +13,7 @@ from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._compare.transitions import Transitions
 from polars_kmeans._drift import Drift
 from polars_kmeans._model.model import GroupedModel, KMeansModel
-from polars_kmeans._report.report import Report
+from polars_kmeans._report import Report
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distance
 from polars_kmeans.errors import ClusterError, ClusterWarning

@@ -30,7 +30,7 @@ from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
 from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.scaled import with_scaled
 from polars_kmeans._prepared import prepare
-from polars_kmeans._report.report import Report, report
+from polars_kmeans._report import Report
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distances_of
@@ -557,6 +557,8 @@ class Cluster(Generic[Frame]):
             As for `fit` and `choose_k`.
         """
         given = changed_arguments(Cluster.report, {**locals(), **options})
+        from polars_kmeans._report.page import report  # which loads Altair
+
         return report(self._frame.lazy(), columns, **given)
 
     @verb

@@ -28,7 +28,7 @@ from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
-from polars_kmeans._view.variables import can_describe, is_categorical, variables
+from polars_kmeans._view.variables import can_describe, variables
 from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn
 
 LARGEST_COMPARED_K = 20  # a larger k is an index or a codebook, and not a finding
@@ -47,7 +47,7 @@ _STEP_NAME = re.compile(
 
 _CHOICE = [option.name for option in fields(Criteria)]
 _OF_THE_PAGE = "outcome", "title", "truth"
-_NOT_FOR_FIT = *_OF_THE_PAGE, *_CHOICE, "k", "model", "label", "n_resamples", "exclude"
+NOT_FOR_FIT = *_OF_THE_PAGE, *_CHOICE, "k", "model", "label", "n_resamples", "exclude"
 _SEARCH = "algorithm", "init", "n_init", "max_iter", "tol", "effort", "min_size", "max_size"
 _WITH_MODEL = *_OF_THE_PAGE, "model", "weights", "n_resamples", "seed", "progress"
 _NOT_WITH_LABEL = *_CHOICE, *_SEARCH, "balanced", "k", "n_resamples"
@@ -92,11 +92,6 @@ class Request:
                 "Use `examples` to see what each holds."
             )
         return request
-
-    @property
-    def fitting(self) -> dict[str, Any]:
-        """The arguments that `fit` needs to find the same clusters."""
-        return {name: value for name, value in self.given.items() if name not in _NOT_FOR_FIT}
 
     @property
     def k(self) -> int | Literal["auto", "fewest"]:
@@ -155,7 +150,7 @@ class Curve(NamedTuple):
 
 @dataclass(frozen=True)
 class Analysis:
-    """`frame` is the table with its labels. The checks are None where they were not made."""
+    """A table with its labels, and the checks of them, which are None where they were not made."""
 
     request: Request
     frame: pl.DataFrame
@@ -248,12 +243,12 @@ class Analysis:
         return replace(self.described, columns=own), replace(self.described, columns=others)
 
     @cached_property
-    def own_profile(self) -> pl.DataFrame | None:
-        return _typical(self.readable[0])
-
-    @cached_property
-    def other_profile(self) -> pl.DataFrame | None:
-        return _typical(self.readable[1])
+    def profiles(self) -> list[pl.DataFrame | None]:
+        """Of the `readable` features, and of the other columns, with medians for long tails."""
+        return [
+            without_repeats(group_profile(group, robust=True)) if group.columns else None
+            for group in self.readable
+        ]
 
     @property
     def size_share(self) -> float:
@@ -292,9 +287,8 @@ class Analysis:
 
     @cached_property
     def keywords(self) -> pl.DataFrame | None:
-        if self.text is None or not is_categorical(dtype := self.text.columns[0].dtype):
-            return None
-        return None if dtype == pl.Boolean else group_keywords(self.text, _KEYWORDS)
+        is_text = self.text and self.text.columns[0].dtype in (pl.String, pl.Categorical, pl.Enum)
+        return group_keywords(self.text, _KEYWORDS) if self.text and is_text else None
 
     @cached_property
     def silhouettes(self) -> pl.Series:
@@ -321,7 +315,8 @@ class Analysis:
             role, treatment = "clustered on" if self.model else "compared on", done[values.name]
             if values.name in self.recipe.computed:
                 role, treatment = f"{role}, through an expression", f"computed, {treatment}"
-            rows[values.name] = values.dtype, role, _missing(values), treatment
+            known = values.alias("").fill_nan(None) if values.dtype.is_float() else values
+            rows[values.name] = values.dtype, role, known.null_count(), treatment
         described = {values.name for values in self.described.columns}
         special = {self.request.truth: "known classes", self.weights: "weights"}
         special |= dict.fromkeys(_sources(self.request.outcomes), "outcome")
@@ -387,9 +382,9 @@ def _checked(
     choice: KChoice | None,
 ) -> Analysis:
     """The checks cluster samples again, and leave the model as it is."""
-    label = _free_label(
-        {*model.features, request.truth, request.options.weights, *_sources(request.outcomes)}
-    )
+    inputs = {*model.features, request.truth, request.options.weights, *_sources(request.outcomes)}
+    # Neither the labels nor the distances of the examples may replace an input.
+    label = unclaimed("cluster", {name.removesuffix("_distance") for name in inputs if name})
     frame = with_predictions(data, model, label, False)
     found = Analysis(request, frame, label, model._recipe, model, choice=choice)
     if found.is_limited:  # samples would be fitted without the limits
@@ -399,11 +394,6 @@ def _checked(
     resampled = model.k <= _MOST_RESAMPLED or request.n_resamples
     stability = stability_of(prepared, model, request.n_resamples) if resampled else None
     return replace(found, evidence=evidence, stability=stability)
-
-
-def _free_label(taken: set[str | None]) -> str:
-    """A name for the labels, and for the distances of the examples, that replaces no input."""
-    return unclaimed("cluster", {name.removesuffix("_distance") for name in taken if name})
 
 
 def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidence | None:
@@ -419,14 +409,6 @@ def _as_levels(values: pl.Series) -> pl.Series:
     own = values.alias("")
     is_flag = own.dtype.is_integer() and ((own == own.min()) != (own == own.max())).all()
     return own.cast(pl.String).alias(values.name) if is_flag else values
-
-
-def _typical(group: Group) -> pl.DataFrame | None:
-    return without_repeats(group_profile(group, robust=True)) if group.columns else None
-
-
-def _missing(values: pl.Series) -> int:
-    return (values.alias("").fill_nan(None) if values.dtype.is_float() else values).null_count()
 
 
 def _curves(features: Group) -> list[Curve]:

@@ -15,7 +15,7 @@ _STABLE, _DOUBTFUL = 0.85, 0.6  # Hennig's marks for the Jaccard overlap
 _GOOD_SILHOUETTE = 0.5  # Kaufman and Rousseeuw's "reasonable structure"
 _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
 _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall below it
-_NEARLY_ALL, _MANY = 0.9, 0.1  # of the rows
+_MOST, _MANY = 0.75, 0.1  # of the rows
 _DECIDING, _IDLE = 0.5, 0.1  # of a column's variance that the clusters explain
 _MOSTLY_SIZE = 0.7  # of the differences between the clusters
 _MOST_FLAWS = 3
@@ -72,16 +72,25 @@ def findings(found: Analysis, clusters: pl.DataFrame) -> Findings:
         subject = f"{k:,} segments of {rows}, with no natural clusters"
     separation = _separation(found, clusters)
     checks = filter(None, [separation, _stability(found, clusters), _number(found, k)])
-    return Findings(subject, *_headline(found, clusters, separation), [*checks])
+    grade, headline = _headline(found, clusters, separation)
+    largest, share = clusters.sort("share")["cluster", "share"].row(-1)
+    if share > _MOST:
+        headline += (
+            f" Cluster {largest} holds {share:.0%} of the rows, so more clusters may tell more."
+        )
+    return Findings(subject, grade, headline, [*checks])
 
 
 def _headline(found: Analysis, clusters: pl.DataFrame, separation: Check) -> tuple[Grade, str]:
     """The verdict, and the worst flaws. Without any, what the clusters' worth rests on."""
     flaws = " ".join([*_flaws(found, clusters, separation)][:_MOST_FLAWS])
     if separation.grade == "poor" or _unsure_share(clusters) > 0.5:
-        return "poor", f"Treat these clusters as a rough guide only. {flaws}"
+        return "poor", f"Treat these clusters as a rough guide only. {flaws}".strip()
     if flaws:
         return "fair", f"Use these clusters with care. {flaws}"
+    if len(shifting := clusters.filter(pl.col("verdict") != "stable")):
+        text = f"{_named(shifting)} might have somewhat different members with other rows."
+        return "fair", f"These clusters are mostly sound. {text}"
     if separation.grade == "good":
         return "good", "These clusters are distinct, and can be relied on."
     blurred = clusters.sort("silhouette", "cluster", nulls_last=True)["cluster"][0]
@@ -106,25 +115,19 @@ def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterat
             "Size formed them more than shape: each is high or low throughout. If shape is what "
             'matters, cluster with metric="correlation".'
         )
-    if separation.grade != "good" and len(vast := clusters.filter(pl.col("share") > _NEARLY_ALL)):
-        yield f"{_named(vast)} holds nearly all the rows."
     if separation.grade != "good" and (column := _deciding_column(found)):
         yield f"They are little more than bands of {column}: the other columns hardly differ."
     if len(doubtful := clusters.filter(verdict="doubtful")):
         yield f"{_named(doubtful)} may be chance, and often did not come back with other rows."
     if (left_out := 1 - clusters["rows"].sum() / found.frame.height) > _MANY:
         yield f"They leave out {left_out:.0%} of the rows, for {_why_left_out(found)}."
-    if len(shifting := clusters.filter(verdict="fairly stable")):
-        yield f"{_named(shifting)} would have somewhat different members with other rows."
-    if len(small := clusters.filter(pl.col("rows") >= _FEWEST_ROWS, verdict="too small to judge")):
-        yield f"{_named(small)} had too few rows in the sample to be checked."
 
 
 def _deciding_column(found: Analysis) -> str | None:
     """The one feature of several that alone sets the clusters apart."""
-    if found.own_profile is None or found.embedding is not None or found.curves:
+    if (profile := found.profiles[0]) is None or found.embedding is not None or found.curves:
         return None
-    ranked = found.own_profile.group_by("column").agg(pl.max("explained")).sort("explained")
+    ranked = profile.group_by("column").agg(pl.max("explained")).sort("explained")
     *others, best = ranked["explained"]
     is_alone = len(others) > 1 and best > _DECIDING and others[-1] < _IDLE
     return ranked["column"][-1] if is_alone else None
@@ -212,7 +215,7 @@ def handling(found: Analysis) -> Iterator[str]:
     if model is None:
         yield f"The clusters are those in the column {found.label}, compared here on {columns}."
     elif found.request.model is None:
-        yield f"Similar rows were put together by k-means, going by {columns}."
+        yield f"Similar rows were put together by k-means, going by {listed([*found.features], 3)}."
     else:
         rows = plural(model.n_rows, "row")
         yield f"The clusters are those of an existing model, fitted on {columns} of {rows}."

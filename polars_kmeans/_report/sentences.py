@@ -9,8 +9,9 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.outcomes import outcome_table
 from polars_kmeans._describe.tails import by_cluster
+from polars_kmeans._features.feature import Feature
 from polars_kmeans._report.analysis import Analysis, Curve
-from polars_kmeans._view.variables import Variable, variables
+from polars_kmeans._view.variables import rounded, variables
 from polars_kmeans.errors import ClusterError, listed
 
 _TRAITS, _TRAITS_IF_WIDE, _WIDE = 3, 4, 10  # in a sentence; a wide profile has more traits than 10
@@ -58,69 +59,40 @@ class Description(NamedTuple):
         return ", ".join(self.keywords[:3] or [trait.words for trait in self.traits[:2]])
 
 
-class Outcome(NamedTuple):
-    """One outcome's rows of `outcome_table`, a cluster each."""
+class Outcome:
+    """One outcome's figures in words. `table` is its `outcome_table`."""
 
-    table: pl.DataFrame
+    def __init__(self, found: Analysis, name: str) -> None:
+        self.table = outcome_table([found.group({name: found.request.outcomes[name]})])
+        means = self.table["mean"].drop_nulls().to_numpy()
+        if not len(means):
+            raise ClusterError(
+                f"Outcome {name!r} has no values in the labelled rows. Leave it out."
+            )
+        level, self.overall = self.table["level", "overall"].row(0)
+        self.name = name if level in (None, "true") else f"{name} = {level}"
+        self.is_rate, self._spread = level is not None, np.ptp(means) or abs(self.overall) or 1
 
-    @property
-    def is_rate(self) -> bool:
-        return self.table["level"][0] is not None
-
-    @property
-    def name(self) -> str:
-        column, level = self.table["outcome", "level"].row(0)
-        return f"{column} = {level}" if level not in (None, "true") else str(column)
-
-    @property
-    def overall(self) -> float:
-        return float(self.table["overall"][0])
-
-    def text(self, value: float) -> str:
+    def text(self, value: float | None) -> str:
         """A rate or a mean, to as many digits as tell the clusters apart."""
-        spread = float(np.ptp(self.table["mean"].drop_nulls().to_numpy())) or abs(self.overall)
-        if self.is_rate:
-            return f"{Variable('', np.empty(0)).text(100 * value, 100 * spread or 100)}%"
-        return Variable("", np.empty(0)).text(value, spread)
-
-    def phrase(self, code: int) -> Phrase:
-        mean = self.table["mean"][code]
-        if mean is None:
-            return Phrase(f"{self.name}: unknown")
-        return Phrase(
-            f"{self.name}: {self.text(mean)}", f"against {self.text(self.overall)} overall"
-        )
+        factor, unit = (100, "%") if self.is_rate else (1, "")
+        return "unknown" if value is None else rounded(factor * value, factor * self._spread) + unit
 
     @property
     def summary(self) -> str:
         """The extremes go by their intervals, so that a handful of rows cannot lead."""
-        known, overall = self.table.drop_nulls("low"), self.text(self.overall)
-        top = known.sort("low", maintain_order=True).tail(1).to_dicts()
-        bottom = known.sort("high", maintain_order=True).head(1).to_dicts()
-        if not top or top[0]["low"] <= bottom[0]["high"]:
+        known, overall = self.table.drop_nulls("low").to_dicts(), self.text(self.overall)
+        top = max(known, key=lambda row: row["low"], default=None)
+        bottom = min(known, key=lambda row: row["high"], default=None)
+        if not (top and bottom and top["low"] > bottom["high"]):
             return f"{self.name} is {overall} overall, with no clear difference between clusters."
-        high, low = top[0], bottom[0]
-        said = (
-            f"{self.name} is {self.text(high['mean'])} in cluster {high['cluster']} and "
-            f"{self.text(low['mean'])} in cluster {low['cluster']}, against {overall} overall."
-        )
+        ends = [f"{self.text(row['mean'])} in cluster {row['cluster']}" for row in (top, bottom)]
+        said = f"{self.name} is {listed(ends)}, against {overall} overall."
         if not self.is_rate:
             return said
-        rows = high["rows"] / self.table["rows"].sum()
-        shares = f"{rows:.0%} of the rows, and {high['share']:.0%} of the cases"
-        return f"{said} Cluster {high['cluster']} has {shares}."
-
-
-def outcomes_told(found: Analysis) -> list[Outcome]:
-    told = []
-    for name, column in found.request.outcomes.items():
-        table = outcome_table([found.group({name: column})])
-        if not table["mean"].count():
-            raise ClusterError(
-                f"Outcome {name!r} has no values in the labelled rows. Leave it out."
-            )
-        told.append(Outcome(table))
-    return told
+        rows = top["rows"] / self.table["rows"].sum()
+        shares = f"{rows:.0%} of the rows, and {top['share']:.0%} of the cases"
+        return f"{said} Cluster {top['cluster']} has {shares}."
 
 
 def _sentence(opening: str, items: Sequence[object]) -> str:
@@ -130,8 +102,9 @@ def _sentence(opening: str, items: Sequence[object]) -> str:
 
 def descriptions(found: Analysis) -> list[Description]:
     """One for each cluster, in order."""
-    labels = found.labels
-    own, others = _traits(found.own_profile), _traits(found.other_profile, labels.counts[:-1])
+    labels, ratings = found.labels, found.described.ratings
+    own = _traits(found.profiles[0], ratings)
+    others = _traits(found.profiles[1], ratings, labels.counts[:-1])
     peaks = [_peaks(curve) for curve in found.curves]
     keywords = (
         [[]] * len(labels.levels)
@@ -155,7 +128,9 @@ def _nothing_to_say(found: Analysis) -> str:
     return "no single column sets it apart from the others"
 
 
-def _traits(table: pl.DataFrame | None, rows: Array | None = None) -> dict[int, list[Phrase]]:
+def _traits(
+    table: pl.DataFrame | None, ratings: Mapping[str, Feature], rows: Array | None = None
+) -> dict[int, list[Phrase]]:
     """The phrases of each cluster. Given the clusters' `rows`, only those beyond chance."""
     if table is None:
         return {}
@@ -164,7 +139,9 @@ def _traits(table: pl.DataFrame | None, rows: Array | None = None) -> dict[int, 
     worths = telling * np.where(profile.marked, 1, _MIDDLING)
     count = _TRAITS_IF_WIDE if rows is None and len(profile.traits) > _WIDE else _TRAITS
     return {
-        code: [profile.phrase(code, j) for j in profile.choose([code], worth, count, _FAINT)]
+        code: [
+            profile.phrase(code, j, ratings) for j in profile.choose([code], worth, count, _FAINT)
+        ]
         for code, worth in enumerate(worths)
     }
 
@@ -219,15 +196,19 @@ class _Profile:
             worth[best] = 0
         return chosen
 
-    def phrase(self, code: int, j: int) -> Phrase:
+    def phrase(self, code: int, j: int, ratings: Mapping[str, Feature]) -> Phrase:
         """One trait, with the cluster's figure beside the whole table's."""
         trait = self.traits[j]
         figures = f"{self.texts[code, j]}, against {trait['overall_text']} overall"
         if trait["level"] is not None:
             often = _how_often(self.values[code, j], trait)
             return Phrase(f"{often} {trait['column']} = {trait['level']}", figures)
+        if rating := ratings.get(trait["column"]):
+            mean = self.values[code, j]
+            figures = f"{mean:.1f}, against {trait['overall']:.1f} overall"
+            return Phrase(f"on {trait['column']}: {rating.word_for(mean).strip()}", figures)
         if trait["statistic"] == "circular mean":
-            return Phrase(f"{trait['column']} around {self.texts[code, j]}")
+            return Phrase(f"typical {trait['column']} {self.texts[code, j]}")
         if trait["statistic"] == "median":
             figures = f"typically {figures}"
         return Phrase(f"{self._how_high(code, j)} {trait['column']}", figures)

@@ -65,7 +65,7 @@ class Variable:
             return f"{moment:%Y-%m-%d %H:%M:%S}"
         if self.kind == "duration" and spread >= 60:
             return ("-" if value < 0 else "") + str(timedelta(seconds=round(abs(value))))
-        number = _rounded(value, spread)
+        number = rounded(value, spread)
         return f"{number} s" if self.kind == "duration" else number
 
 
@@ -117,7 +117,7 @@ def _floats(values: pl.Series) -> NDArray[np.floating]:
     return values.cast(pl.Float64).to_numpy()
 
 
-def _rounded(value: float, spread: float) -> str:
+def rounded(value: float, spread: float) -> str:
     """Rounded to between a hundredth and a tenth of the spread."""
     if spread < 1e-5 or abs(value) >= 1e15:
         return f"{value:,.4g}"

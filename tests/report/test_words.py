@@ -57,6 +57,18 @@ def test_the_second_lowest_of_five_is_not_called_high():
     assert ranks == ["Lowest", "Middling", "High", "High", "Highest"]
 
 
+def test_a_rating_is_told_in_its_words():
+    answers = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
+    frame = pl.DataFrame(
+        {"fair": [answers[i] for i in (0, 0, 0, 1, 2, 3, 4, 4)], "of": [*"aaaabbbb"]}
+    )
+    assert sentences(frame, "fair")[1] == "On fair: Agree (4.2, against 2.8 overall)."
+
+
+def test_the_headline_names_a_cluster_that_holds_most_rows():
+    assert "Cluster 0 holds 80% of the rows" in repr(blobs(200, 50).cluster.report(k=2, **QUICK))
+
+
 def test_a_flag_is_told_by_one_level_throughout():
     frame = pl.DataFrame({"Churn": ["No"] * 11 + ["Yes"] * 8 + ["No"], "of": [0] * 10 + [1] * 10})
     assert sentences(frame, "Churn") == [
