@@ -238,10 +238,9 @@ def _how_often(share: float, trait: Mapping[str, Any]) -> str:
 def _peaks(curve: Curve) -> dict[int, Phrase]:
     """Where each cluster's median curve is highest and lowest."""
     medians: dict[int, dict[str, float]] = {}
-    for position, point in enumerate(variables(curve.group.columns)):
-        name = f"position {position}" if len(curve.group.columns) == 1 else point.name
+    for point in variables(curve.group.columns):
         for code, ranked in by_cluster(point, curve.group.labels).items():
-            medians.setdefault(code, {})[name] = float(ranked.quantiles(0.5))
+            medians.setdefault(code, {})[point.name] = float(ranked.quantiles(0.5))
     rising = {code: sorted(at, key=at.__getitem__) for code, at in medians.items()}
     return {
         code: Phrase(f"a peak at {names[-1]}", f"lowest at {names[0]}")

@@ -28,7 +28,7 @@ def test_the_report_says_when_size_formed_the_clusters(as_array):
     assert "Size formed" not in repr(by_shape)
     told = " ".join(by_shape.clusters["sentence"])
     for hour in 7, 13, 19:
-        assert f"peak at {f'position {hour}' if as_array else HOURS[hour]}" in told
+        assert f"peak at {f'load[{hour}]' if as_array else HOURS[hour]}" in told
     assert len(by_shape.charts["curves"]) == 1
 
 
