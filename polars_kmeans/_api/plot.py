@@ -13,8 +13,7 @@ import polars as pl
 from polars_kmeans._api.verbs import verb
 from polars_kmeans._data.frames import By, describe
 from polars_kmeans._describe.profile import described
-from polars_kmeans._features.names import Hint, hint_in
-from polars_kmeans._features.select import Columns
+from polars_kmeans._features.select import Columns, Hint, hint_in
 from polars_kmeans._options import SpaceOptions
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Group, Labelled, Model

@@ -11,8 +11,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import with_nulls
 from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._describe.tails import Ranked, Tails, by_cluster
-from polars_kmeans._features.names import Hint, LeftOut, hint_in, is_our_output
-from polars_kmeans._features.select import Columns
+from polars_kmeans._features.select import Columns, Hint, LeftOut, hint_in, is_our_output
 from polars_kmeans._view.labelled import Coded, Group, Labelled, unit_weight
 from polars_kmeans._view.variables import Variable, can_describe, is_categorical, unwrapped
 from polars_kmeans.errors import ClusterError

@@ -55,10 +55,11 @@ class Encoding:
 
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
-        """The encoding of settled inputs. Their numbers decide the precision."""
+        """The encoding of settled inputs. It is in Float32 if all of their numbers are."""
         pairs = zip(inputs.features, inputs.selection.schema.dtypes(), strict=True)
         numbers = (dtype for f, dtype in pairs if not f.is_indicator and f.kind != "rating")
-        return cls(inputs.features, precision_of(numbers))
+        inner = {getattr(dtype, "inner", dtype) for dtype in numbers}
+        return cls(inputs.features, "float32" if inner == {pl.Float32()} else "float64")
 
     def document(self) -> Document:
         """The entries `features` and `precision` of a model's file."""
@@ -66,7 +67,7 @@ class Encoding:
 
     @classmethod
     def read(cls, document: Document) -> Self:
-        """Read and check those entries."""
+        """Read and check the entries that `document` wrote."""
         check_choice("precision", document["precision"], get_args(Precision))
         features = tuple(map(Feature.read, document["features"]))
         require(len({f.name for f in features}) == len(features), "A feature is repeated.")
@@ -164,7 +165,8 @@ class Encoding:
 
     def check_finite(self, low: Array, high: Array) -> None:
         """Refuse infinities, and numbers whose squares would be."""
-        for j in np.flatnonzero((low < -LARGEST) | (high > LARGEST)):
+        if (huge := (low < -LARGEST) | (high > LARGEST)).any():
+            j = huge.argmax()
             value = low[j] if low[j] < -LARGEST else high[j]
             raise ClusterError(
                 f"Column {self.owners[j].name!r} holds {value:g}, but values must be finite and "
@@ -189,16 +191,10 @@ class Encoding:
         ]
 
 
-def precision_of(dtypes: Iterable[pl.DataType]) -> Precision:
-    """Float32 if all the columns are, and otherwise Float64."""
-    inner = {getattr(dtype, "inner", dtype) for dtype in dtypes}
-    return "float32" if inner == {pl.Float32()} else "float64"
-
-
 def has_missing(name: str) -> ClusterError:
     """The error for `missing="raise"`."""
     return ClusterError(
-        f"Column {name!r} has missing values (nulls, NaN or a placeholder such as -999), and "
+        f"Column {name!r} has missing values (nulls, NaN or a code such as -999), and "
         "`missing` is 'raise'. Fill them, or leave `missing` out."
     )
 

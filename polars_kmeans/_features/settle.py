@@ -16,12 +16,16 @@ from polars_kmeans._data.frames import describe, misreading
 from polars_kmeans._data.passes import Source
 from polars_kmeans._features import text
 from polars_kmeans._features.feature import OTHER, Feature, all_missing, uneven_lists
-from polars_kmeans._features.names import CALENDAR_RANGES, Hint, LeftOut, hint_in, words
 from polars_kmeans._features.select import (
+    CALENDAR_RANGES,
     FEWEST_NUMBERS,
     RARE,
+    Hint,
     Inputs,
+    LeftOut,
+    hint_in,
     nothing_to_use,
+    words,
 )
 from polars_kmeans.errors import ClusterError, listed, warn
 
@@ -61,8 +65,7 @@ def may_be_left_out(inputs: Inputs, extremes: Array, n_rows: int) -> bool:
 
 def settle(inputs: Inputs, frames: Frames) -> Inputs:
     """The inputs without the columns that turn out to be no features, and with all levels."""
-    tallies = frames.fold(partial(_tally, inputs), _merge_tallies)
-    _refuse_misread(inputs, frames, tallies)
+    tallies = _checked_tallies(inputs, frames)
     for name, tally in tallies.items():
         if missing := inputs.options.missing_words(name):
             counts = {level: n for level, n in tally.counts.items() if level not in missing}
@@ -80,9 +83,7 @@ def settle(inputs: Inputs, frames: Frames) -> Inputs:
 
 def not_to_scale(inputs: Inputs, frames: Frames) -> set[str]:
     """The optional columns that are identifiers or parts of a date. Misread text is refused."""
-    tallies = frames.fold(partial(_tally, inputs), _merge_tallies)
-    _refuse_misread(inputs, frames, tallies)
-    reasons = _no_measurements(inputs, frames, tallies)
+    reasons = _no_measurements(inputs, frames, _checked_tallies(inputs, frames))
     return {name for name, why in reasons.items() if why not in _IDLE}
 
 
@@ -173,8 +174,6 @@ def _merge_counts(parts: Collection[text.Counts]) -> text.Counts:
 
 
 def _merge_tallies(parts: list[_Tallies]) -> _Tallies:
-    if len(parts) == 1:
-        return parts[0]
     merged = {}
     for name in parts[0]:
         each = (vars(part[name]).values() for part in parts)
@@ -216,10 +215,9 @@ def _count_odd(positions: dict[str, int], frame: pl.DataFrame) -> _Tallies:
     return tallies
 
 
-# Numbers and dates that were read as text
-
-
-def _refuse_misread(inputs: Inputs, frames: Frames, tallies: _Tallies) -> None:
+def _checked_tallies(inputs: Inputs, frames: Frames) -> _Tallies:
+    """Tally the columns, and refuse numbers, or dates that were named, that are held as text."""
+    tallies = frames.fold(partial(_tally, inputs), _merge_tallies)
     schema, optional = inputs.selection.schema, inputs.selection.optional
     texts = {name: tally for name, tally in tallies.items() if schema[name] == pl.String}
     numeric = {
@@ -245,6 +243,7 @@ def _refuse_misread(inputs: Inputs, frames: Frames, tallies: _Tallies) -> None:
     for name, tally in texts.items():
         if name not in optional and text.holds_dates(tally.counts):
             raise text.dates_as_text(name, max(tally.counts))
+    return tallies
 
 
 # Which of the optional columns are features

@@ -10,7 +10,7 @@ import numpy as np
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.names import places
+from polars_kmeans._features.select import places
 from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
 from polars_kmeans.errors import ClusterError
 

@@ -14,8 +14,14 @@ from polars_kmeans._data.frames import Column, describe
 from polars_kmeans._data.groups import Layout
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.names import LeftOut
-from polars_kmeans._features.select import Considered, Inputs, Missing, Selection, check_weights
+from polars_kmeans._features.select import (
+    Considered,
+    Inputs,
+    LeftOut,
+    Missing,
+    Selection,
+    check_weights,
+)
 from polars_kmeans._prepare.metrics import (
     DIRECTIONAL,
     SPHERICAL,

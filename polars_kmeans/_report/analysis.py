@@ -18,8 +18,14 @@ from polars_kmeans._describe.examples import examples, least_of_each
 from polars_kmeans._describe.keywords import group_keywords
 from polars_kmeans._describe.outcomes import outcome_table
 from polars_kmeans._describe.profile import group_profile, without_repeats
-from polars_kmeans._features.names import LeftOut, is_identifier, is_our_output
-from polars_kmeans._features.select import Columns, names_in, select
+from polars_kmeans._features.select import (
+    Columns,
+    LeftOut,
+    is_identifier,
+    is_our_output,
+    names_in,
+    select,
+)
 from polars_kmeans._fit import Chosen, allowed_k, fit
 from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._model.model import KMeansModel, check_model, with_predictions

@@ -26,8 +26,7 @@ from polars_kmeans._data.groups import Groups
 from polars_kmeans._data.sampling import members
 from polars_kmeans._features.encode import check_weight_range
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._features.names import places
-from polars_kmeans._features.select import Columns, check_weights, select
+from polars_kmeans._features.select import Columns, check_weights, places, select
 from polars_kmeans._features.text import rating_words
 from polars_kmeans._model.model import GroupedModel, KMeansModel, check_model, with_predictions
 from polars_kmeans._prepare.recipe import Recipe

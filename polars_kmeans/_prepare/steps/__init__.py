@@ -23,6 +23,7 @@ TRANSFORMS: tuple[type[Step], ...] = (
 STEPS: tuple[type[Step], ...] = (MissingCodes, Fences, *TRANSFORMS)
 
 __all__ = [
+    "CategoryWeights",
     "Circle",
     "Fences",
     "Globe",

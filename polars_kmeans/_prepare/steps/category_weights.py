@@ -120,7 +120,7 @@ class _Columns:
     def weights(self, weighted: Array) -> Array:
         """The fourth root of each feature's summed relations, shared with any copies of it."""
         widths = np.array([feature.width for feature in self.plan.encoding.features])
-        chosen = weighted.any(axis=0)[widths.cumsum() - widths]
+        chosen = weighted[:, widths.cumsum() - widths].sum(axis=0) > 0
         relation, by_chance = self._relations(widths, chosen)
         copies = relation >= _COPY
         total = np.maximum(relation - by_chance, 0).sum(axis=2, where=~copies)
