@@ -18,6 +18,8 @@ from rendering import QUIET_CHROMIUM, Drawing, records
 
 import polars_kmeans as pk
 
+pytestmark = pytest.mark.xdist_group("hosts")  # one Streamlit server serves them all
+
 KINDS = ["symbol", "rect", "rule", "line", "area", "text"]
 # The data marks that lie within the page's column.
 VISIBLE_MARKS = """svg => {
@@ -114,7 +116,7 @@ def page(streamlit_port):
     with sync_playwright() as playwright:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET_CHROMIUM)
-        page = browser.new_page(viewport={"width": 1280, "height": 1200})
+        page = browser.new_page(viewport={"width": 1280, "height": 1800})
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(address)
         page.get_by_text("The end").or_(page.get_by_test_id("stException")).wait_for(

@@ -205,8 +205,9 @@ def test_the_table_counts_what_the_expression_gives_in_any_row_order(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_sql_gives_the_labels_of_the_expression(database, seed):
     names = pl.col("label").cast(pl.String) + "'\\"
-    rules = mixed(seed).with_columns(names).cluster.rules(pl.all(), label="label", max_leaves=25)
-    fresh = pl.concat([mixed(seed), mixed(seed, n=300)])
+    frame = database.storable(mixed(seed)).with_columns(names)
+    rules = frame.cluster.rules(pl.all(), label="label", max_leaves=25)
+    fresh = database.storable(pl.concat([mixed(seed), mixed(seed, n=300)]))
     assert database.labels(rules, fresh) == given_labels(rules, fresh).to_list()
 
 
