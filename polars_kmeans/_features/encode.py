@@ -194,7 +194,7 @@ class Encoding:
 def has_missing(name: str) -> ClusterError:
     """The error for `missing="raise"`."""
     return ClusterError(
-        f"Column {name!r} has missing values (nulls, NaN or a code such as -999), and "
+        f"Column {name!r} has missing values (nulls, NaN or a placeholder such as -999), and "
         "`missing` is 'raise'. Fill them, or leave `missing` out."
     )
 
