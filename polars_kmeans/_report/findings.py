@@ -17,7 +17,8 @@ _POOR_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's "no substantial structure"
 _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall below it
 _MOST, _MANY = 0.75, 0.1  # of the rows
 _DECIDING, _IDLE = 0.5, 0.1  # of a column's variance that the clusters explain
-_MOSTLY_SIZE = 0.7  # of the differences between the clusters
+# Of the differences between the clusters. Curves that differ in shape alone have nearly none.
+_SIZE_IN_CURVES, _SIZE_IN_TABLES = 1 / 3, 0.7
 _MOST_FLAWS = 3
 _MOST_CLUSTERS, _MOST_COLUMNS = 5, 30  # named in a sentence, and on a line of the table
 
@@ -110,10 +111,11 @@ def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterat
         size = plural(cast(int, tiny["rows"].max()), "row")
         has = "has only" if len(tiny) == 1 else "each have at most"
         yield f"{_named(tiny)} {has} {size}, too few to act on."
-    if found.size_share > _MOSTLY_SIZE and (found.curves or separation.grade != "good"):
+    limit = _SIZE_IN_CURVES if found.curves else _SIZE_IN_TABLES
+    if (found.curves or separation.grade != "good") and found.size_share > limit:
         yield (
-            "Size formed them more than shape: each is high or low throughout. If shape is what "
-            'matters, cluster with metric="correlation".'
+            "Size formed them, and not just shape: some are high throughout, and others low. "
+            'To go by shape alone, cluster with metric="correlation".'
         )
     if separation.grade != "good" and (column := _deciding_column(found)):
         yield f"They are little more than bands of {column}: the other columns hardly differ."
