@@ -171,19 +171,6 @@ class Block:
         tiles[:] = self.tiles
         return replace(self, tiles=tiles, notes={})
 
-    def borrowed(self) -> "Block":
-        """The same rows for one step, which leaves this block as it is, on a CPU of any width."""
-        own = replace(self, notes={})
-        if self.lanes != kernels.vector.LANES:
-            laid = Block.of(self.values(), self.weights.ravel()[: self.n_rows])
-            own = replace(own, tiles=laid.tiles, weights=laid.weights, spans=laid.spans)
-            if self.missing is not None:
-                own.missing = lay_out(~self.usable(), laid.tiles).astype(np.int8)
-            if self.observed is not None:
-                own.observed = empty_tiles(self.n_rows, self.tiles.shape[1], np.int8)
-                place(columns_of(self.observed, self.n_rows).T, own.observed, 1)
-        return own
-
     def counts(self, spans: Array) -> Array:
         """How many rows of each span have a weight."""
         running = np.concatenate([[0], np.cumsum(np.count_nonzero(self.weights, axis=1))])

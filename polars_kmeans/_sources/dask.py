@@ -1,17 +1,18 @@
 """A table on Dask workers, which keep its blocks in memory between passes.
 
-Dask may copy a task's inputs at any moment, to spill or move them, so no task changes one.
-It may also read a partition again, so every result says which rows it came from.
+Dask may copy a task's inputs at any moment, to spill or move them. So all that it copies of a
+partition is the way to read it. The blocks are a cache that stays behind, and a worker that lacks
+them reads them again. Every result says which rows it came from.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")
+Change = Callable[[Any], Any]
 
 
 @dataclass
@@ -39,36 +41,37 @@ class DaskTable(Table):
     readings: Readings = field(default_factory=Readings)
 
     def frames(self) -> _OnWorkers[pl.DataFrame]:
-        return _OnWorkers(self, self._submit(_frames))
+        return self._read(None)
 
     def blocks(self, encoding: Encoding) -> _OnWorkers[Block]:
-        return _OnWorkers(self, self._submit(_blocks, encoding), encoding)
+        return self._read(encoding)
 
-    def _submit(self, make: Callable[..., Any], *arguments: object) -> list[Any]:
-        tasks = (_Sealed(make, (part, self.inputs, *arguments)) for part in self.partitions)
-        return [self.client.submit(task, pure=False) for task in tasks]
+    def _read(self, encoding: Encoding | None) -> _OnWorkers[Any]:
+        tasks = (_Sealed(_read, (query, self.inputs, encoding)) for query in self.partitions)
+        return _OnWorkers(self, [self.client.submit(task, pure=False) for task in tasks], encoding)
 
 
 @dataclass(frozen=True)
 class _OnWorkers(Generic[Part]):
     table: DaskTable
     held: list[Any]  # a future for each partition
-    encoding: Encoding | None = None
+    encoding: Encoding | None  # if the parts are blocks
+    changes: tuple[Change, ...] = ()
 
     def fold(
         self, step: Callable[[Part], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         client, readings = self.table.client, self.table.readings
-        done = client.gather(client.map(_Sealed(_fold, (step, merge)), self.held, pure=False))
-        for partition, each in enumerate(done):
-            readings.check_rows(partition, *each.rows)
+        task = _Sealed(_fold, (self.changes, step, merge))
+        done = client.gather(client.map(task, self.held, pure=False))
+        for partition, (_, rows, sums) in enumerate(done):
+            readings.check_rows(partition, *rows)
             if self.encoding:
-                readings.check_sums(partition, self.encoding, *each.sums)
-        return merge([each.parts[0] for each in done])
+                readings.check_sums(partition, self.encoding, *sums)
+        return merge([result for result, _, _ in done])
 
-    def map(self, change: Callable[[Part], Result]) -> _OnWorkers[Result]:
-        held = self.table.client.map(_Sealed(_map, (change,)), self.held, pure=False)
-        return _OnWorkers(self.table, held, self.encoding)
+    def map(self, change: Callable[[Part], Any]) -> _OnWorkers[Any]:
+        return replace(self, changes=(*self.changes, change))
 
 
 class _Sealed:
@@ -83,55 +86,62 @@ class _Sealed:
 
 
 @dataclass
-class _Held(Generic[Part]):
-    """One partition's parts. Knowing their size, Dask sends tasks to them, not them to tasks."""
-
-    parts: list[Part]
-    n_bytes: int
-    rows: tuple[int, Levels]  # how many were read, and their levels
-    sums: tuple[Array, ...] = ()  # an origin, and the sums about it
+class _Partition:
+    query: pl.LazyFrame
+    inputs: Inputs
+    encoding: Encoding | None
+    n_bytes: int = 0  # of the parts. Knowing it, Dask sends tasks to them, and not them to tasks.
+    parts: list[Any] = field(default_factory=list)
+    n_changes: int = 0  # that the parts have been through
 
     def __sizeof__(self) -> int:
         return self.n_bytes
 
-    @cached_property
-    def in_use(self) -> list[Any]:
-        """The parts for this worker's steps, whose notes on blocks speed up the next pass."""
-        return [part.borrowed() if isinstance(part, Block) else part for part in self.parts]
-
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Held, (self.parts, self.n_bytes, self.rows, self.sums)  # the notes stay behind
+        return _Partition, (self.query, self.inputs, self.encoding, self.n_bytes)
+
+    def read(self) -> Self:
+        # These keep caches of their own, which must not change while Dask copies them.
+        query, inputs, encoding = deepcopy((self.query, self.inputs, self.encoding))
+        try:
+            frame = read(query, inputs.columns)
+        except (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError) as error:
+            raise ClusterError(
+                f"A partition lacks a column of the first one, or has it in another type: {error}. "
+                "Pass a list of LazyFrames that agree."
+            ) from error
+        self.rows = frame.height, levels_in(frame, inputs)
+        self.sums: tuple[Array, ...] = ()
+        self.parts, self.n_changes, n_bytes = [frame], 0, int(frame.estimated_size())
+        if encoding:
+            numbers = map(encoding.numbers, cut(frame, encoding))
+            blocks = [encoding.block(each, inputs.missing) for each in numbers]
+            origin = origin_of(blocks)
+            self.sums = origin, np.sum([sums_of(block, origin) for block in blocks], axis=0)
+            self.parts, n_bytes = blocks, sum(block.tiles.nbytes for block in blocks)
+        self.n_bytes = self.n_bytes or n_bytes
+        return self
+
+
+def _read(query: pl.LazyFrame, inputs: Inputs, encoding: Encoding | None) -> _Partition:
+    return _Partition(query, inputs, encoding).read()
 
 
 def _fold(
-    step: Callable[[Part], Result], merge: Callable[[list[Result]], Result], held: _Held[Part]
-) -> _Held[Result]:
-    return _Held([merge([*map(step, held.in_use)])], 0, held.rows, held.sums)
-
-
-def _map(change: Callable[[Any], Result], held: _Held[Part]) -> _Held[Result]:
-    parts = [change(part.copy() if isinstance(part, Block) else part) for part in held.in_use]
-    return _Held(parts, held.n_bytes, held.rows, held.sums)
-
-
-def _frames(partition: pl.LazyFrame, inputs: Inputs) -> _Held[pl.DataFrame]:
-    try:
-        frame = read(partition, inputs.columns)
-    except (pl.exceptions.ColumnNotFoundError, pl.exceptions.SchemaError) as error:
-        raise ClusterError(
-            f"A partition lacks a column of the first one, or has it in another type: {error}. "
-            "Pass a list of LazyFrames that agree."
-        ) from error
-    return _Held([frame], int(frame.estimated_size()), (frame.height, levels_in(frame, inputs)))
-
-
-def _blocks(partition: pl.LazyFrame, inputs: Inputs, encoding: Encoding) -> _Held[Block]:
-    held = _frames(partition, inputs)
-    parts = cut(held.parts[0], encoding)
-    blocks = [encoding.block(encoding.numbers(part), inputs.missing) for part in parts]
-    origin, n_bytes = origin_of(blocks), sum(block.tiles.nbytes for block in blocks)
-    sums = np.sum([sums_of(block, origin) for block in blocks], axis=0)
-    return _Held(blocks, n_bytes, held.rows, (origin, sums))
+    changes: tuple[Change, ...],
+    step: Callable[[Any], Result],
+    merge: Callable[[list[Result]], Result],
+    held: _Partition,
+) -> tuple[Result, tuple[int, Levels], tuple[Array, ...]]:
+    """One partition's result, and what shows whether it still has the same rows."""
+    if not held.parts or held.n_changes > len(changes):
+        held.read()
+    # Until the changes are complete there are no parts, so that a task that fails spoils none.
+    parts, held.parts = held.parts, []
+    for change in changes[held.n_changes :]:
+        parts = [*map(change, parts)]
+    held.parts, held.n_changes = parts, len(changes)
+    return merge([*map(step, parts)]), held.rows, held.sums
 
 
 Location = str | os.PathLike[str] | Sequence[pl.LazyFrame]

@@ -4,6 +4,7 @@ import os
 import pickle
 import signal
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,14 @@ def disturbed(monkeypatch, when, disturb):
     monkeypatch.setattr(workers._OnWorkers, "fold", disturb_and_fold)
     yield
     assert len(passes) > max(when)
+
+
+READINGS = count(1)
+
+
+def next_reading():
+    """A count that the copies of a query share."""
+    return next(READINGS)
 
 
 class Strict:
@@ -91,8 +100,8 @@ def test_no_task_changes_its_inputs(options):
     ],
 )
 def test_a_partition_that_gives_other_rows_is_an_error(change):
-    frame, reads = messy(2000).with_columns(pl.col("x1") + 1e9), []
-    changing = frame.lazy().map_batches(lambda rows: reads.append(1) or change(rows, len(reads)))
+    frame = messy(2000).with_columns(pl.col("x1") + 1e9)
+    changing = frame.lazy().map_batches(lambda rows: change(rows, next_reading()))
     with pytest.raises(pk.ClusterError, match="changed between passes"):
         pk.fit_distributed([changing], "^x.$", "kind", k=3, scale="none", client=Strict(True))
 
