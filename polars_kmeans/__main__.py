@@ -44,7 +44,6 @@ def _jobs(precision: type[np.floating]) -> list[Callable[[], object]]:
     row = pl.int_range(pl.len())
     # One value in 20 is missing, and one is far from the others.
     messy = small.with_columns(pl.when(row == 1).then(1e6).when(row % 20 > 0).then(pl.first()))
-    with_null = vectors.head(5_000).select(pl.when(row > 0).then("vector"))
     # No row is nearest to the last of these centres, so its cluster must be refilled.
     bad_start = small.head(3).select(pl.all() + 1000 * (row == 2))
     return [
@@ -59,7 +58,6 @@ def _jobs(precision: type[np.floating]) -> list[Callable[[], object]]:
         partial(_fit_and_use, tall, k=40),
         partial(_fit_and_use, tall, k=3, scale="robust", streaming=True),
         partial(_fit_and_use, vectors, k=40, metric="cosine"),
-        partial(_fit_and_use, with_null, k=3),
         partial(Cluster(small).kmeans, k=3),
         partial(Cluster(small).choose_k, k_max=3, n_refs=2, gap_power=1),
         partial(Cluster(small.with_columns(cluster=row % 3)).rules),

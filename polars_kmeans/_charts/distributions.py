@@ -1,5 +1,6 @@
-"""Each cluster's distribution of a column: box plots for numbers, and bars for categories."""
+"""Each cluster's distribution of a column: box plots, bars of levels, and an outcome's means."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -27,6 +28,7 @@ _STATISTICS = {
 }
 _MOST_LEVELS = 12  # more do not fit along a panel's axis
 _MOST_BARS = layout.PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
+_MOST_OUTCOMES = 20  # bars
 
 
 def box_chart(group: Group, budget: int = layout.MARKS) -> Chart:
@@ -194,3 +196,44 @@ def _bar_panel(
         )
     )
     return marks
+
+
+def outcome_chart(
+    table: pl.DataFrame,
+    name: str,
+    label: str,
+    overall: float,
+    text: Callable[[float], str],
+    is_rate: bool,
+) -> Chart:
+    """A bar for each `cluster`'s `mean` from the highest, with `low`, `high` and a `caption`."""
+    palette = Palette.of(table["cluster"], label)
+    table = table.drop_nulls("mean").sort("mean", descending=True, maintain_order=True)
+    notes = [
+        f"The dashed line is the whole table's {text(overall)}. "
+        "A black line shows how far chance could move a bar (the 95% interval)."
+    ]
+    if len(table) > _MOST_OUTCOMES:
+        half = _MOST_OUTCOMES // 2
+        notes.append(f"The highest and the lowest {half} of {len(table):,} clusters.")
+        table = pl.concat([table.head(half), table.tail(half)])
+    bars = named(table.select("cluster", "mean", "low", "high")).with_columns(
+        row=pl.Series(plain(f"{c}: {words}") for c, words in table["cluster", "caption"].rows()),
+        text=pl.Series(map(text, table["mean"])),
+        end=pl.max_horizontal("mean", "high", 0),
+    )
+    names = alt.Axis(title=None, ticks=False, labelLimit=360, labelPadding=8, labelFontSize=11)
+    values = alt.Axis(title=None, format="~%" if is_rate else ",~r", tickCount=5, grid=False)
+    base = alt.Chart(bars).encode(
+        alt.Y("row:N", scale=alt.Scale(domain=bars["row"].to_list()), axis=names),
+        tooltip=[palette.tip(), tip("text", name)],
+    )
+    whole = alt.Chart(bars.head(1)).mark_rule(color=INK, strokeDash=[4, 3])
+    layers = [
+        base.mark_bar(size=18).encode(alt.X("mean:Q", axis=values), palette.color(legend=False)),
+        base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q"),
+        whole.encode(x=alt.datum(overall)),
+        base.mark_text(align="left", dx=6, fontWeight="bold").encode(x="end:Q", text="text:N"),
+    ]
+    chart = alt.LayerChart(layer=layers, width=290, height=28 * len(bars), view={"stroke": None})
+    return layout.rigid(chart, heading(name, *notes, width=120))

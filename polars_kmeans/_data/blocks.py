@@ -32,7 +32,8 @@ def place(values: Array, tiles: Array, padding: float) -> None:
     full, rest = divmod(n_rows, lanes)
     plain = values.flags.c_contiguous and tiles.flags.c_contiguous and values.dtype == tiles.dtype
     if plain and width >= lanes and values.size >= _WORTH_A_KERNEL:
-        kernels.tiles.place(values, tiles)
+        # Always a read-only view, as Polars' own arrays are, or Numba would compile twice.
+        kernels.tiles.place(np.broadcast_to(values, values.shape), tiles)
     else:
         tiles[:full] = values[: full * lanes].reshape(full, lanes, width).swapaxes(1, 2)
     if rest:

@@ -7,15 +7,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
-import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.channels import INK, Palette, named
+from polars_kmeans._charts.channels import Palette
 from polars_kmeans._charts.curves import curves_chart
-from polars_kmeans._charts.distributions import bar_tile, box_tile
+from polars_kmeans._charts.distributions import bar_tile, box_tile, outcome_chart
 from polars_kmeans._charts.heat_maps import profile_map
-from polars_kmeans._charts.layout import MARKS, WIDTH, Chart, heading, plain, rigid, tip
+from polars_kmeans._charts.layout import MARKS, Chart
 from polars_kmeans._charts.scatter import scatter_chart
 from polars_kmeans._charts.scores import usual_methods
 from polars_kmeans._compare.confusion import confusion
@@ -42,7 +41,6 @@ from polars_kmeans.errors import ClusterWarning, NoRowsError, warn
 _CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
 _OWN_TILES, _OTHER_TILES = 9, 6  # whole rows of the page's grid
 _MOST_CLUSTERS = 40  # that a chart can tell apart
-_MOST_BARS = 20
 _HALF_WIDTH = 370  # pixels, which leave room for an axis and a legend in half of the page
 _FEW_VALUES = 6  # whole numbers that span fewer make bars, as their boxes would be flat
 
@@ -182,47 +180,8 @@ def _written(name: str, value: object) -> str:
 
 
 def _outcome_chart(outcome: Outcome, described: list[Description], label: str) -> Chart:
-    """A bar for each cluster from the highest, with its interval, against the whole table."""
-    table = outcome.table.with_columns(
-        caption=pl.Series(each.caption for each in described)
-    ).drop_nulls("mean")
-    table = table.sort("mean", descending=True, maintain_order=True)
-    notes = [
-        f"The dashed line is the whole table's {outcome.text(outcome.overall)}. "
-        "A black line shows how far chance could move a bar (the 95% interval)."
-    ]
-    if len(table) > _MOST_BARS:
-        notes.append(f"The highest and the lowest {_MOST_BARS // 2} of {len(table):,} clusters.")
-        table = pl.concat([table.head(_MOST_BARS // 2), table.tail(_MOST_BARS // 2)])
-    bars = named(table.select("cluster", "mean", "low", "high")).with_columns(
-        row=pl.Series(plain(f"{c}: {words}") for c, words in table["cluster", "caption"].rows()),
-        text=pl.Series(map(outcome.text, table["mean"])),
-        end=pl.max_horizontal("mean", "high", 0),
-    )
-    names = alt.Axis(title=None, ticks=False, labelLimit=WIDTH, labelPadding=8, labelFontSize=11)
-    values = alt.Axis(
-        title=None, format="~%" if outcome.is_rate else ",~r", tickCount=5, grid=False
-    )
-    palette = Palette.of(outcome.table["cluster"], label)
-    base = alt.Chart(bars).encode(
-        alt.Y("row:N", scale=alt.Scale(domain=bars["row"].to_list()), axis=names),
-        tooltip=[palette.tip(), tip("text", outcome.name)],
-    )
-    layers = [
-        base.mark_bar(size=18).encode(alt.X("mean:Q", axis=values), palette.color(legend=False)),
-        base.mark_rule(color=INK, strokeWidth=1.5).encode(x="low:Q", x2="high:Q"),
-        alt.Chart(bars.head(1))
-        .mark_rule(color=INK, strokeDash=[4, 3])
-        .encode(x=alt.datum(outcome.overall)),
-        base.mark_text(align="left", dx=6, fontWeight="bold").encode(x="end:Q", text="text:N"),
-    ]
-    title = heading(outcome.name, *notes, width=120)
-    return rigid(
-        alt.LayerChart(
-            layer=layers, width=_HALF_WIDTH, height=28 * len(bars), view={"stroke": None}
-        ),
-        title,
-    )
+    table = outcome.table.with_columns(caption=pl.Series(each.caption for each in described))
+    return outcome_chart(table, outcome.name, label, outcome.overall, outcome.text, outcome.is_rate)
 
 
 def _ranked(group: Group, profile: pl.DataFrame | None) -> Group:
