@@ -84,7 +84,9 @@ def _scores(folder: Path) -> Iterator[Row]:
     for (split,), peers in pl.read_csv(folder / "peers.csv").group_by("split", maintain_order=True):
         tables = [read(folder / f"{name}.parquet") for name in peers["table"]]
         mean = np.mean([adjusted_rand_score(table.classes, ours(table)) for table in tables])
-        theirs = ", ".join(f"{peers[key].mean():.3f} ({name})" for key, name in PEERS.items())
+        theirs = ", ".join(
+            f"{peers[key].to_numpy().mean():.3f} ({name})" for key, name in PEERS.items()
+        )
         words, target = SPLITS[split]
         job = f"The {len(tables)} tables {words}"
         yield Row(job, f"{mean:.3f}", theirs, "", str(target), bool(mean >= target))
