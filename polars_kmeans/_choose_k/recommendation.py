@@ -236,7 +236,7 @@ def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> flo
         return merit
     wcss = squared[np.arange(n_rows), labels].sum()
     bound = _normal_unexplained(rows.variances, k) * rows.squared_lengths.sum()
-    gain = float(np.log(bound / wcss)) if wcss > bound / np.exp(1) else 1.0  # even if the WCSS is 0
+    gain = float(np.log(bound / wcss)) if wcss > bound / np.exp(1) > 0 else 1.0  # even if the WCSS is 0
     return merit + (depth + gain) / 4
 
 

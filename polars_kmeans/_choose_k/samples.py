@@ -87,7 +87,8 @@ class EvenSample:
         settings = Settings(METHODS["auto"], spherical=data.options.settings.spherical)
         block, mean = Block.of(rows, np.ones(len(rows))), rows.mean(axis=0, dtype=float)
         solver = Solver(InMemory([block]), len(rows), len(mean), settings)
-        return cls(rows - mean.astype(rows.dtype), mean, solver, embedded)
+        precision = rows.dtype if embedded else float  # a table's squares may overflow Float32
+        return cls(rows - mean.astype(precision), mean, solver, embedded)
 
     @cached_property
     def squared_lengths(self) -> Array:
