@@ -50,6 +50,7 @@ def main(folder: Path) -> None:
         "silhouette": birds.plot.silhouette(BILL, scale="zscore"),
         "steps": penguins.plot.steps(BILL, k=3, scale="zscore"),
         "choice": penguins.choose_k(BILL, scale="zscore").plot(),
+        "flows": penguins.choose_k(BILL, scale="zscore").plot("flows"),
         "confusion": birds.confusion("species").plot(),
     }
     folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._prepared import PreparedData
 
-USUAL_K_MAX = 10
+_USUAL_K_MAX = 10
 _MOST_ROWS = 6_000  # that are looked at, unless `k_max` asks for more
 _ROWS_PER_CLUSTER = 12  # the fewest on average, at the top of a ladder
 _HIGH_RUNG = 80  # from here on, a ladder ends once its merit has fallen twice running
@@ -42,14 +42,7 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
     """The best k in this range, whose end is from 2 to the number of distinct rows."""
     embedded, least = is_embedding(data), max(k_min, 2)
     rows = EvenSample.of(data, max(_MOST_ROWS, _ROWS_PER_CLUSTER * k_max), embedded)
-    ks = ladder(least, k_max) if embedded else [*range(least, k_max + 1)]
-    splits: dict[int, Split] = {}
-    for k in ks:
-        progress.advance("Looking for valleys", len(splits), len(ks))
-        splits[k] = Split.of(rows, k)
-        merits = [split.merit for split in splits.values()][-3:]
-        if embedded and k >= _HIGH_RUNG and len(merits) == 3 and merits[0] > merits[1] > merits[2]:
-            break
+    splits = _climb(rows, _ladder(least, k_max) if embedded else [*range(least, k_max + 1)])
     tried = [*splits]
     while untried := _between_rungs(splits, best := _ranked(splits, embedded)[0]):
         splits |= {k: Split.of(rows, k) for k in untried}
@@ -59,6 +52,19 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
         evidence = "weak" if _has_structure(rows, splits, _missing_share(data)) else "none"
     k = 1 if evidence == "none" and k_min == 1 else best
     return Recommendation(k, best, runner_up, evidence, tried)
+
+
+def _climb(rows: EvenSample, ks: list[int]) -> dict[int, "Split"]:
+    """Fit each k, but not those of an embedding that lie far past the best."""
+    splits: dict[int, Split] = {}
+    for k in ks:
+        progress.advance("Looking for valleys", len(splits), len(ks))
+        splits[k] = Split.of(rows, k)
+        merits = [split.merit for split in splits.values()][-3:]
+        is_falling = len(merits) == 3 and merits[0] > merits[1] > merits[2]
+        if rows.embedded and k >= _HIGH_RUNG and is_falling:
+            break
+    return splits
 
 
 def _ranked(splits: dict[int, "Split"], embedded: bool) -> list[int]:
@@ -112,13 +118,13 @@ def is_embedding(data: PreparedData) -> bool:
 def default_k_max(data: PreparedData) -> int:
     """10 for a table. For an embedding it grows with the rows."""
     if not is_embedding(data):
-        return USUAL_K_MAX
-    return max(min(len(data.solver.sample()), _MOST_ROWS) // _ROWS_PER_CLUSTER, USUAL_K_MAX)
+        return _USUAL_K_MAX
+    return max(min(len(data.solver.sample()), _MOST_ROWS) // _ROWS_PER_CLUSTER, _USUAL_K_MAX)
 
 
-def ladder(k_min: int, k_max: int) -> list[int]:
+def _ladder(k_min: int, k_max: int) -> list[int]:
     """The ends of the range, and between them each k to 10 and then rungs that rise by √2."""
-    rungs = [*range(1, USUAL_K_MAX + 1)]
+    rungs = [*range(1, _USUAL_K_MAX + 1)]
     while rungs[-1] < k_max:
         rungs.append(round(rungs[-1] * 2**0.5))
     return sorted({k_min, k_max, *(k for k in rungs if k_min < k < k_max)})
@@ -229,14 +235,14 @@ def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> flo
     In a table the silhouette prefers to cut any long cloud in two. So a split also earns by the
     depth of its dips, and by being tighter than as many clusters of a normal cloud could be.
     """
-    n_rows, k = len(labels), len(squared.T)
+    n_rows, k = len(labels), int(squared.shape[1])
     lopsided = np.bincount(labels).max() > _LOPSIDED * n_rows
     merit = (0.0 if lopsided else _silhouette(squared, labels)) - 2 * k / n_rows
     if rows.embedded:
         return merit
     wcss = squared[np.arange(n_rows), labels].sum()
     bound = _normal_unexplained(rows.variances, k) * rows.squared_lengths.sum()
-    gain = float(np.log(bound / wcss)) if wcss > bound / np.exp(1) > 0 else 1.0  # even if the WCSS is 0
+    gain = min(float(np.log(bound / wcss)), 1.0) if wcss and bound else 1.0
     return merit + (depth + gain) / 4
 
 
@@ -274,7 +280,7 @@ def _beats_null(rows: EvenSample, least_gain: float) -> bool:
         tables.append(np.hstack([drawn, *map(rng.permutation, categories)]))
     spherical = rows.solver.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
     stacked = Tables.of(np.array(tables), np.ones(len(numbers)), spherical)
-    k = int(np.clip(stacked.counts[0] // 5, 2, USUAL_K_MAX))
+    k = int(np.clip(stacked.counts[0] // 5, 2, _USUAL_K_MAX))
     wcss = stacked.fit(np.array([1, k]), rows.solver.settings)[0]
     total, own, null = wcss[0, 0], wcss[0, 1], wcss[1:, 1]
     at_stake = min(null.mean(), total - null.mean())  # among many columns, clusters explain little
