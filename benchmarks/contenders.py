@@ -299,20 +299,9 @@ def streaming(files: list[str], k: int) -> Contest:
 
 
 @contextmanager
-def on_dask(files: list[str], k: int) -> Iterator[Contest]:
-    """Two workers of one thread each. Both contenders start from the files."""
-    import dask.dataframe
-    import dask_ml.cluster
+def two_workers() -> Iterator[Any]:
+    """The client of a local Dask cluster, whose workers have one thread each."""
     from distributed import Client, LocalCluster
-
-    parts = [pl.scan_parquet(file) for file in files]
-
-    def ours() -> Array:
-        return _centers(pk.fit_distributed(parts, k=k, client=client, scale="none"))
-
-    def theirs() -> Array:
-        values = dask.dataframe.read_parquet(files).to_dask_array(lengths=[PART] * len(files))
-        return dask_ml.cluster.KMeans(k, random_state=0).fit(values.persist()).cluster_centers_
 
     cluster = LocalCluster(
         n_workers=2,
@@ -323,5 +312,24 @@ def on_dask(files: list[str], k: int) -> Iterator[Contest]:
         scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     )
     with cluster, Client(cluster) as client:
+        yield client
+
+
+@contextmanager
+def on_dask(files: list[str], k: int) -> Iterator[Contest]:
+    """Both contenders start from the files."""
+    import dask.dataframe
+    import dask_ml.cluster
+
+    parts = [pl.scan_parquet(file) for file in files]
+
+    def ours() -> Array:
+        return _centers(pk.fit_distributed(parts, k=k, client=client, scale="none"))
+
+    def theirs() -> Array:
+        values = dask.dataframe.read_parquet(files).to_dask_array(lengths=[PART] * len(files))
+        return dask_ml.cluster.KMeans(k, random_state=0).fit(values.persist()).cluster_centers_
+
+    with two_workers() as client:
         job = f"Dask, {_shape(files)}, k={k}"
         yield Contest(job, ours, {"dask-ml": Peer(theirs)}, partial(_wcss_in, files), 1e-5)

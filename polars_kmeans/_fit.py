@@ -61,7 +61,7 @@ def fit(
             if callable(k):
                 found = _fit_with_room(data, k(data), keep_labels)
             else:
-                found = fit_prepared(data, fillable_k(k, data) if at_most else k, keep_labels)
+                found = fit_prepared(data, _fillable_k(k, data) if at_most else k, keep_labels)
         except TooFewRowsError:
             if not (data.recipe.has_outliers.any() or options.settings.trim):
                 raise
@@ -198,7 +198,7 @@ def allowed_k(k: int, data: PreparedData, evidence: Evidence | None = None) -> C
     return Chosen(allowed, EVIDENCE.index(evidence if allowed == k else None))
 
 
-def fillable_k(k: int, data: PreparedData) -> int:
+def _fillable_k(k: int, data: PreparedData) -> int:
     """k, or as many clusters as the rows can fill. Size limits share out copies of a row."""
     filling = counted_weights(data.rows) if data.options.limits else data.solver.sample(k)
     return max(min(k, len(filling)), 1)

@@ -36,12 +36,7 @@ _NAMED = 5  # groups in a warning
 
 
 def label_groups(
-    table: MemoryTable,
-    groups: Groups,
-    options: Options,
-    k: int | Chooser,
-    outputs: Outputs,
-    _strict: bool = False,
+    table: MemoryTable, groups: Groups, options: Options, k: int | Chooser, outputs: Outputs
 ) -> list[pl.Series]:
     """The label columns of a fit for each group."""
     parts = [
@@ -119,8 +114,11 @@ class _Fitter:
         reads_columns = not isinstance(options.init, str) or options.missing_values
         is_short = self.groups.counts.max() * self.encoding.width <= MOST_VALUES
         in_pool = self.together and is_short and not (reads_columns or callable(self.k))
-        each = pool.feed if in_pool else map
-        for some, found in each(lambda pair: (pair[0], self._fit(*pair, options)), tables):
+
+        def fit_batch(batch: tuple[slice, MemoryTable]) -> tuple[slice, Fit | None]:
+            return batch[0], self._fit(*batch, options)
+
+        for some, found in pool.feed(fit_batch, tables) if in_pool else map(fit_batch, tables):
             yield from self._with_all_clusters(some, found, options)
 
     def _with_all_clusters(self, some: slice, found: Fit | None, options: Options) -> Runs:

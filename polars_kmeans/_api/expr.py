@@ -39,8 +39,7 @@ class ClusterExpr:
     ) -> pl.Expr:
         """Cluster the expression's columns jointly, into a column named `cluster`.
 
-        It takes the options of `Cluster.fit`. Under `.over()` a group with too few rows is an
-        error; `Cluster.kmeans(by=...)` allows it.
+        It takes the options of `Cluster.fit`. Under `.over()` it fits each group, as `by` does.
 
         Examples
         --------

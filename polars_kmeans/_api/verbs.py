@@ -179,7 +179,7 @@ def clusters_of(columns: pl.Expr, k: int | Chooser, options: Options) -> pl.Expr
         frame = frame.with_columns(series.alias(options.weights or "") for series in weight)
         inputs = options.inputs(frame.lazy(), (names,))
         table = MemoryTable(read(frame, inputs.columns), inputs)
-        return _labels(table, groups, options, k, Outputs(), strict=True)[0]
+        return _labels(table, groups, options, k, Outputs())[0]
 
     rows = pl.struct(pl.struct(columns).alias("features"), *weights)
     numbers, names = over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster"), options.names
@@ -196,9 +196,8 @@ def _labels(
     options: Options,
     k: int | Chooser,
     outputs: Outputs,
-    strict: bool = False,
 ) -> list[pl.Series]:
     with progress.shown(options.progress):
         if groups is None:
             return fit(table, options, k, keep_labels=True).columns(outputs)
-        return label_groups(table, groups, options, k, outputs, strict)
+        return label_groups(table, groups, options, k, outputs)

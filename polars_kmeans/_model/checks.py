@@ -176,7 +176,7 @@ class _Sample:
     def _new_codes(self) -> Iterator[Fault]:
         """One repeated value outside the fitted range, which growth does not explain."""
         bins, least = self.bins, max(_CODE_SHARE * len(self.values), _CODE_ROWS)
-        for j in np.flatnonzero((self.now.outside >= least) & (bins.kinds == "number")):
+        for j in np.flatnonzero((self.now.outside >= least) & (bins.kinds == "number")).tolist():
             column = self.values[:, j]
             outside = column[(column < bins.low[j]) | (column > bins.high[j])]
             values, counts = np.unique(outside, return_counts=True)
@@ -188,7 +188,7 @@ class _Sample:
                     j,
                     f"is {bins.text(j, value)} in about {count / len(column):.0%} of the rows, "
                     f"outside the fitted range, {bins.range_text(j)}. If that is a code for a "
-                    "missing value, replace it with null",
+                    "missing value, make it null, or fit again with `missing_values`",
                     may_be_order=self.then.outside[j] >= count,
                 )
 

@@ -85,13 +85,6 @@ class Fitted:
     def __len__(self) -> int:
         return len(self.assigner.ks)
 
-    centers = property(lambda self: self.assigner.centers)
-    ranked = property(lambda self: self.assigner.ranked_centers)
-    precedence = property(lambda self: self.assigner.precedence)
-    prices = property(lambda self: self.assigner.prices)
-    limit = property(lambda self: self.assigner.limit)
-    sizes = property(lambda self: self.statistics.sizes)
-
     def take(self, tables: Array) -> Self:
         """Some of the tables."""
         return replace(

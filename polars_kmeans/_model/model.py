@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import Frame, attach, key_names, numbered, without_nulls
-from polars_kmeans._features.select import Missing
+from polars_kmeans._features.select import Inputs, Missing
 from polars_kmeans._model import file, printed
 from polars_kmeans._model.fitted import EVIDENCE, Evidence, Fitted, Model
 from polars_kmeans._model.predict import Distance, Outputs, Predictor, predict
@@ -343,7 +343,8 @@ def with_predictions(
     inner = inner_model(model)
     check_choice("missing", missing, (None, *get_args(Missing)))
     schema = frame.collect_schema()
-    inputs, keys = inner.recipe.inputs(frame.lazy()), key_names(schema, inner.by)
+    inputs: Inputs = inner.recipe.inputs(frame.lazy())
+    keys: list[str] = key_names(schema, inner.by)
     outputs = Outputs(name, distance, flags, inner.k, inner.runs[0].names)
     outputs = outputs.beside(schema, protected=[*inputs.selection.schema, *keys])
     predictor = Predictor(inner, outputs, missing, lazy=isinstance(frame, pl.LazyFrame))

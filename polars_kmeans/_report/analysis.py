@@ -183,7 +183,7 @@ class Analysis:
     @property
     def is_limited(self) -> bool:
         """Whether size limits keep some rows from their nearest centre."""
-        return self.model is not None and bool(self.model._fitted.prices.any())
+        return self.model is not None and bool(self.model._fitted.assigner.prices.any())
 
     def group(self, columns: Mapping[str, Column]) -> Group:
         """The labels, with these columns."""

@@ -12,21 +12,18 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.frames import read
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.select import Inputs
 from polars_kmeans._sources.memory import Table, cut
 from polars_kmeans._sources.streaming import Levels, Readings, levels_in, origin_of, sums_of
 from polars_kmeans.errors import ClusterError
-
-if TYPE_CHECKING:
-    from polars_kmeans._features.encode import Encoding
-    from polars_kmeans._features.select import Inputs
-
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 from math import ceil
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,16 +18,15 @@ from polars_kmeans._data.blocks import Array, Block, most_rows
 from polars_kmeans._data.frames import literal, numbered, read
 from polars_kmeans._data.passes import Mapped, merge_in_turn
 from polars_kmeans._data.sampling import ROUNDING
+from polars_kmeans._features.encode import Encoding, Numbers
+from polars_kmeans._features.select import Inputs
 from polars_kmeans._sources.memory import Table
 from polars_kmeans.errors import ClusterError
 
-if TYPE_CHECKING:
-    from polars_kmeans._features.encode import Encoding, Numbers
-    from polars_kmeans._features.select import Inputs
-
-
+Result = TypeVar("Result")
 Levels = set[tuple[str, str]]  # each with its column's name
 
+_WINDOW = 4  # batches whose results are held at once
 # How far rounding, upstream or in the sums, may move a value, relative to its column's spread.
 _STRAY = {"float32": 1e-6, "float64": 1e-11}
 
@@ -93,11 +92,6 @@ def _changed(how: str) -> ClusterError:
     )
 
 
-Result = TypeVar("Result")
-
-_WINDOW = 4  # batches whose results are held at once
-
-
 @dataclass
 class StreamingTable(Table):
     query: pl.LazyFrame
@@ -105,53 +99,24 @@ class StreamingTable(Table):
     readings: Readings = field(default_factory=Readings)
     streaming = True
 
-    def frames(self) -> _Batches:
-        return _Batches(self.query, self.inputs, len(self.inputs.features), self.readings)
+    def frames(self) -> _Frames:
+        return _Frames(self)
 
     def blocks(self, encoding: Encoding) -> _Blocks:
         return _Blocks(self, encoding)
 
-
-@dataclass(frozen=True)
-class _Batches:
-    query: pl.LazyFrame
-    inputs: Inputs
-    width: int
-    readings: Readings
-
-    def fold(
-        self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
-    ) -> Result:
-        return _merged(merge, map(step, self.counted("Reading")))
-
-    def map(self, change: Callable[[pl.DataFrame], Result]) -> Mapped[pl.DataFrame, Result]:
-        return Mapped(self, change)
-
-    def counted(self, title: str) -> Iterator[pl.DataFrame]:
-        """The frames, of which there is at least one, with a progress bar."""
+    def read(self, title: str, width: int) -> Iterator[pl.DataFrame]:
+        """One pass of frames, of which there is at least one, with a progress bar."""
         done = 0
         levels: Levels = set()
-        for frame in self._frames():
+        for frame in _resized(self._batches(), most_rows(width)):
             yield frame
             levels |= levels_in(frame, self.inputs)
-            progress.advance(title, done := done + frame.height, self.readings.n_rows)
+            done += frame.height
+            progress.advance(title, done, self.readings.n_rows)
         self.readings.check_rows(0, done, levels)
         if not done:
             yield read(self.query.clear(), self.inputs.columns)
-
-    def _frames(self) -> Iterator[pl.DataFrame]:
-        """Batches as Polars makes them, which saves a copy, unless they are very small or large."""
-        most = most_rows(self.width)
-        waiting: list[pl.DataFrame] = []
-        n_waiting = 0
-        for batch in self._batches():
-            waiting.append(batch)
-            if (n_waiting := n_waiting + batch.height) >= most // 4:
-                n_slices = ceil(n_waiting / most)
-                yield from pl.concat(waiting).iter_slices(ceil(n_waiting / n_slices))
-                waiting, n_waiting = [], 0
-        if n_waiting:
-            yield pl.concat(waiting)
 
     def _batches(self) -> Iterator[pl.DataFrame]:
         columns, names = self.inputs.columns, {*self.inputs.names}
@@ -160,6 +125,34 @@ class _Batches:
         # To rename or reorder is a step with its own queues, which would double Polars' memory.
         kept = [literal(name) for name in self.query.collect_schema() if name in names]
         return (read(each, columns) for each in self.query.select(kept).collect_batches())
+
+
+def _resized(batches: Iterator[pl.DataFrame], most: int) -> Iterator[pl.DataFrame]:
+    """Batches as Polars makes them, which saves a copy, unless they are very small or large."""
+    waiting, n_waiting = [], 0
+    for batch in batches:
+        waiting.append(batch)
+        n_waiting += batch.height
+        if n_waiting >= most // 4:
+            n_slices = ceil(n_waiting / most)
+            yield from pl.concat(waiting).iter_slices(ceil(n_waiting / n_slices))
+            waiting, n_waiting = [], 0
+    if n_waiting:
+        yield pl.concat(waiting)
+
+
+@dataclass(frozen=True)
+class _Frames:
+    table: StreamingTable
+
+    def fold(
+        self, step: Callable[[pl.DataFrame], Result], merge: Callable[[list[Result]], Result]
+    ) -> Result:
+        frames = self.table.read("Reading", len(self.table.inputs.features))
+        return _merged(merge, map(step, frames))
+
+    def map(self, change: Callable[[pl.DataFrame], Result]) -> Mapped[pl.DataFrame, Result]:
+        return Mapped(self, change)
 
 
 @dataclass
@@ -174,17 +167,19 @@ class _Blocks:
     def fold(
         self, step: Callable[[Block], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        table = self.table
         self.n_passes += 1
-        batches = _Batches(table.query, table.inputs, self.encoding.width, table.readings)
-        frames = batches.counted(f"Pass {self.n_passes}")
-        numbers = map(self.encoding.numbers, frames)
-        result: Result
-        sums, result = _merged(
-            partial(_merge, merge), pool.feed(partial(self._step, step), numbers)
-        )
-        table.readings.check_sums(0, self.encoding, self.origins[0], sums)
-        return result
+        frames, sums = self.table.read(f"Pass {self.n_passes}", self.encoding.width), np.zeros(1)
+
+        def results() -> Iterator[Result]:
+            nonlocal sums
+            numbers = map(self.encoding.numbers, frames)
+            for own_sums, result in pool.feed(partial(self._step, step), numbers):
+                sums = sums + own_sums
+                yield result
+
+        merged = _merged(merge, results())
+        self.table.readings.check_sums(0, self.encoding, self.origins[0], sums)
+        return merged
 
     def map(self, change: Callable[[Block], Result]) -> Mapped[Block, Result]:
         return Mapped(self, change)
@@ -198,9 +193,3 @@ class _Blocks:
 
 def _merged(merge: Callable[[list[Result]], Result], results: Iterator[Result]) -> Result:
     return merge_in_turn(merge, iter(lambda: [*islice(results, _WINDOW)], []))
-
-
-def _merge(
-    merge: Callable[[list[Result]], Result], parts: list[tuple[Array, Result]]
-) -> tuple[Array, Result]:
-    return np.sum([part[0] for part in parts], axis=0), merge([part[1] for part in parts])

@@ -51,7 +51,7 @@ _MOST_ROUNDINGS = 32  # more than the two margins need to double their way up to
 _EASING = 0.01  # how far prices may move off a tie, as a share of the mean squared distance
 
 
-class Partition(NamedTuple):
+class WholeRows(NamedTuple):
     """Whole rows in clusters."""
 
     centers: Array
@@ -126,7 +126,7 @@ class _CountedRows:
     def _joined(self, by_block: list[Array]) -> Array:
         return np.concatenate([*map(np.take, by_block, self.rows)])
 
-    def labels_by_block(self, found: Partition) -> list[Array]:
+    def labels_by_block(self, found: WholeRows) -> list[Array]:
         """Labels for all rows. One that does not count goes where `predict` would put it."""
         centers, by_block = Centers(found.centers, prices=found.prices[None]), []
         for block, rows, counted in zip(
@@ -140,7 +140,7 @@ class _CountedRows:
             by_block.append(labels)
         return by_block
 
-    def cluster(self, start: Array, explore: bool) -> tuple[Partition, float]:
+    def cluster(self, start: Array, explore: bool) -> tuple[WholeRows, float]:
         """The clusters, and the squared distance beyond which a row is trimmed."""
         labels = pool.run(partial(nearest, centers=Centers(start)), self.blocks)
         if not self.settings.trim:
@@ -164,7 +164,7 @@ class _CountedRows:
 
     def _partition(
         self, weights: Array, start: Array, labels: list[Array], explore: bool
-    ) -> Partition:
+    ) -> WholeRows:
         rows, starts, masses = self.copies
         masses, weights = (np.add.reduceat(each[rows], starts[:-1]) for each in (masses, weights))
         strata = self._joined(labels)[self.firsts].astype(np.int16)  # which sorts fastest
@@ -244,7 +244,7 @@ class Problem:
         return sorted(pool.run(run, starts, stop=stop), key=attrgetter("wcss"))
 
 
-def _solve(problem: Problem, copies: Copies, start: Array, explore: bool) -> Partition:
+def _solve(problem: Problem, copies: Copies, start: Array, explore: bool) -> WholeRows:
     """The best partition that is found from a start, and if asked from others too."""
     points, stop, best = problem.points, np.zeros(1, bool), Priced.free(start)
     if problem.is_wide:
@@ -337,7 +337,7 @@ def _nudged(problem: Problem, best: Priced, rng: np.random.Generator) -> Priced:
 class _Rounding(NamedTuple):
     """Whole rows assigned to some centres."""
 
-    partition: Partition
+    partition: WholeRows
     missed: Array  # how far the smallest cluster is below its limit, and the largest above
     settled: bool  # the centres are the means
     wcss: float
@@ -347,7 +347,7 @@ class _Rounding(NamedTuple):
         return self.missed.max(), not self.settled, self.wcss
 
 
-def _finish(problem: Problem, copies: Copies, stop: Array, start: Priced) -> Partition:
+def _finish(problem: Problem, copies: Copies, stop: Array, start: Priced) -> WholeRows:
     """Settle the centres on all points: first in shares of points, then in whole rows."""
     transport = problem.transport(stop)
     found = transport.descend(start, problem.bounds, problem.settings.max_iter, problem.tol)
@@ -356,7 +356,7 @@ def _finish(problem: Problem, copies: Copies, stop: Array, start: Priced) -> Par
     return best._replace(n_iter=found.n_iter)
 
 
-def _finish_in_span(problem: Problem, copies: Copies, stop: Array, start: Priced) -> Partition:
+def _finish_in_span(problem: Problem, copies: Copies, stop: Array, start: Priced) -> WholeRows:
     """Settle the centres of wide points, with each assign step in at most k dimensions.
 
     Which centre is cheapest for a point depends only on its projection on the centres' span.
@@ -416,10 +416,10 @@ def _round(problem: Problem, transport: Transport, copies: Copies, found: Priced
     reach = _EASING * wcss / problem.points.weight
     prices = transport.eased_prices(reach) if found.prices.any() else found.prices
     settled = kernels.lloyd_steps.settled(gain, wcss, problem.tol)
-    return _Rounding(Partition(found.centers, prices, labels), missed, settled, wcss, means)
+    return _Rounding(WholeRows(found.centers, prices, labels), missed, settled, wcss, means)
 
 
-def _fill_empty(problem: Problem, copies: Copies, partition: Partition) -> None:
+def _fill_empty(problem: Problem, copies: Copies, partition: WholeRows) -> None:
     """A cluster that held only parts of weighted rows takes the nearest row that can be spared."""
     labels, rows = partition.labels, copies.rows
     for c in np.flatnonzero(np.bincount(labels, minlength=problem.k) == 0):
