@@ -10,7 +10,7 @@ DEVIATION = 2.0  # of a scaled column: enough to outweigh an unrelated 0/1 indic
 
 _LOPSIDED = 2  # in a long tail, the top tenth starts so many times farther out than the bottom one
 _FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
-_RATING_STEPS = 10  # the widest usual rating runs from 0 to 10
+_RATING_STEPS = 10  # no usual rating has more
 RARE = 0.9  # of the rows have one value in a rare column
 _BELL = 3  # the kurtosis of one normal hump; several humps give less
 _ALIKE = 2  # the ranges of columns on one scale are within this factor
@@ -64,7 +64,8 @@ def _long_tailed(shapes: Shapes) -> Array:
     tie = TIE * extent  # whole numbers tie exactly, and must do so in every unit
     lopsided = shapes.q90 - shapes.median + tie >= _LOPSIDED * (shapes.median - shapes.q10)
     thinning = shapes.q90 - shapes.q75 + tie >= shapes.q75 - shapes.median  # unlike a second hump
-    is_rating = extent <= _RATING_STEPS * shapes.step + tie
+    is_count = shapes.low == 0
+    is_rating = (extent <= _RATING_STEPS * shapes.step + tie) & ~is_count
     enough_rows = shapes.lightest * _FEWEST_ROWS <= 1 + TIE
     skewed = shapes.mean > shapes.median + tie
     return np.asarray(lopsided & thinning & skewed & enough_rows & ~is_rating)

@@ -245,11 +245,12 @@ def test_ratings_get_no_logarithm_and_counts_do(rng):
             "age": rng.integers(18, 90, 600),
             "lopsided": rng.choice([1, 2, 3, 4], 600, p=[0.6, 0.2, 0.1, 0.1]),
             "bell": rng.normal(4.2, 1.2, 600).round().clip(1, 8),
+            "claims": rng.geometric(0.5, 600).clip(1, 9) - 1,
             "orders": rng.lognormal(1, 1, 600).round(),
         }
     )
     words = treatments(frame)
-    assert words.pop("orders") == "logarithm, standardised"
+    assert words.pop("orders") == words.pop("claims") == "logarithm, standardised"
     assert {*words.values()} == {"standardised"}
 
 
