@@ -22,7 +22,7 @@ from polars_kmeans._data.frames import read
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import Inputs
 from polars_kmeans._sources.memory import Table, cut
-from polars_kmeans._sources.streaming import Levels, Readings, levels_in, origin_of, sums_of
+from polars_kmeans._sources.streaming import Levels, Readings, add_levels, origin_of, sums_of
 from polars_kmeans.errors import ClusterError
 
 Part = TypeVar("Part")
@@ -107,7 +107,7 @@ class _Partition:
                 f"A partition lacks a column of the first one, or has it in another type: {error}. "
                 "Pass a list of LazyFrames that agree."
             ) from error
-        self.rows = frame.height, levels_in(frame, inputs)
+        self.rows = frame.height, add_levels({}, frame, inputs)
         self.sums: tuple[Array, ...] = ()
         self.parts, self.n_changes, n_bytes = [frame], 0, int(frame.estimated_size())
         if encoding:

@@ -24,17 +24,22 @@ from polars_kmeans._sources.memory import Table
 from polars_kmeans.errors import ClusterError
 
 Result = TypeVar("Result")
-Levels = set[tuple[str, str]]  # each with its column's name
+Levels = dict[str, set[str]]  # by column
 
 _WINDOW = 4  # batches whose results are held at once
+_MOST_LEVELS = 1000  # that are compared; text with more is names or notes
 # How far rounding, upstream or in the sums, may move a value, relative to its column's spread.
 _STRAY = {"float32": 1e-6, "float64": 1e-11}
 
 
-def levels_in(frame: pl.DataFrame, inputs: Inputs) -> Levels:
-    """The levels of a frame's categories, once it is settled which columns those are."""
-    pairs = zip(inputs.features, frame, strict=False)
-    return {(f.name, level) for f, values in pairs if f.levels for level in values.unique()}
+def add_levels(levels: Levels, frame: pl.DataFrame, inputs: Inputs) -> Levels:
+    """Add the levels of a frame's categories, until a column has too many to compare."""
+    for feature, values in zip(inputs.features, frame, strict=False):
+        if feature.kind == "category":
+            seen = levels.setdefault(feature.name, set())
+            if len(seen) <= _MOST_LEVELS:
+                seen.update(values.unique().head(_MOST_LEVELS + 1))
+    return levels
 
 
 def origin_of(blocks: list[Block]) -> Array:
@@ -66,8 +71,10 @@ class Readings:
         n_before = self.first.setdefault(partition, n_rows)
         if n_rows != n_before:
             raise _changed(f"it gave {n_before:,} rows, and then {n_rows:,}")
-        if levels and (changed := levels ^ self.first.setdefault((partition, "levels"), levels)):
-            raise _changed(f"the level {changed.pop()[1]!r} came or went")
+        for name, now in levels.items():
+            before = self.first.setdefault((partition, name), now)
+            if len(before) <= _MOST_LEVELS and (changed := before ^ now):
+                raise _changed(f"the level {changed.pop()!r} came or went")
 
     def check_sums(self, partition: int, encoding: Encoding, origin: Array, sums: Array) -> None:
         """Refuse sums that differ by more than rounding each value a little could explain."""
@@ -108,10 +115,10 @@ class StreamingTable(Table):
     def read(self, title: str, width: int) -> Iterator[pl.DataFrame]:
         """One pass of frames, of which there is at least one, with a progress bar."""
         done = 0
-        levels: Levels = set()
+        levels: Levels = {}
         for frame in _resized(self._batches(), most_rows(width)):
             yield frame
-            levels |= levels_in(frame, self.inputs)
+            add_levels(levels, frame, self.inputs)
             done += frame.height
             progress.advance(title, done, self.readings.n_rows)
         self.readings.check_rows(0, done, levels)
