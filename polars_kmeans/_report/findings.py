@@ -18,7 +18,7 @@ _TOUCHING = 0.5  # of the best silhouette: the two halves of a cut group fall be
 _MOST, _MANY = 0.75, 0.1  # of the rows
 _DECIDING, _IDLE = 0.5, 0.1  # of a column's variance that the clusters explain
 # Of the differences between the clusters. Curves that differ in shape alone have nearly none.
-_SIZE_IN_CURVES, _SIZE_IN_TABLES = 1 / 3, 0.7
+_SIZE_IN_CURVES, _SIZE_IN_TABLES = 1 / 3, 1 / 2
 _MOST_FLAWS = 3
 _MOST_CLUSTERS, _MOST_COLUMNS = 5, 30  # named in a sentence, and on a line of the table
 
@@ -90,7 +90,7 @@ def _headline(found: Analysis, clusters: pl.DataFrame, separation: Check) -> tup
     if flaws:
         return "fair", f"Use these clusters with care. {flaws}"
     if len(shifting := clusters.filter(pl.col("verdict") != "stable")):
-        text = f"{_named(shifting)} might have somewhat different members with other rows."
+        text = f"{_named(shifting)} might have somewhat different members in a new sample."
         return "fair", f"These clusters are mostly sound. {text}"
     if separation.grade == "good":
         return "good", "These clusters are distinct, and can be relied on."
@@ -98,7 +98,7 @@ def _headline(found: Analysis, clusters: pl.DataFrame, separation: Check) -> tup
     overlap = f"Some rows lie between two clusters, most often in cluster {blurred}."
     if found.stability is None:
         return "fair", f"These clusters differ, but they overlap. {overlap}"
-    return "good", f"These clusters are sound: other rows would give the same ones. {overlap}"
+    return "good", f"These clusters are sound: a new sample would give the same ones. {overlap}"
 
 
 def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterator[str]:
@@ -120,7 +120,7 @@ def _flaws(found: Analysis, clusters: pl.DataFrame, separation: Check) -> Iterat
     if separation.grade != "good" and (column := _deciding_column(found)):
         yield f"They are little more than bands of {column}: the other columns hardly differ."
     if len(doubtful := clusters.filter(verdict="doubtful")):
-        yield f"{_named(doubtful)} may be chance, and often did not come back with other rows."
+        yield f"{_named(doubtful)} may be chance, and might not appear in a new sample."
     if (left_out := 1 - clusters["rows"].sum() / found.frame.height) > _MANY:
         yield f"They leave out {left_out:.0%} of the rows, for {_why_left_out(found)}."
 
@@ -166,7 +166,7 @@ def _separation(found: Analysis, clusters: pl.DataFrame) -> Check:
 
 
 def _stability(found: Analysis, clusters: pl.DataFrame) -> Check | None:
-    question = "Would other rows give the same ones?"
+    question = "Would a new sample give the same ones?"
     if found.model is None:
         return None
     if found.stability is None:

@@ -21,7 +21,7 @@ _BEYOND_CHANCE = 3  # standard errors
 _APART = 0.5  # squared deviations: the next trait counts most against clusters nearer than this
 _FAINT = 0.1  # of the best trait's merit: one with less is not worth its words
 _MIDDLING = 0.3  # the worth of a trait in which the cluster is near the other rows
-_MOSTLY, _RARELY = 0.6, 0.2
+_NEARLY_ALWAYS, _MOSTLY, _RARELY = 0.95, 0.6, 0.2
 _EXAMPLES, _CANDIDATES = 3, 150  # of a topic
 _LONGEST = 110  # letters of an example
 
@@ -231,6 +231,8 @@ def _how_often(share: float, trait: Mapping[str, Any]) -> str:
     if share in (0, 1):
         return "always" if share else "never"
     if share >= trait["overall"]:
+        if share >= _NEARLY_ALWAYS:
+            return "nearly always"
         return "mostly" if share >= _MOSTLY else "more often"
     return "rarely" if share <= _RARELY else "less often"
 

@@ -51,3 +51,11 @@ def test_numbered_columns_and_ratings_are_no_sequence():
     blocks_of_ratings = rng.integers(1, 6, (200, 2)).repeat(6, axis=1)
     for values in unordered, blocks_of_ratings:
         assert pl.DataFrame(values, names).cluster.report(**QUICK).charts["curves"] == []
+
+
+def test_size_is_named_in_a_table_of_amounts_too():
+    rng = np.random.default_rng(0)
+    spend = rng.lognormal(0, 1, (400, 1)) * rng.lognormal(0, 0.7, (400, 6))
+    report = pl.DataFrame(spend, [*"abcdef"]).cluster.report(**QUICK)
+    assert "Size formed them" in repr(report)
+    assert report.charts["curves"] == []
