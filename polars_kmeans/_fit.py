@@ -176,7 +176,7 @@ class Fit:
 
     @property
     def model(self) -> KMeansModel:
-        reference = self.data.baseline.result() if self.data.baseline else None
+        reference = self.data.reference.result() if self.data.reference else None
         return KMeansModel(Model((self.fitted,), reference))
 
     def columns(self, outputs: Outputs) -> list[pl.Series]:

@@ -45,7 +45,7 @@ class PreparedData:
     rows: Rows
     recipe: Recipe
     summary: Summary
-    baseline: SharedPass[Reference] | None = None
+    reference: SharedPass[Reference] | None = None
 
     @cached_property
     def solver(self) -> Solver:
@@ -88,13 +88,13 @@ def prepare(table: Table, options: Options, remember: bool = False) -> PreparedD
     if options.settings.trim:  # far values have not shaped the scaling, and now count in the share
         recipe = recipe.with_steps(Fences, [])
     donors = donors_of(recipe.apply(data.sample.copy())) if data.summary.n_gaps else None
-    rows, baseline = learn_reference(cleaned, table.streaming) if remember else (data.rows, None)
+    rows, reference = learn_reference(cleaned, table.streaming) if remember else (data.rows, None)
     rows = rows.map(recipe.apply)
     if donors is not None:
         rows = rows.map(partial(fill_from_donors, donors, recipe.metric in SPHERICAL))
     if options.settings.trim:
         rows = rows.map(Block.readmit)
-    return PreparedData(table, options, rows, recipe, data.summary, baseline)
+    return PreparedData(table, options, rows, recipe, data.summary, reference)
 
 
 @dataclass(frozen=True)
