@@ -60,12 +60,13 @@ def test_errors(fit, frame, message):
         fit(frame, k=2)
 
 
-@pytest.mark.parametrize(("outliers", "n_scans"), [("keep", 5), ("auto", 6)])
-def test_streaming_takes_few_scans_and_is_as_good(outliers, n_scans):
-    frame, scans = table(blobs(400_000, 4, 8, apart=1)).with_columns(note=pl.lit("a")), []
-    model = counting(frame, scans).cluster.fit(
-        k=8, scale="zscore", outliers=outliers, streaming=True
-    )
+@pytest.mark.parametrize(
+    ("outliers", "text", "n_scans"), [("keep", {}, 5), ("auto", {}, 6), ("auto", {"note": "a"}, 7)]
+)
+def test_streaming_takes_few_scans_and_is_as_good(outliers, text, n_scans):
+    frame, scans = table(blobs(400_000, 4, 8, apart=1)), []
+    source = counting(frame.with_columns(pl.lit(v).alias(n) for n, v in text.items()), scans)
+    model = source.cluster.fit(k=8, scale="zscore", outliers=outliers, streaming=True)
     assert len(scans) == n_scans
     assert model.wcss == pytest.approx(frame.cluster.fit(k=8, scale="zscore").wcss, rel=1e-3)
 
