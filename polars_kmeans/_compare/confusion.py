@@ -12,7 +12,7 @@ import polars as pl
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import existing, unclaimed
 from polars_kmeans._methods.numbering import best_matching
-from polars_kmeans._scores import agreement
+from polars_kmeans._scores.agreement import adjusted_rand, nmi
 from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories, unit_weight
 from polars_kmeans.errors import ClusterError, result
 
@@ -97,19 +97,16 @@ def confusion(labelled: Labelled, truth: str) -> Confusion:
             f"No row has both a {truth!r} and a {label!r}. Name a `truth` column with values."
         )
     sizes = np.array([match.counts.sum() for match in matches])
-    scores = [
-        (agreement.adjusted_rand(match.counts, match.unit), agreement.nmi(match.counts))
-        for match in matches
-    ]
-    adjusted_rand, nmi = (sizes / sizes.sum() @ np.array(scores)).tolist()
+    scores = [(adjusted_rand(match.counts, match.unit), nmi(match.counts)) for match in matches]
+    mean_rand, mean_nmi = np.average(scores, axis=0, weights=sizes).tolist()
     n_rows = sum(int(match.compared.sum()) for match in matches)
     recall = pl.concat(match.recall(truth) for match in matches)
     return Confusion(
         table=pl.concat((match.table(truth) for match in matches), how="diagonal"),
         recall=recall,
         accuracy=float(recall["matched"].sum() / sizes.sum()),
-        adjusted_rand=adjusted_rand,
-        nmi=nmi,
+        adjusted_rand=mean_rand,
+        nmi=mean_nmi,
         n_rows=n_rows,
         n_missing=sum(len(group.labels.codes) for group in groups) - n_rows,
         truth=truth,

@@ -19,14 +19,15 @@ from polars_kmeans.errors import listed, result
 
 if TYPE_CHECKING:
     from polars_kmeans._charts.layout import Chart
-
+    from polars_kmeans._sql.dialects import Writer
+    from polars_kmeans._sql.formulas import Sql
 
 Operator: TypeAlias = Literal[">", ">=", "<", "<=", "in", "not in"]
 Tests: TypeAlias = dict[Operator, Any]  # each with its bound, or its set of levels
 
 _MOST_LISTED = 6  # levels within a printed rule; a longer list is given once, beneath the rules
 # The comparisons work on Polars' expressions and on sqlglot's alike.
-COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _TIGHTER: dict[Operator, Callable[[Any, Any], Any]] = {
     ">": max,
     ">=": max,
@@ -80,6 +81,23 @@ class Subject:
             values = values.replace_strict(self.answers, default=None)
         return values if self.stand_in is None else values.fill_null(pl.lit(self.stand_in))
 
+    def sql(self, writer: Writer) -> Sql:
+        """The values of `expr`, in SQL."""
+        from polars_kmeans._sql.dialects import inexpressible
+        from polars_kmeans._sql.formulas import call, case
+
+        if not isinstance(self.column, str):
+            raise inexpressible(self.name)
+        values = writer.comparable(self.column, self.dtype, self.element)
+        for code in self.missing_codes:
+            values = call("NULLIF", values, writer.bound(code))
+        if self.answers:
+            pairs = [(writer.literal(word), writer.literal(n)) for word, n in self.answers.items()]
+            values = case(pairs, of=values)
+        if self.stand_in is not None:
+            values = call("COALESCE", values, writer.bound(self.stand_in))
+        return values
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -109,11 +127,35 @@ class Condition:
     def only_null(self) -> bool:
         return self.tests == {"in": set()}
 
-    def holds(self, values: pl.Expr) -> pl.Expr:
+    def expr(self, values: pl.Expr) -> pl.Expr:
+        """Whether the subject's values meet the condition."""
         if self.only_null:
             return values.is_null()
-        passes = [_passes(values, sign, bound) for sign, bound in self.tests.items()]
+        passes = [
+            _COMPARISONS[sign](values, pl.lit(bound))
+            if sign in _COMPARISONS
+            else values.is_in(sorted(bound)) == (sign == "in")
+            for sign, bound in self.tests.items()
+        ]
         return pl.all_horizontal(passes or values.is_not_null()).fill_null(self.or_null)
+
+    def sql(self, writer: Writer) -> Sql:
+        """The test of `expr`, in SQL."""
+        from polars_kmeans._sql import exp
+
+        values = self.subject.sql(writer)
+        is_null = values.is_(exp.null())
+        if self.only_null or not self.tests:
+            return is_null if self.only_null else is_null.not_()
+        tests = []
+        for sign, bound in self.tests.items():
+            if sign in _COMPARISONS:
+                tests.append(_COMPARISONS[sign](values, writer.bound(bound)))
+            else:
+                among = values.isin(*map(writer.literal, sorted(bound)))
+                tests.append(among if sign == "in" else among.not_())
+        passes = exp.and_(*tests, wrap=False)
+        return exp.paren(exp.or_(passes, is_null)) if self.or_null else passes
 
     @property
     def named(self) -> frozenset[Any]:
@@ -128,7 +170,7 @@ class Condition:
         *lower, (sign, bound) = self.tests.items()
         if self.subject.answers:
             text = self._range_of_answers()
-        elif sign in COMPARISONS:
+        elif sign in _COMPARISONS:
             start = "".join(f"{_written(low)} {above.replace('>', '<')} " for above, low in lower)
             text = f"{start}{name} {sign} {_written(bound)}"
         elif len(bound) == 1:
@@ -150,10 +192,13 @@ class Condition:
         return f"{name} >= {low}" if last == top else f"{low} <= {name} <= {high}"
 
 
-def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+Path = tuple[Condition, ...]  # from the root of a tree to a leaf
+
+
+def _merged(path: Path) -> Path:
     """One condition for each subject."""
     found: dict[Subject, Condition] = {}
-    for each in conditions:
+    for each in path:
         earlier = found.get(each.subject)
         found[each.subject] = earlier & each if earlier else each
     return tuple(each.positive() for each in found.values())
@@ -161,14 +206,7 @@ def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
 
 def rule_text(path: Path, lists: Mapping[frozenset[Any], str] | None = None) -> str:
     """The conditions on the way to a leaf, as one rule."""
-    return " and ".join(each.text(lists) for each in merged(path)) or "always"
-
-
-def _passes(values: pl.Expr, sign: Operator, bound: Any) -> pl.Expr:
-    if sign in COMPARISONS:
-        compared: pl.Expr = COMPARISONS[sign](values, pl.lit(bound))
-        return compared
-    return values.is_in(sorted(bound)) == (sign == "in")
+    return " and ".join(each.text(lists) for each in _merged(path)) or "always"
 
 
 def _written_levels(levels: Iterable[Any]) -> str:
@@ -181,9 +219,6 @@ def _written(bound: Any) -> str:
     if isinstance(bound, datetime):
         bound = bound.date() if bound.time() == time() else bound.replace(tzinfo=None)
     return str(bound).removesuffix(".0")
-
-
-Path = tuple[Condition, ...]
 
 
 @result
@@ -221,9 +256,18 @@ class Rules:
         self, table: str | Sequence[str], dialect: str = "duckdb", *, name: str = "cluster"
     ) -> str:
         """One SELECT of a table's columns and the rules' label. See `KMeansModel.to_sql`."""
-        from polars_kmeans._rules.case import rules_sql
+        from polars_kmeans._sql import exp
+        from polars_kmeans._sql.dialects import Writer
+        from polars_kmeans._sql.formulas import case
+        from polars_kmeans._sql.statement import Statement
 
-        return rules_sql([*map(merged, self._paths)], self._leaves["cluster"], table, dialect, name)
+        columns = [each.subject.column for path in self._paths for each in path]
+        writer = Writer(dialect, [column for column in columns if isinstance(column, str)], name)
+        branches: list[tuple[Sql, Sql]] = []
+        for path, label in zip(self._paths, self._leaves["cluster"], strict=True):
+            tests = [each.sql(writer) for each in _merged(path)] or [exp.true()]
+            branches.append((exp.and_(*tests, wrap=False), writer.literal(label)))
+        return Statement(writer).select(table, case(branches))
 
     def plot(self) -> Chart:
         """The tree of questions that leads to the rules."""
@@ -236,7 +280,7 @@ class Rules:
 
     def _for_reading(self) -> tuple[pl.DataFrame, list[str]]:
         """The table with a name for each long list of levels, and notes to print beneath it."""
-        named = (each.named for path in self._paths for each in merged(path))
+        named = (each.named for path in self._paths for each in _merged(path))
         long = dict.fromkeys(levels for levels in named if len(levels) > _MOST_LISTED)
         lists = {levels: f"list {number}" for number, levels in enumerate(long, 1)}
         texts = pl.Series([rule_text(path, lists) for path in self._paths])
@@ -279,7 +323,7 @@ def leaf_of(paths: Sequence[Path], values: Callable[[Subject], pl.Expr] = Subjec
         return pl.repeat(0, pl.len())
     chain: Any = pl
     for leaf, path in enumerate(paths):
-        chain = chain.when(each.holds(values(each.subject)) for each in merged(path)).then(leaf)
+        chain = chain.when(each.expr(values(each.subject)) for each in _merged(path)).then(leaf)
     return cast(pl.Expr, chain)
 
 
