@@ -17,10 +17,9 @@ from polars_kmeans._compare.confusion import Confusion, confusion
 from polars_kmeans._compare.transitions import Transitions, transitions
 from polars_kmeans._data.frames import By, Frame
 from polars_kmeans._data.progress import shown
-from polars_kmeans._describe.examples import examples
 from polars_kmeans._describe.keywords import keywords
 from polars_kmeans._describe.outcomes import outcomes
-from polars_kmeans._describe.profile import described, profile
+from polars_kmeans._describe.profile import described, examples, profile
 from polars_kmeans._drift import Drift, find_drift
 from polars_kmeans._features.select import IntoColumns, Missing
 from polars_kmeans._fit import fit

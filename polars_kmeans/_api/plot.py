@@ -169,7 +169,7 @@ class Plot:
         >>> df.cluster.plot.curves("load")
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts.curves import curves_chart
+        from polars_kmeans._charts.distributions import curves_chart
         from polars_kmeans._charts.layout import each
 
         return each(Labelled(self._frame, label, by, weights, model).read(columns), curves_chart)
@@ -310,7 +310,7 @@ class Plot:
         >>> df.cluster.plot.steps("a", "b", k=2)
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts.lloyd_steps import steps_chart
+        from polars_kmeans._charts.slider import steps_chart
 
         (group,) = Labelled(self._frame, None).read(columns)
         return steps_chart(group, k=k, scale=scale, init=init, seed=seed)

@@ -1,11 +1,14 @@
-"""What the namespaces share: checking a call, and running a new fit."""
+"""Checking a call, and running a new fit: on a frame, in an expression or on a Dask cluster."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from functools import wraps
+from importlib.util import find_spec
 from inspect import Parameter, Signature, cleandoc, signature
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, Unpack
 
 import polars as pl
 
@@ -23,12 +26,13 @@ from polars_kmeans._data.frames import (
     without_nulls,
 )
 from polars_kmeans._data.groups import Groups
-from polars_kmeans._features.select import Columns, Inputs, check_row_by_row
+from polars_kmeans._features.select import Columns, Inputs, IntoColumns, check_row_by_row
 from polars_kmeans._fit import Chooser, fit
 from polars_kmeans._fit_groups import label_groups, model_groups
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
+from polars_kmeans._sources.dask import DaskTable, Location, partitions_of
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
@@ -201,3 +205,36 @@ def _labels(
         if groups is None:
             return fit(table, options, k, keep_labels=True).columns(outputs)
         return label_groups(table, groups, options, k, outputs)
+
+
+@verb
+def fit_distributed(
+    source: Location,
+    *columns: IntoColumns,
+    k: K = None,
+    client: Any,
+    **options: Unpack[FitOptions],
+) -> KMeansModel:
+    """Fit on a Dask cluster. Workers keep their rows; only a sample, centres and totals travel.
+
+    Parameters
+    ----------
+    source
+        A Parquet file, folder or glob that every worker can read, or a list of LazyFrames.
+    *columns, k, **options
+        As for `Cluster.fit`.
+    client
+        A `distributed.Client` whose workers have this package.
+    """
+    if find_spec("distributed") is None:
+        raise ClusterError(
+            "`fit_distributed` needs Dask. Install this package's `distributed` extra."
+        )
+    if not hasattr(client, "nthreads"):
+        raise ClusterError(f"`client` is {client!r}. Pass a `distributed.Client`.")
+    checked = Options.of(options).checked_for(OUT_OF_MEMORY)
+    wanted = wanted_k(k, checked)
+    partitions = partitions_of(source, max(sum(client.nthreads().values()), 1))
+    inputs = checked.inputs(partitions[0], columns)
+    check_row_by_row(partitions[0], inputs.selection)
+    return fit(DaskTable(partitions, inputs, client), checked, wanted).model

@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.layout import level_axis, number_tip, plain, time_tip, tip
-from polars_kmeans._describe.tails import Tails
-from polars_kmeans._view.variables import Variable
+from polars_kmeans._view.variables import Tails, Variable
 from polars_kmeans.errors import plural
 
 # Okabe and Ito's colours come first, then Paul Tol's. No thirty colours stay apart for every

@@ -14,13 +14,12 @@ from polars_kmeans._charts.layout import heading
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, columns_of
 from polars_kmeans._data.sampling import ROUNDING, by_label, directions
-from polars_kmeans._describe.tails import Tails, by_cluster
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.metrics import DIRECTIONAL
 from polars_kmeans._sources.memory import cut
 from polars_kmeans._view.labelled import Coded, Group
-from polars_kmeans._view.variables import Variable, unwrapped, variables
+from polars_kmeans._view.variables import Tails, Variable, by_cluster, unwrapped, variables
 from polars_kmeans.errors import ClusterError, NoRowsError
 
 _BLOCK_VALUES = 1 << 17  # a block stays in cache, and the table is never copied whole

@@ -13,8 +13,8 @@ from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, 
 from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_name, rigid, tip
 from polars_kmeans._charts.projection import Cloud
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._describe.tails import Tails
 from polars_kmeans._view.labelled import Group
+from polars_kmeans._view.variables import Tails
 
 _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the rows
 _FEW_POINTS = 1_000  # which can be drawn large without covering each other

@@ -9,9 +9,8 @@ import polars as pl
 from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
 from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
-from polars_kmeans._describe.tails import ranked_by_cluster
 from polars_kmeans._view.labelled import Group
-from polars_kmeans._view.variables import variables
+from polars_kmeans._view.variables import ranked_by_cluster, variables
 from polars_kmeans.errors import ClusterError, check_choice
 
 # Method: its column, its name, and the title of its axis.

@@ -106,7 +106,7 @@ class KChoice:
 
         "flows" shows instead how the clusters split from each k to the next.
         """
-        from polars_kmeans._charts.flows import flow_chart
+        from polars_kmeans._charts.diagrams import flow_chart
         from polars_kmeans._charts.scores import choice_chart
 
         check_choice("method", method, [None, *get_args(Criterion), "flows"])

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._choose_k.samples import Sample, sample_of
+from polars_kmeans._compare.confusion import adjusted_rand, contingency
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.sampling import by_label
@@ -22,7 +23,6 @@ from polars_kmeans._options import Options
 from polars_kmeans._prepare.metrics import Metric
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepared import PreparedData, Space, prepare
-from polars_kmeans._scores.agreement import adjusted_rand, contingency
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 

@@ -1,18 +1,19 @@
-"""Clusters against known classes."""
+"""Clusters against known classes, and how far any two labellings agree, from a table of counts."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from fractions import Fraction
 from html import escape
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import existing, unclaimed
 from polars_kmeans._methods.numbering import best_matching
-from polars_kmeans._scores.agreement import adjusted_rand, nmi
 from polars_kmeans._view.labelled import Coded, Group, Labelled, as_categories, unit_weight
 from polars_kmeans.errors import ClusterError, result
 
@@ -172,3 +173,32 @@ class _Match:
     def _with_classes(self, table: pl.DataFrame, truth: str) -> pl.DataFrame:
         classes = self.classes.alias(unclaimed(truth, table.columns))
         return self.group.keyed(pl.DataFrame([classes, *table]))
+
+
+def contingency(a: ArrayLike, b: ArrayLike) -> Array:
+    """The rows at each pair of non-negative codes: `a` down, `b` across."""
+    down, across = np.asarray(a, dtype=np.intp), np.asarray(b, dtype=np.intp)
+    height, width = down.max(initial=-1) + 1, across.max(initial=-1) + 1
+    return np.bincount(down * width + across, minlength=height * width).reshape(height, width)
+
+
+def adjusted_rand(counts: Array, unit: float = 1) -> float:
+    """Agreement on which pairs of rows belong together: 1 if complete, about 0 by chance."""
+    sizes = counts, counts.sum(), counts.sum(axis=1), counts.sum(axis=0)
+    # Exact fractions, because the products below pass 2**63 from about 80,000 rows, and cancel.
+    both, every, down, across = (Fraction(np.sum(n * (n - unit)).item()) for n in sizes)
+    above_chance = 2 * (both * every - down * across)
+    at_best = (down + across) * every - 2 * down * across
+    return float(above_chance / at_best) if at_best else 1.0
+
+
+def nmi(counts: Array) -> float:
+    """Mutual information over the mean of the two entropies: from 0 to 1."""
+    apart = _entropy(counts.sum(axis=1)) + _entropy(counts.sum(axis=0))
+    shared = apart - _entropy(counts)
+    return min(max(2 * shared / apart, 0.0), 1.0) if apart else 1.0
+
+
+def _entropy(sizes: Array) -> float:
+    shares = sizes[sizes > 0] / sizes.sum()
+    return float(-(shares * np.log(shares)).sum())

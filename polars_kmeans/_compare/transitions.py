@@ -45,7 +45,7 @@ class Transitions:
 
     def plot(self) -> Chart:
         """A flow chart: a bar for each cluster, and a ribbon for the keys that made each move."""
-        from polars_kmeans._charts.flows import flow_chart
+        from polars_kmeans._charts.diagrams import flow_chart
         from polars_kmeans._charts.layout import by_group
 
         def draw(moves: pl.DataFrame) -> Chart:

@@ -14,10 +14,9 @@ from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, KChoice, choose
 from polars_kmeans._choose_k.recommendation import recommend
 from polars_kmeans._choose_k.stability import sensitivity_of, stability_of, untrimmed
 from polars_kmeans._data.frames import Column, existing, literal, unclaimed
-from polars_kmeans._describe.examples import examples, least_of_each
 from polars_kmeans._describe.keywords import group_keywords
 from polars_kmeans._describe.outcomes import outcome_table
-from polars_kmeans._describe.profile import group_profile, without_repeats
+from polars_kmeans._describe.profile import examples, group_profile, least_of_each, without_repeats
 from polars_kmeans._features.select import (
     Columns,
     LeftOut,

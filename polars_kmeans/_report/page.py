@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from polars_kmeans._charts.channels import Palette
-from polars_kmeans._charts.curves import curves_chart
-from polars_kmeans._charts.distributions import bar_tile, box_tile, outcome_chart
+from polars_kmeans._charts.distributions import bar_tile, box_tile, curves_chart, outcome_chart
 from polars_kmeans._charts.heat_maps import profile_map
 from polars_kmeans._charts.layout import MARKS, Chart
 from polars_kmeans._charts.scatter import scatter_chart

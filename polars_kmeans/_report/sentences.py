@@ -8,10 +8,9 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.outcomes import outcome_table
-from polars_kmeans._describe.tails import by_cluster
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._report.analysis import Analysis, Curve
-from polars_kmeans._view.variables import rounded, variables
+from polars_kmeans._view.variables import by_cluster, rounded, variables
 from polars_kmeans.errors import ClusterError, listed
 
 _TRAITS, _TRAITS_IF_WIDE, _WIDE = 3, 4, 10  # in a sentence; a wide profile has more traits than 10

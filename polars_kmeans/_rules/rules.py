@@ -271,7 +271,7 @@ class Rules:
 
     def plot(self) -> Chart:
         """The tree of questions that leads to the rules."""
-        from polars_kmeans._charts.rule_tree import tree_chart
+        from polars_kmeans._charts.diagrams import tree_chart
 
         paths = [[each.positive().text() for each in path] for path in self._paths]
         figures = pl.Series([*map(_figures, self._leaves["rows"], self._leaves["purity"])])

@@ -3,7 +3,7 @@ import pytest
 from rendering import HOSTILE, Drawing, records
 
 import polars_kmeans as pk
-from polars_kmeans._charts.flows import flow_chart
+from polars_kmeans._charts.diagrams import flow_chart
 
 
 def flows(*rows):

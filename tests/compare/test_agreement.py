@@ -4,7 +4,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import polars_kmeans as pk
-from polars_kmeans._scores.agreement import adjusted_rand, contingency, nmi
+from polars_kmeans._compare.confusion import adjusted_rand, contingency, nmi
 
 
 def test_contingency_keeps_a_place_for_unused_codes():

@@ -16,7 +16,6 @@ from polars_kmeans._charts.scatter import center_marks
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.frames import read
 from polars_kmeans._data.passes import InMemory, run_passes
-from polars_kmeans._describe.tails import Tails
 from polars_kmeans._methods import batch, numbering
 from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.solution import Init, Settings, Solution, too_few_rows
@@ -25,7 +24,7 @@ from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans._view.labelled import Group
-from polars_kmeans._view.variables import variables
+from polars_kmeans._view.variables import Tails, variables
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 _MOST_STEPS = 60  # each adds a label to every row of the chart
