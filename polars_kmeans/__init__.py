@@ -18,7 +18,7 @@ from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distance
 from polars_kmeans.errors import ClusterError, ClusterWarning
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Cluster",
