@@ -56,7 +56,7 @@ def fit(
     With `at_most`, a table that has too few distinct rows gets fewer than k clusters.
     """
     with progress.shown(options.progress):
-        data = prepare(table, options, remember=not keep_labels)
+        data = prepare(table, options, with_reference=not keep_labels)
         try:
             if callable(k):
                 found = _fit_with_room(data, k(data), keep_labels)
@@ -100,7 +100,7 @@ def fit_prepared(
 
 def _solve(data: PreparedData, k: int | Array, given: Array | None, keep_labels: bool) -> Solution:
     """Run the method that the options call for."""
-    if data.layout:
+    if data.table.layout:
         return fit_groups(data.blocks()[0], k, given, data.options.settings)
     start = None if given is None else given[0]
     if limits := data.options.limits:
@@ -151,7 +151,7 @@ def _fitted(
         wcss=by_cluster(solution.tally.wcss),
         total_ss=by_table(solution.total_ss(options.settings.spherical)),
         n_rows=n_rows,
-        n_missing=(data.layout.counts if data.layout else data.summary.n_rows) - n_rows,
+        n_missing=(data.table.layout.counts if data.table.layout else data.summary.n_rows) - n_rows,
         n_outliers=by_table(solution.tally.n_outliers),
         n_iter=by_table(solution.n_iter),
         converged=by_table(solution.converged),

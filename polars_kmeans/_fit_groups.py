@@ -22,10 +22,9 @@ from polars_kmeans._model.model import GroupedModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._model.reference import learn_reference
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.prepare import clean
-from polars_kmeans._prepare.survey import Survey, survey
+from polars_kmeans._prepare.recipe import clean
 from polars_kmeans._prepare.training import TrainingData
-from polars_kmeans._prepared import PreparedData
+from polars_kmeans._prepared import PreparedData, survey
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, NoRowsError, listed, warn
 
@@ -39,9 +38,10 @@ def label_groups(
     table: MemoryTable, groups: Groups, options: Options, k: int | Chooser, outputs: Outputs
 ) -> list[pl.Series]:
     """The label columns of a fit for each group."""
+    table, pooled = _pooled(table, groups, options)
     parts = [
         found.columns(outputs) if found else outputs.nulls(int(groups.counts[some].sum()))
-        for some, found in _fit_each(_pooled(table, groups, options), groups, options, k)
+        for some, found in _fit_each(table, pooled.plan.encoding, groups, options, k)
     ]
     return [groups.in_place(column) for column in zip(*parts, strict=True)]
 
@@ -50,29 +50,32 @@ def model_groups(
     table: MemoryTable, by: list[str], groups: Groups, options: Options, k: int | Chooser
 ) -> GroupedModel:
     """The model of a fit for each group. A group without a usable row is left out."""
-    runs, kept, pooled = [], [], _pooled(table, groups, options)
-    for some, found in _fit_each(pooled, groups, options, k):
+    table, pooled = _pooled(table, groups, options)
+    runs, kept = [], []
+    for some, found in _fit_each(table, pooled.plan.encoding, groups, options, k):
         if found and len(fitted := np.flatnonzero(found.fitted.assigner.ks)):
             runs.append(found.fitted.take(fitted))
             kept.append(some.start + fitted)
     if not runs:
         raise too_few_rows(1, 0)
     keys = pl.DataFrame([*map(pl.Series.alias, groups.keys[np.concatenate(kept)], by)])
-    data = TrainingData(pooled.plan, pooled.raw, pooled.summary)
-    _, reference = learn_reference(clean(data, options.missing))
+    _, reference = learn_reference(clean(pooled, options.missing))
     return GroupedModel(Model(tuple(runs), reference.result(), keys))
 
 
-def _pooled(table: MemoryTable, groups: Groups, options: Options) -> Survey:
+def _pooled(
+    table: MemoryTable, groups: Groups, options: Options
+) -> tuple[MemoryTable, TrainingData]:
     """All groups as one table, which settles the columns."""
     table = replace(table, inputs=table.inputs.for_groups(len(groups.counts)))
-    encoding = options.earlier.encoding if options.earlier else None
-    return survey(table, replace(options, scale="none", outliers="keep").plan, encoding)
+    settled, raw = survey(table, replace(options, scale="none", outliers="keep"))
+    return cast(MemoryTable, settled), raw
 
 
-def _fit_each(pooled: Survey, groups: Groups, options: Options, k: int | Chooser) -> Runs:
+def _fit_each(
+    table: MemoryTable, encoding: Encoding, groups: Groups, options: Options, k: int | Chooser
+) -> Runs:
     """Fit every group, and then warn of those that got fewer clusters than k."""
-    table, encoding = cast(MemoryTable, pooled.table), pooled.plan.encoding
     together = _can_share_block(options, k, encoding.features)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     fitter = _Fitter(table.frame, inputs, encoding, groups, k, together)

@@ -33,8 +33,16 @@ from polars_kmeans._methods.size_limits.limits import SizeLimits, check_cluster_
 from polars_kmeans._methods.solution import Effort, Init, Settings
 from polars_kmeans._methods.solver import METHODS, Algorithm
 from polars_kmeans._model.model import KMeansModel, check_model
-from polars_kmeans._prepare.metrics import DIRECTIONAL, SPHERICAL, Metric, check_metric
-from polars_kmeans._prepare.plan import MissingValues, Plan, Scale, Scaling
+from polars_kmeans._prepare.plan import (
+    DIRECTIONAL,
+    SPHERICAL,
+    Metric,
+    MissingValues,
+    Plan,
+    Scale,
+    Scaling,
+    check_metric,
+)
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Fences
 from polars_kmeans._sources.memory import MemoryTable, Table

@@ -1,37 +1,31 @@
-"""A table in the fitted space, to be fitted with one k or several."""
-
-from __future__ import annotations
+"""From a table to its rows in the fitted space."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
-from polars_kmeans._data.passes import InMemory, SharedPass, concatenate, span_as_rows
+from polars_kmeans._data.passes import InMemory, Rows, SharedPass, concatenate, span_as_rows
 from polars_kmeans._data.sampling import positions_of, systematic
+from polars_kmeans._features.encode import Encoding
+from polars_kmeans._features.feature import all_missing
 from polars_kmeans._features.select import Inputs
+from polars_kmeans._features.settle import may_be_left_out, needs_settling, settle
 from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.solver import Solver
 from polars_kmeans._model.reference import Reference, learn_reference
+from polars_kmeans._options import Options
 from polars_kmeans._prepare.donors import donors_of, fill_from_donors
-from polars_kmeans._prepare.metrics import SPHERICAL
-from polars_kmeans._prepare.prepare import clean, learn_recipe
-from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.plan import SPHERICAL, check_metric
+from polars_kmeans._prepare.recipe import Recipe, clean, learn_recipe
 from polars_kmeans._prepare.steps import Fences, Whiten
-from polars_kmeans._prepare.survey import survey
-from polars_kmeans._prepare.training import TrainingData
-from polars_kmeans._sources.memory import MemoryTable
-
-if TYPE_CHECKING:
-    from polars_kmeans._data.groups import Layout
-    from polars_kmeans._data.passes import Rows
-    from polars_kmeans._options import Options
-    from polars_kmeans._prepare.summary import Summary
-    from polars_kmeans._sources.memory import Table
+from polars_kmeans._prepare.training import Summary, TrainingData
+from polars_kmeans._sources.memory import MemoryTable, Table
+from polars_kmeans.errors import NoRowsError
 
 _SHAPE_ROWS = 20_000  # enough to know the clusters' shape
 
@@ -49,52 +43,83 @@ class PreparedData:
 
     @cached_property
     def solver(self) -> Solver:
-        shape, gaps = (self.summary.n_rows, len(self.recipe.names)), self.summary.n_gaps > 0
-        return Solver(self.rows, *shape, self.options.settings, self.table.streaming, gaps)
+        shape, settings = (self.summary.n_rows, len(self.recipe.names)), self.options.settings
+        return Solver(self.rows, *shape, settings, self.table.streaming, self.summary.has_missing)
 
     def blocks(self) -> list[Block]:
         """All of them at once, for a table in memory."""
         return self.rows.fold(lambda block: [block], concatenate)
 
-    def alone(self, block: Block, group: int, count: int) -> PreparedData:
+    def alone(self, block: Block, group: int, count: int) -> Self:
         """One group of the block, with `count` rows that have a weight, as far as a solver goes."""
         rows = span_as_rows(block, group, count)
-        n_gaps = int(any(part.observed is not None for part in rows.parts))
-        return replace(self, rows=rows, summary=self.summary._replace(n_rows=count, n_gaps=n_gaps))
-
-    @property
-    def layout(self) -> Layout | None:
-        """Where the groups lie, if the table has any."""
-        return self.table.layout
-
-    @property
-    def lightest(self) -> float:
-        """The weight that counts as one row."""
-        return float(self.summary.moments.lightest.min())
+        has_missing = any(part.observed is not None for part in rows.parts)
+        summary = self.summary._replace(n_rows=count, has_missing=has_missing)
+        return replace(self, rows=rows, summary=summary)
 
 
-def prepare(table: Table, options: Options, remember: bool = False) -> PreparedData:
+def prepare(table: Table, options: Options, with_reference: bool = False) -> PreparedData:
     """Learn a recipe from the table, or reuse an earlier one, and apply it to the rows.
 
-    If `remember`, also count the rows' values, for a model that will check new batches.
+    If `with_reference`, also count the rows' values, for a model that will check new batches.
     """
-    encoding = options.earlier.encoding if options.earlier else None
-    table, plan, raw, summary = survey(table, options.plan, encoding)
-    cleaned = clean(TrainingData(plan, raw, summary), options.missing, options.earlier)
-    recipe, data = learn_recipe(cleaned, options.earlier), cleaned.data
+    table, raw = survey(table, options)
+    cleaned = clean(raw, options.missing, options.earlier)
+    recipe, data = learn_recipe(cleaned, options.missing, options.earlier), cleaned.data
     if not options.earlier:
         selection = table.inputs.selection
         recipe = replace(recipe, computed=selection.computed, considered=selection.considered)
     if options.settings.trim:  # far values have not shaped the scaling, and now count in the share
-        recipe = recipe.with_steps(Fences, [])
-    donors = donors_of(recipe.apply(data.sample.copy())) if data.summary.n_gaps else None
-    rows, reference = learn_reference(cleaned, table.streaming) if remember else (data.rows, None)
+        recipe = recipe.with_step(Fences, None)
+    donors = donors_of(recipe.apply(data.sample.copy())) if data.summary.has_missing else None
+    rows, reference = data.rows, None
+    if with_reference:
+        rows, reference = learn_reference(cleaned, table.streaming)
     rows = rows.map(recipe.apply)
     if donors is not None:
         rows = rows.map(partial(fill_from_donors, donors, recipe.metric in SPHERICAL))
     if options.settings.trim:
         rows = rows.map(Block.readmit)
     return PreparedData(table, options, rows, recipe, data.summary, reference)
+
+
+def survey(
+    table: Table, options: Options, encoding: Encoding | None = None
+) -> tuple[Table, TrainingData]:
+    """The first pass: the table without the columns that are no features, and its raw rows."""
+    if needs_settling(table.inputs):
+        table = _settled(table)
+    given = options.earlier.encoding if options.earlier else encoding
+    encoding = given or Encoding.of(table.inputs)
+    data = TrainingData.of(options.plan(encoding), table.blocks(encoding))
+    if table.layout:  # what follows has been settled for all groups at once
+        return table, data
+    # Most tables of numbers show here that they need no pass to settle them.
+    if may_be_left_out(table.inputs, data.summary.extremes, data.summary.n_rows):
+        return survey(_settled(table), options)
+    _check_usable(data.summary, encoding, table.is_group)
+    check_metric(options.metric, encoding.width)
+    rebased = encoding.rebased(table.inputs.selection.schema.dtypes(), data.summary.extremes)
+    return (table, data) if given or rebased == encoding else survey(table, options, rebased)
+
+
+def _settled(table: Table) -> Table:
+    return table.with_inputs(settle(table.inputs, table.frames()))
+
+
+def _check_usable(summary: Summary, encoding: Encoding, is_group: bool) -> None:
+    """Refuse a table that has no row to fit, and say why. A group may lack a whole column."""
+    if summary.n_rows == 0:
+        raise NoRowsError("The frame has no rows. Check the filters and joins that made it.")
+    if not (summary.seen.all() or is_group):
+        raise all_missing(encoding.owners[summary.seen.argmin()].name)
+    if not np.isfinite(summary.moments.low).any():
+        raise NoRowsError(
+            "Every weight is 0. Give some rows a positive weight."
+            if summary.n_usable.any()
+            else "No row is complete enough: each has nulls or NaN in its features or in its "
+            "weight. Fill them, or leave out the columns that have most of them."
+        )
 
 
 @dataclass(frozen=True)
@@ -142,17 +167,12 @@ def with_shape(data: PreparedData, k: int) -> PreparedData:
     points = data.solver.sample(k).points
     if len(points.weights) > (enough := max(_SHAPE_ROWS, 64 * k)):
         points = points.take(systematic(np.ones(len(points.weights)), enough))
-    indicators = [
-        j for j, feature in enumerate(data.recipe.encoding.owners) if feature.is_indicator
-    ]
+    indicators = np.flatnonzero([owner.is_indicator for owner in data.recipe.encoding.owners])
     shaped = np.delete(np.arange(points.values.shape[1]), indicators)
-    whiten = Whiten.for_clusters(
-        points.values, points.weights, shaped, partial(_clustered, data, k)
-    )
-    rows, summary = data.rows.map(partial(_whitened, whiten)), data.summary._replace(n_gaps=0)
-    return replace(
-        data, rows=rows, recipe=data.recipe.with_steps(Whiten, [whiten]), summary=summary
-    )
+    cluster = partial(_clustered, data, k)
+    whiten = Whiten.for_clusters(points.values, points.weights, shaped, cluster)
+    rows, recipe = data.rows.map(partial(_whitened, whiten)), data.recipe.with_step(Whiten, whiten)
+    return replace(data, rows=rows, recipe=recipe, summary=data.summary._replace(has_missing=False))
 
 
 def _whitened(whiten: Whiten, block: Block) -> Block:

@@ -324,7 +324,7 @@ def test_a_streaming_fit_reads_no_more_for_it(monkeypatch, options):
 
     frame = table(blobs(20_000, 3, 3))
     with_baseline = rows_read()
-    monkeypatch.setattr("polars_kmeans._fit.prepare", lambda *both, remember: prepare(*both))
+    monkeypatch.setattr("polars_kmeans._fit.prepare", lambda *both, with_reference: prepare(*both))
     assert with_baseline == rows_read() > 0
 
 

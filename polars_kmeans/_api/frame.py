@@ -249,7 +249,7 @@ class Cluster(Generic[Frame]):
         )
         with shown(checked.progress):
             table = checked.table(self._frame, columns, streaming)
-            return choose(prepare(table, checked, remember=True), criteria)
+            return choose(prepare(table, checked, with_reference=True), criteria)
 
     @verb
     def silhouette(

@@ -16,7 +16,7 @@ from polars_kmeans._data.blocks import Array, columns_of
 from polars_kmeans._data.sampling import ROUNDING, by_label, directions
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._sources.memory import cut
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Tails, Variable, by_cluster, unwrapped, variables

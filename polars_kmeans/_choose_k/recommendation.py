@@ -257,7 +257,7 @@ def _normal_unexplained(variances: Array, k: int) -> float:
 
 def _missing_share(data: PreparedData) -> float:
     """Of the cells in the rows that are used."""
-    if not data.summary.n_gaps:
+    if not data.summary.has_missing:
         return 0.0
 
     def count(block: Block) -> Array:

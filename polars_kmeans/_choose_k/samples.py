@@ -22,8 +22,8 @@ from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.budget import light
 from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS, Solver
-from polars_kmeans._prepare.guesses import RARE
 from polars_kmeans._prepare.steps import Circle, Globe
+from polars_kmeans._prepare.training import RARE
 from polars_kmeans._prepared import PreparedData
 
 _FEWEST_ROWS = 100  # that a few distinct rows count as, if they have so many copies

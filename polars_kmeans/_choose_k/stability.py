@@ -20,8 +20,7 @@ from polars_kmeans._methods.solution import Settings
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import Options
-from polars_kmeans._prepare.metrics import Metric
-from polars_kmeans._prepare.plan import Scale
+from polars_kmeans._prepare.plan import Metric, Scale
 from polars_kmeans._prepared import PreparedData, Space, prepare
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError

@@ -8,7 +8,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.entries import Document, Entries, listed, packed
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import LeftOut
-from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._prepare.steps.rescale import NAMED_METHODS, Basis
 
 

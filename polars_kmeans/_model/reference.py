@@ -14,8 +14,7 @@ from polars_kmeans._data.sampling import by_hash
 from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare.prepare import Cleaned
-from polars_kmeans._prepare.recipe import Recipe
+from polars_kmeans._prepare.recipe import Cleaned, Recipe
 from polars_kmeans._prepare.steps import MissingCodes
 
 # A histogram counts the values up to each of these limits, and then up to each decile.

@@ -1,4 +1,7 @@
-"""What the options ask for each encoded column, before any row is read."""
+"""The metrics, and what the options ask for each encoded column before any row is read.
+
+Each metric is Euclidean distance in a space that the recipe leads to.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,13 +14,19 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import places
-from polars_kmeans._prepare.metrics import DIRECTIONAL, Metric
 from polars_kmeans.errors import ClusterError
 
+Metric = Literal["euclidean", "cosine", "correlation", "haversine", "mahalanobis"]
 Scaling = Literal["zscore", "minmax", "robust", "log", "auto"]
 Scale = Scaling | Literal["none"] | Mapping[str, Scaling | Literal["none"]] | None
 MissingValues = Sequence[Any] | Mapping[str, Sequence[Any]] | None
 
+DIRECTIONAL = "cosine", "correlation"  # only a row's direction counts
+SPHERICAL = *DIRECTIONAL, "haversine"  # rows have length 1 in the fitted space
+EARTH_RADIUS = 6371.0088  # kilometres, the mean
+
+_FEWEST_FEATURES = {"cosine": 2, "correlation": 3}
+_MOST_CORRELATED = 2000  # columns under mahalanobis, whose work grows with their cube
 _DAY = 86_400.0  # seconds
 
 
@@ -39,9 +48,11 @@ class Plan:
     @cached_property
     def methods(self) -> Array:
         """How each column is scaled. Scaling would change the directions that a metric compares."""
-        asked = ["none" if f.is_indicator else self.asked_for(f) for f in self.encoding.features]
-        kept = [m if m != "auto" or self.metric not in DIRECTIONAL else "none" for m in asked]
-        return self.by_column(kept).astype("U7")
+        methods = self.by_column([*map(self.asked_for, self.encoding.features)]).astype(object)
+        methods[self.indicators] = "none"
+        if self.metric in DIRECTIONAL:
+            methods[methods == "auto"] = "none"
+        return methods
 
     @cached_property
     def periods(self) -> dict[int, float]:
@@ -87,27 +98,15 @@ class Plan:
         ]
         return np.asarray(self.by_column(unlisted) & (self.methods == "auto"))
 
-    @cached_property
-    def may_have_outliers(self) -> Array:
-        """The columns in which to look for far values."""
-        return np.asarray(self.amounts & (self.finds_outliers and self.metric not in DIRECTIONAL))
-
     @property
     def has_own_methods(self) -> bool:
         """Whether a mapping names the method of some columns."""
-        return not isinstance(self.scale, str) and {*self.scale.values()} - {"auto"} != set()
-
-    @property
-    def exact(self) -> bool:
-        """Whether some column needs its mean."""
-        return not {"zscore", "log"}.isdisjoint(self.methods.tolist())
+        return isinstance(self.scale, Mapping) and any(m != "auto" for m in self.scale.values())
 
     @cached_property
     def factors(self) -> Array:
         """Each column's importance."""
-        return self.by_column(
-            [float(self.importance.get(f.name, 1)) for f in self.encoding.features]
-        )
+        return self.by_column([self.importance.get(f.name, 1.0) for f in self.encoding.features])
 
     def by_column(self, by_feature: list[str] | list[bool] | list[float]) -> Array:
         """A value for each feature, repeated for each of its columns."""
@@ -122,19 +121,40 @@ class Plan:
         named = [(column[north], column[east]) for north, east in places(column)]
         return [(0, 1)] if self.metric == "haversine" and not named else named
 
-    def across_date_line(self, low: Array, high: Array) -> Array:
-        """By table and column: longitudes in which the two ends may be neighbours."""
-        found = np.zeros(low.shape, bool)
-        for _, j in self.named_places:
-            found[:, j] = (high[:, j] > low[:, j] + 180) & (low[:, j] >= -180) & (high[:, j] <= 360)
-        return found
-
     def places(self, extremes: Array) -> list[tuple[int, int]]:
         """The pairs of columns that are a latitude and a longitude."""
         found = [pair for pair in self.named_places if on_globe(extremes, *pair)]
         if self.metric == "haversine" and not found:
             raise off_globe(self.encoding, extremes, *self.named_places[0])
         return found
+
+
+def distance_under(metric: Metric, squared: Array) -> Array:
+    """From squared distances in that space: one minus the similarity, kilometres, or their root."""
+    if metric in DIRECTIONAL:
+        return squared / 2
+    if metric == "haversine":
+        return np.asarray(2 * EARTH_RADIUS * np.arcsin(np.minimum(np.sqrt(squared) / 2, 1)))
+    return np.sqrt(squared)
+
+
+def check_metric(metric: Metric, width: int) -> None:
+    """Refuse a metric that means nothing in so many columns."""
+    if width < (fewest := _FEWEST_FEATURES.get(metric, 1)):
+        raise ClusterError(
+            f"`metric` is {metric!r}, which needs at least {fewest} features: with {width}, only "
+            "two directions exist. Add columns, or use 'euclidean'."
+        )
+    if metric == "haversine" and width != 2:
+        raise ClusterError(
+            f"`metric` is 'haversine', which takes two features, but there are {width}. "
+            "Name the latitude, and then the longitude."
+        )
+    if metric == "mahalanobis" and width > _MOST_CORRELATED:
+        raise ClusterError(
+            f"`metric` is 'mahalanobis', which is limited to {_MOST_CORRELATED:,} features, but "
+            f"there are {width:,}. Use 'euclidean' or 'cosine'."
+        )
 
 
 def on_globe(extremes: Array, latitude: int, longitude: int) -> bool:

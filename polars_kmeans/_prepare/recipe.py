@@ -1,6 +1,6 @@
 """Preparation as data: learned once, then applied row by row, put into words and saved."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar, get_args
@@ -22,16 +22,19 @@ from polars_kmeans._features.select import (
     Selection,
     check_weights,
 )
-from polars_kmeans._prepare.metrics import (
+from polars_kmeans._prepare.plan import (
     DIRECTIONAL,
     SPHERICAL,
     Metric,
+    Scaling,
     check_metric,
     distance_under,
+    off_globe,
+    on_globe,
 )
-from polars_kmeans._prepare.plan import Scaling, off_globe, on_globe
 from polars_kmeans._prepare.steps import (
     STEPS,
+    TRANSFORMS,
     Circle,
     Fences,
     Globe,
@@ -45,6 +48,7 @@ from polars_kmeans._prepare.steps import (
 from polars_kmeans._prepare.steps.log import logged
 from polars_kmeans._prepare.steps.rescale import SAFE
 from polars_kmeans._prepare.steps.step import Treatment
+from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import ClusterError, check_choice
 
 Record = TypeVar("Record", bound=Any)
@@ -92,11 +96,12 @@ class Recipe:
         """The first step of a kind."""
         return next((step for step in self.steps if isinstance(step, kind)), None)
 
-    def with_steps(self, kind: type[Step], steps: Iterable[Step]) -> Self:
-        """The recipe with these steps in place of any that it has of their kind."""
-        others = [step for step in self.steps if not isinstance(step, kind)]
-        ordered = sorted([*others, *steps], key=lambda step: STEPS.index(type(step)))
-        return replace(self, steps=tuple(ordered))
+    def with_step(self, kind: type[Step], step: Step | None) -> Self:
+        """The recipe with this step, or with none, in place of any that it has of that kind."""
+        steps = [each for each in self.steps if not isinstance(each, kind)]
+        if step:
+            steps.append(step)
+        return replace(self, steps=tuple(sorted(steps, key=lambda each: STEPS.index(type(each)))))
 
     @property
     def columns(self) -> list[Column]:
@@ -108,18 +113,15 @@ class Recipe:
     ) -> Inputs:
         """Find the features in new data, by name, and check their types."""
         check_weights(frame, weights)
+        schema, exprs = frame.collect_schema(), self.computed.values()
         try:
-            computed = (
-                frame.select(*self.computed.values()).collect_schema() if self.computed else {}
-            )
-            schema = {**frame.collect_schema(), **computed}
-            found = pl.Schema(
-                {feature.name: schema[feature.name] for feature in self.encoding.features}
-            )
+            computed = frame.select(*exprs).collect_schema() if exprs else {}
+            dtypes = {**schema, **computed}
+            found = pl.Schema({each.name: dtypes[each.name] for each in self.encoding.features})
         except (KeyError, pl.exceptions.ColumnNotFoundError) as absent:
             raise ClusterError(
                 f"The model needs a column that is absent: {str(absent).splitlines()[0]}. "
-                f"{describe(frame.collect_schema())}"
+                f"{describe(schema)}"
             ) from absent
         for feature in self.encoding.features:
             feature.check(found[feature.name])
@@ -139,7 +141,7 @@ class Recipe:
 
     def apply(self, block: Block) -> Block:
         """Take a block whose missing codes are gone through the other steps, in place."""
-        self.check_range(block.extremes)
+        self._check_range(block.extremes)
         if self.metric == "haversine":
             self._check_degrees(block)
         for step in self.steps:
@@ -153,7 +155,7 @@ class Recipe:
         """The one step that every recipe has."""
         return next(step for step in self.steps if isinstance(step, Rescale))
 
-    def check_range(self, extremes: Array) -> None:
+    def _check_range(self, extremes: Array) -> None:
         """Refuse values whose squared distances would overflow."""
         shift, spread, precision = self.rescale.shift, self.rescale.spread, self.encoding.precision
         if not extremes.size or self.metric in SPHERICAL:
@@ -258,6 +260,7 @@ class Recipe:
         low, high = entries.floats("low", width), entries.floats("high", width)
         require((low <= high).all(), "`low` is above `high`.")
         reasons = document["considered"].items()
+        considered = {n: None if why is None else LeftOut[str(why).upper()] for n, why in reasons}
         return cls(
             encoding,
             _read_steps(entries, width, metric),
@@ -267,9 +270,7 @@ class Recipe:
             np.stack([low, high], axis=1),
             entries.array("empty", width, kinds="b"),
             document["missing"],
-            considered={
-                name: None if why is None else LeftOut[str(why).upper()] for name, why in reasons
-            },
+            considered=considered,
         )
 
 
@@ -279,9 +280,8 @@ def _read_steps(entries: Entries, width: int, metric: Metric) -> tuple[Step, ...
     for entry in entries.document["steps"]:
         require(entry["step"] in kinds, f"The step {entry['step']!r} is unknown.")
         n_dimensions = width + sum(1 for step in steps if step.positions)
-        steps.append(
-            kinds[entry["step"]].read(entries._replace(document=entry), width, n_dimensions)
-        )
+        own = entries._replace(document=entry)
+        steps.append(kinds[entry["step"]].read(own, width, n_dimensions))
     found = [type(step) for step in steps]
     require(found == sorted(found, key=STEPS.index), "The steps are out of order.")
     require(found.count(Rescale) == 1, "It must rescale once.")
@@ -295,3 +295,64 @@ def taken(record: Record, tables: Array) -> Record:
     """A record whose arrays are indexed by table, for some of its tables."""
     values = ((each.name, getattr(record, each.name)) for each in fields(record))
     return replace(record, **{name: v[tables] for name, v in values if isinstance(v, np.ndarray)})
+
+
+# Learning a recipe: clean the rows, and then let each step learn in turn
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    """Rows whose missing codes are gone and whose outliers are set aside, and the steps for it."""
+
+    data: TrainingData
+    codes: MissingCodes | None
+    outliers: Fences | None
+
+
+def clean(data: TrainingData, missing: Missing | None, earlier: Recipe | None = None) -> Cleaned:
+    """Clean surveyed rows in place. An earlier recipe brings its own missing codes."""
+    if earlier:
+        codes = next(iter(MissingCodes.for_refit(data, earlier.find(MissingCodes))), None)
+    else:
+        codes = next(iter(MissingCodes.learn(data)), None)
+    cleaned = data
+    if codes:
+        cleaned = cleaned.changed(partial(_erase, codes, data.plan.encoding, missing))
+    outliers = next(iter(Fences.learn(cleaned)), None)
+    if outliers and outliers.counts.any():
+        cleaned = cleaned.changed(outliers.apply)
+    if cleaned is not data:
+        # A new sample too, so that the scaling is the very one that a clean table would get.
+        cleaned = TrainingData.of(data.plan, cleaned.rows)
+    return Cleaned(cleaned, codes, outliers)
+
+
+def _erase(codes: MissingCodes, encoding: Encoding, missing: Missing | None, block: Block) -> None:
+    codes.apply(block)
+    encoding.screen(block, missing)
+    block.even = False  # its extremes must be found again
+
+
+def learn_transforms(data: TrainingData) -> list[Step]:
+    """The steps from cleaned columns to the fitted space."""
+    steps: list[Step] = []
+    for kind in TRANSFORMS:
+        for step in kind.learn(data):
+            steps.append(step)
+            data = data.after(step.apply)
+    return steps
+
+
+def learn_recipe(cleaned: Cleaned, missing: Missing, earlier: Recipe | None) -> Recipe:
+    """A new recipe, or an earlier one with the ranges and outliers of these rows."""
+    plan, summary = cleaned.data.plan, cleaned.data.summary
+    extremes, empty = np.stack(summary.ranges, axis=1), np.isinf(summary.moments.low)
+    missing = "partial" if missing == "partial" else "keep"
+    if earlier:
+        recipe = replace(earlier, extremes=extremes, empty=empty, missing=missing)
+    else:
+        steps = tuple(learn_transforms(cleaned.data))
+        options = plan.scale, plan.metric, plan.importance
+        recipe = Recipe(plan.encoding, steps, *options, extremes, empty, missing)
+    outliers = cleaned.outliers.within(*summary.ranges) if cleaned.outliers else None
+    return recipe.with_step(MissingCodes, cleaned.codes).with_step(Fences, outliers)

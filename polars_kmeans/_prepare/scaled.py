@@ -20,9 +20,8 @@ from polars_kmeans._features.feature import Feature, all_missing
 from polars_kmeans._features.select import Columns, Inputs, Missing, select
 from polars_kmeans._features.settle import not_to_scale
 from polars_kmeans._prepare.plan import Plan, Scaling
-from polars_kmeans._prepare.prepare import clean, learn_transforms
+from polars_kmeans._prepare.recipe import clean, learn_transforms
 from polars_kmeans._prepare.steps.log import PLAIN_KNEE, SAFE_KNEE
-from polars_kmeans._prepare.summary import summarized
 from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import ClusterError, NoRowsError, check_choice
 
@@ -178,8 +177,7 @@ def _scaled_automatically(encoding: Encoding, numbers: Numbers, groups: Groups |
     for some, positions in groups.batches(encoding.width):
         layout = Layout(groups.counts[some])
         block = layout.block(numbers.take(positions), partial(encoding.block, missing=None))
-        rows = InMemory([block])
-        cleaned = clean(TrainingData(plan, rows, summarized(rows, plan)), missing=None)
+        cleaned = clean(TrainingData.of(plan, InMemory([block])), missing=None)
         for step in learn_transforms(cleaned.data):
             step.apply(block)
         lines[:, positions] = columns_of(block.tiles, block.n_rows)[:, layout.slots]
@@ -221,7 +219,7 @@ def _complete_rows(selected: dict[Feature, pl.Series]) -> pl.Series:
     complete = ~np.any([feature.is_missing(column) for feature, column in selected.items()], axis=0)
     if not complete.any():
         raise NoRowsError(
-            "No row is complete: each has nulls or NaN. Fill the gaps, or leave out the columns "
+            "No row is complete: each has nulls or NaN. Fill them, or leave out the columns "
             "that have most of them."
         )
     return pl.Series(complete)

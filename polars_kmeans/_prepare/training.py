@@ -1,4 +1,7 @@
-"""The training rows as the steps of a recipe learn from them."""
+"""The training rows as the steps of a recipe learn from them, and what their columns look like.
+
+docs/preparation.md gives in words what `scale="auto"` makes of a column's shape.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,10 +14,41 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import Mapped, Rows
 from polars_kmeans._data.sampling import raw_sample
 from polars_kmeans._data.statistics import Moments, Sorted
+from polars_kmeans._kernels.ties import TIE
 from polars_kmeans._prepare.plan import Plan
-from polars_kmeans._prepare.summary import Summary
 
 Change = Callable[[Block], None]
+
+DEVIATION = 2.0  # of a scaled column: enough to outweigh an unrelated 0/1 indicator
+RARE = 0.9  # of the rows have one value in a rare column
+
+_LOPSIDED = 2  # in a long tail, the top tenth starts so many times farther out than the bottom one
+_FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
+_RATING_STEPS = 10  # no usual rating has more
+_BELL = 3  # the kurtosis of one normal hump; several humps give less
+_ALIKE = 2  # the ranges of columns on one scale are within this factor
+_NEAR_ONE = 0.05  # the spreads after `scale()`, whose formulas differ a little from those here
+
+
+class Summary(NamedTuple):
+    """What one pass learns about a table's columns."""
+
+    moments: Moments
+    seen: Array  # which columns have a value in any row
+    n_usable: Array  # by span: rows that can be labelled, even if their weight is 0
+    n_rows: int
+    has_missing: bool  # whether some usable row lacks a cell
+
+    @property
+    def extremes(self) -> Array:
+        """Each column's least and greatest value in any span."""
+        return np.array([self.moments.low.min(axis=0), self.moments.high.max(axis=0)])
+
+    @property
+    def ranges(self) -> tuple[Array, Array]:
+        """The least and greatest value by span and column. Both are 0 without a value."""
+        low, extent = self.moments.low_and_extent()
+        return low, np.where(extent > 0, self.moments.high, low)
 
 
 class Shapes(NamedTuple):
@@ -35,6 +69,29 @@ class Shapes(NamedTuple):
     step: Array  # the least difference between two values
     is_flag: Array  # two neighbouring whole numbers, such as 0 and 1, or 1 and 2
 
+    @property
+    def is_rare(self) -> Array:
+        """The columns that have one value in nearly all rows, and so are more like a flag."""
+        return np.asarray(self.at_median >= RARE - TIE)
+
+    @property
+    def even_spread(self) -> Array:
+        """What to divide by for `DEVIATION`. A column with humps is flat, and counts for more."""
+        return np.asarray(self.std * np.sqrt(np.minimum(self.kurtosis, _BELL) / _BELL) / DEVIATION)
+
+    @property
+    def has_long_tail(self) -> Array:
+        """The columns whose upper values thin out far beyond the rest. A rating has no tail."""
+        extent = self.high - self.low
+        tie = TIE * extent  # whole numbers tie exactly, and must do so in every unit
+        lopsided = self.q90 - self.median + tie >= _LOPSIDED * (self.median - self.q10)
+        thinning = self.q90 - self.q75 + tie >= self.q75 - self.median  # unlike a second hump
+        is_count = self.low == 0
+        is_rating = (extent <= _RATING_STEPS * self.step + tie) & ~is_count
+        enough_rows = self.lightest * _FEWEST_ROWS <= 1 + TIE
+        skewed = self.mean > self.median + tie
+        return np.asarray(lopsided & thinning & skewed & enough_rows & ~is_rating)
+
 
 @dataclass(frozen=True)
 class TrainingData:
@@ -44,6 +101,12 @@ class TrainingData:
     rows: Rows
     summary: Summary  # of the rows before those steps
     before: tuple["TrainingData", Change] | None = None
+
+    @classmethod
+    def of(cls, plan: Plan, rows: Rows) -> Self:
+        """Summarise the rows in one pass, with exact sums if some column needs its mean."""
+        exact = "zscore" in plan.methods or "log" in plan.methods
+        return cls(plan, rows, rows.fold(partial(_summarize, exact), _merge_summaries))
 
     def after(self, change: Change) -> Self:
         """The data as the next step will see it. Nothing is computed until that step asks."""
@@ -88,17 +151,13 @@ class TrainingData:
             return []
         return [*Sorted.of(self.sample, self.plan.scalars)]
 
-    def by_column(self, measure: Callable[[Sorted], list[Array]], n_measures: int) -> Array:
-        """Measures of the sample's columns, by table and column. They are 0 but for the scalars."""
-        found = np.zeros((n_measures, self.n_tables, self.plan.encoding.width))
-        for tables, columns in self.sorted_sample:
-            found[:, tables[:, None], self.plan.scalars] = measure(columns)
-        return found
-
     @cached_property
     def shapes(self) -> Shapes:
-        *numbers, is_flag = self.by_column(_shapes, len(Shapes._fields))
-        return Shapes._make([*numbers, is_flag > 0])
+        """They are all 0 for a column that is no scalar."""
+        found = np.zeros((len(Shapes._fields), self.n_tables, self.plan.encoding.width))
+        for tables, columns in self.sorted_sample:
+            found[:, tables[:, None], self.plan.scalars] = _shapes(columns)
+        return Shapes._make([*found[:-1], found[-1] > 0])
 
     @cached_property
     def moments(self) -> Moments:
@@ -124,12 +183,54 @@ class TrainingData:
         """The columns that are an amount by themselves, and whose scaling is ours to choose."""
         return np.asarray((self.methods == "auto") & self.plan.amounts)
 
+    @cached_property
+    def measurements(self) -> Array:
+        """By table and column: the automatic columns that vary, and are more than a flag."""
+        shapes = self.raw.shapes
+        return np.asarray(self.automatic & (shapes.high > shapes.low) & ~shapes.is_flag)
+
+    @cached_property
+    def shares_a_scale(self) -> Array:
+        """The tables whose measurements are comparable as they are."""
+        shapes, counted = self.raw.shapes, self.measurements
+        usual = counted & ~shapes.is_rare  # a rare column may never reach the end of its scale
+        extent = (shapes.high - shapes.low) * counted
+        alike = extent.max(axis=1) <= _ALIKE * np.where(usual, extent, np.inf).min(axis=1)
+        # Pixels and ratings: most columns reach both ends of the scale.
+        least = np.where(counted, shapes.low, np.inf).min(axis=1, keepdims=True)
+        greatest = np.where(counted, shapes.high, -np.inf).max(axis=1, keepdims=True)
+        n_spanning = (counted & (shapes.low == least) & (shapes.high == greatest)).sum(axis=1)
+        bounded = (n_spanning > 1) & (2 * n_spanning > counted.sum(axis=1))
+        # A map: nothing but measurements, and none of them is rare or has a long tail.
+        alone = (counted | (shapes.high == shapes.low)).all(axis=1) & self.automatic.all()
+        plane = alone & ~(counted & (shapes.has_long_tail | ~usual)).any(axis=1)
+        # A column with a method of its own is not on the scale that the others share.
+        shared = alike & (bounded | plane) & (not self.plan.has_own_methods)
+        for spread in (shapes.std, shapes.q75 - shapes.q25, shapes.even_spread):  # after `scale()`
+            near_one = np.abs(spread - 1) <= _NEAR_ONE
+            shared |= (near_one | ~counted).all(axis=1) & counted.any(axis=1)
+        return np.asarray(shared)
+
     def total_variance(self, columns: Array) -> Array:
         """The sum of these columns' variances in each table's sample."""
         total = np.zeros(self.n_tables)
         for tables, some in Sorted.of(self.sample, columns):
             total[tables] = (some.moments()[1] ** 2).sum(axis=1)
         return total
+
+
+def _summarize(exact: bool, block: Block) -> Summary:
+    moments, seen = Moments.of(block, exact=exact), block.extremes[0] < np.inf
+    has_missing = len(block.incomplete) > 0 and bool(block.usable()[block.incomplete].any())
+    return Summary(moments, seen, block.n_usable(), block.n_rows, has_missing)
+
+
+def _merge_summaries(parts: list[Summary]) -> Summary:
+    if len(parts) == 1:
+        return parts[0]
+    moments, seen, n_usable, n_rows, has_missing = zip(*parts, strict=True)
+    merged, usable = Moments.merge([*moments]), np.sum(n_usable, axis=0)
+    return Summary(merged, np.any(seen, axis=0), usable, sum(n_rows), any(has_missing))
 
 
 def _on_a_copy(change: Change, block: Block) -> Block:

@@ -11,16 +11,8 @@ from polars_kmeans._prepare.steps.step import Step
 from polars_kmeans._prepare.steps.whiten import Whiten
 
 # In the order in which they act. The transforms learn from rows that the first two have cleaned.
-TRANSFORMS: tuple[type[Step], ...] = (
-    Log,
-    Rescale,
-    CategoryWeights,
-    Circle,
-    Globe,
-    Normalize,
-    Whiten,
-)
-STEPS: tuple[type[Step], ...] = (MissingCodes, Fences, *TRANSFORMS)
+TRANSFORMS: tuple[type[Step], ...] = (Log, Rescale, CategoryWeights, Circle, Globe, Normalize)
+STEPS: tuple[type[Step], ...] = (MissingCodes, Fences, *TRANSFORMS, Whiten)
 
 __all__ = [
     "CategoryWeights",

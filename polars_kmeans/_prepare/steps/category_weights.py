@@ -15,10 +15,9 @@ from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.statistics import steady
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare import guesses
-from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
-from polars_kmeans._prepare.training import TrainingData
+from polars_kmeans._prepare.training import DEVIATION, TrainingData
 
 if TYPE_CHECKING:
     from polars_kmeans._sql.statement import Cells, SqlRow
@@ -81,10 +80,10 @@ class CategoryWeights(Step):
 
 def _deviation(data: TrainingData, variance: Array) -> Array:
     """For each table, the deviation that its measurements have after scaling."""
-    measured = guesses.measurements(data)
+    measured = data.measurements
     mean = variance.sum(axis=1, where=measured) / np.maximum(measured.sum(axis=1), 1)
-    unscaled = measured.any(axis=1) & guesses.share_a_scale(data)
-    usual = 1.0 if data.plan.has_own_methods else guesses.DEVIATION
+    unscaled = measured.any(axis=1) & data.shares_a_scale
+    usual = 1.0 if data.plan.has_own_methods else DEVIATION
     return np.where(unscaled, np.sqrt(mean), usual)[:, None]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare import guesses
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 PLAIN_KNEE = 0.01  # of the least value, so that `scale="log"` gives positive values a logarithm
 SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive
 _AUTOMATIC_KNEE = 1 / 3  # of the way to the median, so that most rows are on the logarithm
+_MEANING = "A logarithm keeps a few large values from deciding everything."
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Log(Step):
         if (asked := data.methods == "log").any():
             above = data.moments.mean_and_std()[0] - low
             knee = np.where(low > 0, low * PLAIN_KNEE, above * SAFE_KNEE) * asked * (extent > 0)
-        if data.automatic.any() and (chosen := guesses.need_a_logarithm(data)).any():
+        if data.automatic.any() and (chosen := _long_tailed(data)).any():
             shapes = data.shapes
             only_refunds_below_0 = (shapes.low < 0) & (shapes.q10 >= 0)
             start = np.where(only_refunds_below_0, 0, shapes.low)
@@ -58,11 +58,7 @@ class Log(Step):
         return np.where(knee > 0, np.sinh(points * (knee > 0)) * knee + origin, points)
 
     def describe(self, feature: Feature, column: int) -> Treatment | None:
-        if not self.knee[0, column]:
-            return None
-        return Treatment(
-            "logarithm", "A logarithm keeps a few large values from deciding everything."
-        )
+        return Treatment("logarithm", _MEANING) if self.knee[0, column] else None
 
     def sql(self, cells: Cells, row: SqlRow) -> Cells:
         from polars_kmeans._sql.formulas import call
@@ -72,6 +68,12 @@ class Log(Step):
             asinh = call("ASINH", row.rescaled(cells[j], self.origin[:, j], self.knee[:, j]))
             cells[j] = row.where(self.knee[:, j] > 0, asinh, otherwise=cells[j])
         return cells
+
+
+def _long_tailed(data: TrainingData) -> Array:
+    """The measurements with a long upper tail, unless they share a scale."""
+    found = data.measurements & data.raw.shapes.has_long_tail
+    return np.asarray(found & ~data.shares_a_scale[:, None]) if found.any() else found
 
 
 def logged(values: Array, origin: Array, knee: Array) -> Array:

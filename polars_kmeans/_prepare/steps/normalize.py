@@ -10,7 +10,7 @@ import numpy as np
 from polars_kmeans import _kernels as kernels
 from polars_kmeans._data.blocks import Block
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 
@@ -36,10 +36,8 @@ class Normalize(Step):
 
     def apply(self, block: Block) -> None:
         kernels.tiles.normalize(block.tiles, self.centered)
-        firsts = block.tiles[:, 0].ravel()  # a row without a direction is now all NaN
-        block.incomplete = np.union1d(
-            block.incomplete, np.flatnonzero(np.isnan(firsts[: block.n_rows]))
-        )
+        firsts = block.tiles[:, 0].ravel()[: block.n_rows]  # NaN in a row without a direction
+        block.incomplete = np.union1d(block.incomplete, np.flatnonzero(np.isnan(firsts)))
         block.tiles[block.n_rows // block.lanes :, :, block.n_rows % block.lanes :] = 0
 
     def describe(self, feature: Feature, column: int) -> Treatment:

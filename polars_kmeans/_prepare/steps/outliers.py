@@ -1,7 +1,7 @@
 """Values far from the rest of their column, whose rows shape neither the scaling nor the centres.
 
-The bulk of a column grows from its middle until a gap of `GAP` times its own range stops it. The
-sample shows which columns may have such a gap, and one pass then lists what lies beyond it.
+The bulk of a column grows from its middle, and takes in each value within `_REACH` times its own
+range. The sample shows which columns may have values beyond that, and one pass then lists them.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from polars_kmeans._data.statistics import Sorted
 from polars_kmeans._features.encode import LARGEST
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._kernels.ties import TIE
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
 from polars_kmeans._prepare.training import TrainingData
 from polars_kmeans.errors import plural
@@ -24,8 +25,7 @@ from polars_kmeans.errors import plural
 if TYPE_CHECKING:
     from polars_kmeans._sql.statement import Cells, SqlRow
 
-GAP = 3  # a gap of 1 would swallow small real clusters, and the tails of money
-
+_REACH = 3  # with 1, small real clusters and the tails of money would be outliers
 _SHARE, _SMALL_TABLE_SHARE, _FEW = 0.01, 0.05, 2  # outliers are 1% of the rows, or 2 in up to 5%
 _CLUSTER_ROWS, _CLUSTER_VALUES = 10, 3  # so many close together are a cluster, however far
 
@@ -42,11 +42,13 @@ class Fences(Step):
 
     @classmethod
     def learn(cls, data: TrainingData) -> list[Self]:
-        if not data.plan.may_have_outliers.any():
+        plan, (low, high) = data.plan, data.summary.ranges
+        if not plan.finds_outliers or plan.metric in DIRECTIONAL or not plan.amounts.any():
             return []
-        low, extent = data.summary.moments.low_and_extent()
-        high = np.where(extent > 0, data.summary.moments.high, low)
-        watched = data.plan.may_have_outliers & ~data.plan.across_date_line(low, high)
+        watched = np.tile(plan.amounts, (data.n_tables, 1))
+        for _, j in plan.named_places:  # across the date line, the two ends are neighbours
+            west, east = low[:, j], high[:, j]
+            watched[(east > west + 180) & (west >= -180) & (east <= 360), j] = False
         counts = np.zeros(low.shape, int)
         if suspects := _suspects(data, watched):
             listed = data.rows.fold(partial(_list_tails, suspects), _merge_tails)
@@ -102,7 +104,7 @@ class Fences(Step):
 
 def fences(low: Array | float, high: Array | float) -> tuple[Array, Array]:
     """Beyond these, a value is far from a range. Nothing is far from a single value."""
-    reach = np.where(high > low, GAP * np.subtract(high, low), np.inf)
+    reach = np.where(high > low, _REACH * np.subtract(high, low), np.inf)
     return low - reach, high + reach
 
 
@@ -117,10 +119,8 @@ def _middle(columns: Sorted, lightest: Array) -> tuple[Array, Array]:
     """The range that is left when each end loses as many rows as can be outliers."""
     spare = np.clip(_FEW * lightest, _SHARE, _SMALL_TABLE_SHARE)[..., None] * (1 + TIE)
     reached = columns.shares.cumsum(axis=-1)
-    ranks = np.stack(
-        [(reached > spare).argmax(axis=-1), (reached >= 1 - spare).argmax(axis=-1)], -1
-    )
-    ends = np.take_along_axis(columns.values, ranks, axis=-1)
+    first, last = (reached > spare).argmax(axis=-1), (reached >= 1 - spare).argmax(axis=-1)
+    ends = np.take_along_axis(columns.values, np.stack([first, last], -1), axis=-1)
     return ends[..., 0], ends[..., 1]
 
 
@@ -165,9 +165,8 @@ def _suspects(data: TrainingData, watched: Array) -> list[_Suspect]:
         cells = tables[:, None], data.plan.scalars
         low, high = _middle(columns, np.where(columns.shares > 0, columns.shares, 1).min(axis=-1))
         least, greatest = fences(low, high)
-        for i, c in np.argwhere(
-            watched[cells] & ((lows[cells] < least) | (highs[cells] > greatest))
-        ):
+        has_far = (lows[cells] < least) | (highs[cells] > greatest)
+        for i, c in np.argwhere(watched[cells] & has_far):
             table, column = int(tables[i]), int(data.plan.scalars[c])
             bulk = _grown(columns.values[i, c], low[i, c], high[i, c])
             near = fences(*bulk)

@@ -11,7 +11,7 @@ import numpy as np
 from polars_kmeans._data.blocks import Array, Block, empty_tiles
 from polars_kmeans._data.statistics import steady
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare.metrics import EARTH_RADIUS
+from polars_kmeans._prepare.plan import EARTH_RADIUS
 from polars_kmeans._prepare.steps.rescale import typical_variance
 from polars_kmeans._prepare.steps.step import POSITIVE, Step, Treatment, position, saved
 from polars_kmeans._prepare.training import TrainingData

@@ -13,10 +13,9 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.entries import require
 from polars_kmeans._data.statistics import quartiles, steady
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._prepare import guesses
-from polars_kmeans._prepare.metrics import DIRECTIONAL
+from polars_kmeans._prepare.plan import DIRECTIONAL
 from polars_kmeans._prepare.steps.step import POSITIVE, Step, Treatment, saved
-from polars_kmeans._prepare.training import TrainingData
+from polars_kmeans._prepare.training import DEVIATION, TrainingData
 
 if TYPE_CHECKING:
     from polars_kmeans._sql.statement import Cells, SqlRow
@@ -106,8 +105,8 @@ class Rescale(Step):
 
     def _set_amounts(self, data: TrainingData) -> None:
         shapes, extent = data.shapes, data.summary.moments.low_and_extent()[1]
-        measured, shared = guesses.measurements(data), guesses.share_a_scale(data)[:, None]
-        spread = shapes.std if data.plan.has_own_methods else guesses.even_spread(shapes)
+        measured, shared = data.measurements, data.shares_a_scale[:, None]
+        spread = shapes.std if data.plan.has_own_methods else shapes.even_spread
         self._set(data.automatic & data.raw.shapes.is_flag, Basis.FLAG, 0, 1)
         self._set(measured & ~shared, Basis.STANDARDISED, shapes.mean, spread)
         if len(data.plan.encoding.features) > 1:
@@ -115,7 +114,7 @@ class Rescale(Step):
         # A z-score would make a rare column's few other rows enormous. The sample may have none.
         unseen = data.automatic & (shapes.high == shapes.low) & (extent > 0)
         widest = np.where(unseen, extent, shapes.high - shapes.low) / (2 * _deviation(data))
-        is_rare = (measured & guesses.rare(data) & (widest > spread)) | unseen
+        is_rare = (measured & data.raw.shapes.is_rare & (widest > spread)) | unseen
         self._set(is_rare & ~shared, Basis.RARE, shapes.mean, widest)
 
     def _set_arrays(self, data: TrainingData) -> None:
@@ -145,7 +144,7 @@ def typical_variance(data: TrainingData, spread: Array) -> Array:
     """For each table, the mean variance of its measurements, once divided by this spread."""
     if not data.automatic.any():
         return np.full(data.n_tables, _deviation(data) ** 2)
-    counted = guesses.measurements(data)
+    counted = data.measurements
     total, n = ((data.shapes.std / spread) ** 2).sum(axis=1, where=counted), counted.sum(axis=1)
     return np.where(n > 0, total / np.maximum(n, 1), _deviation(data) ** 2)
 
@@ -153,7 +152,7 @@ def typical_variance(data: TrainingData, spread: Array) -> Array:
 def _deviation(data: TrainingData) -> float:
     """Beside columns with a method of their own, automatic ones get a z-score's deviation."""
     is_ours = (data.plan.methods == "auto").any() and not data.plan.has_own_methods
-    return guesses.DEVIATION if is_ours else 1.0
+    return DEVIATION if is_ours else 1.0
 
 
 def _by_formula(data: TrainingData, method: str) -> tuple[Array, Array]:

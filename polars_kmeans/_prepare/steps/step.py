@@ -49,9 +49,9 @@ class Step(ABC):
     mixes_columns: ClassVar[bool] = False  # whether a cell's result depends on the whole row
 
     @classmethod
-    @abstractmethod
     def learn(cls, data: TrainingData) -> list[Self]:
         """The steps of this kind that the data needs, which may be none."""
+        return []
 
     @abstractmethod
     def apply(self, block: Block) -> None:

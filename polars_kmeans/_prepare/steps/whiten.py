@@ -13,7 +13,6 @@ from polars_kmeans._data.blocks import Array, Block, empty_tiles
 from polars_kmeans._data.statistics import steady
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
-from polars_kmeans._prepare.training import TrainingData
 
 if TYPE_CHECKING:
     from polars_kmeans._sql.statement import Cells, SqlRow
@@ -26,7 +25,7 @@ _RIDGE = 0.01  # of the mean variance, or a column that hardly varies would deci
 
 @dataclass(frozen=True, eq=False)
 class Whiten(Step):
-    """x @ matrix, after which the clusters are round.
+    """x @ matrix, after which the clusters are round. It depends on k, so only a fit adds it.
 
     That mixes the columns, so a missing cell is first predicted from the others, as
     `mean + (x - mean) @ slopes` with the missing differences taken as 0.
@@ -37,11 +36,6 @@ class Whiten(Step):
     matrix: Array = saved("dd")
     mean: Array = saved("d")
     slopes: Array = saved("dd")
-
-    @classmethod
-    def learn(cls, data: TrainingData) -> list[Self]:
-        """None yet: the shape depends on k, so a fit adds it with `for_clusters`."""
-        return []
 
     @classmethod
     def for_clusters(cls, points: Array, weights: Array, shaped: Array, cluster: Clusterer) -> Self:
