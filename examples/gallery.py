@@ -1,4 +1,4 @@
-"""Draw the charts of the README, docs/customers.md and docs/charts.md. Needs the `export` extra.
+"""Draw the charts of the README and the manual. Needs the `export` extra.
 
 docs/images/report.png is a screenshot of the page that examples/customers.py writes.
 
@@ -19,7 +19,7 @@ BODY = [*BILL, "flipper_length_mm", "body_mass_g"]
 
 
 def meters() -> pk.Cluster:
-    """The made-up load curves of docs/charts.md, clustered by their shape."""
+    """The made-up load curves of docs/curves.md, clustered by their shape."""
     random = np.random.default_rng(0)
     peaks, sizes = random.choice([7, 13, 19], (600, 1)), random.lognormal(0, 0.5, (600, 1))
     shapes = 1 + 3 * np.exp(-((np.arange(24) - peaks) ** 2) / 8)
