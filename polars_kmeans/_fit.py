@@ -261,7 +261,7 @@ def warn_of_unlabelled(n_unlabelled: int, n_labelled: int) -> None:
     if n_unlabelled > _UNLABELLED_SHARE * n_rows and n_unlabelled >= _UNLABELLED_ROWS:
         warn(
             f"{n_unlabelled:,} of {n_rows:,} rows ({n_unlabelled / n_rows:.0%}) get no label, as "
-            "they lack too many features, a weight or a direction. Fill them in, or leave out the "
+            "they lack too many features, a weight or a direction. Fill them in, or `exclude` the "
             "columns that have most of the nulls."
         )
 

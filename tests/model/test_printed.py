@@ -51,6 +51,8 @@ def test_a_fit_that_leaves_over_a_tenth_unlabelled_warns_once(options):
         return frame.with_columns(pl.when(pl.int_range(600) >= n_rows).then(pl.col("x0", "x1")))
 
     assert lacking(60).cluster.kmeans("^x.$", k=3, **options)["cluster"].null_count() == 60
-    with pytest.warns(pk.ClusterWarning, match=r"200 of 600 rows \(33%\) get no label") as caught:
+    with pytest.warns(
+        pk.ClusterWarning, match=r"200 of 600 rows \(33%\) get no label.*`exclude`"
+    ) as caught:
         lacking(200).cluster.kmeans("^x.$", k=3, **options)
     assert len(caught) == 1
