@@ -31,12 +31,7 @@ class ClusterExpr:
         return scaled_expr(self._expr, method)
 
     @verb
-    def kmeans(
-        self,
-        *,
-        k: K = None,
-        **options: Unpack[FitOptions],
-    ) -> pl.Expr:
+    def kmeans(self, *, k: K = None, **options: Unpack[FitOptions]) -> pl.Expr:
         """Cluster the expression's columns jointly, into a column named `cluster`.
 
         It takes the options of `Cluster.fit`. Under `.over()` it fits each group, as `by` does.

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, Protocol, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Unpack, cast, overload
 
 import polars as pl
 
-from polars_kmeans._api.plot import Plot
 from polars_kmeans._api.verbs import changed_arguments, model_of, verb, wanted_k, with_clusters
 from polars_kmeans._capabilities import PLAIN_REFITS
 from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KChoice, choose
@@ -36,6 +35,9 @@ from polars_kmeans._scores.distances import distances_of
 from polars_kmeans._scores.silhouette import with_silhouette
 from polars_kmeans._view.labelled import Labelled, Model
 from polars_kmeans.errors import ClusterError, check_count
+
+if TYPE_CHECKING:
+    from polars_kmeans._api.plot import Plot
 
 
 class _ArrowDataset(Protocol):
@@ -267,18 +269,14 @@ class Cluster(Generic[Frame]):
 
         Parameters
         ----------
-        label
-            The column of labels, from any source and of any type.
+        label, by, weights
+            As for `profile`.
         model, **options
             The space to measure in: named columns with the options of the fit, or the fit's
             model, which also labels a frame that has no `cluster`. Outliers get a null.
         sample
             Score about this many rows against each other, and leave the rest null. Without it
             the result is exact, up to 500,000 rows.
-        by
-            The groups, if the labels were fitted per group.
-        weights
-            A column. A weight of 3 counts as three copies of the row.
         name
             The new column's name.
 
@@ -332,10 +330,7 @@ class Cluster(Generic[Frame]):
 
     @verb
     def sensitivity(
-        self,
-        *columns: IntoColumns,
-        k: K = None,
-        **options: Unpack[FitOptions],
+        self, *columns: IntoColumns, k: K = None, **options: Unpack[FitOptions]
     ) -> pl.DataFrame:
         """How far the clusters agree with those under another scaling, metric or neighbouring k.
 
@@ -506,7 +501,7 @@ class Cluster(Generic[Frame]):
     def examples(self, model: Model, n: int = 3, *, name: str = "cluster") -> Frame:
         """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
 
-        Rows that have every feature come before those with gaps.
+        Rows that have every feature come before those with missing values.
 
         Examples
         --------
@@ -613,6 +608,8 @@ class Cluster(Generic[Frame]):
     @property
     def plot(self) -> Plot:
         """The charts, such as `scatter`, `box`, `curves`, `profile` and `silhouette`."""
+        from polars_kmeans._api.plot import Plot  # which loads Altair
+
         return Plot(self._frame.lazy())
 
 

@@ -1,30 +1,28 @@
-"""The charts of `df.cluster.plot`.
-
-Each method imports its chart when called, because that loads Altair.
-"""
+"""The charts of `df.cluster.plot`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import polars as pl
 
 from polars_kmeans._api.verbs import verb
+from polars_kmeans._charts.distributions import bar_chart, box_chart, curves_chart
+from polars_kmeans._charts.heat_maps import profile_chart
+from polars_kmeans._charts.layout import Chart, each
+from polars_kmeans._charts.scatter import scatter3d_chart, scatter_chart
+from polars_kmeans._charts.scores import silhouette_chart
+from polars_kmeans._charts.slider import steps_chart
 from polars_kmeans._data.frames import By, describe
 from polars_kmeans._describe.profile import described
-from polars_kmeans._features.select import Columns, Hint, hint_in
+from polars_kmeans._features.select import Columns, Hint, IntoColumns, hint_in
+from polars_kmeans._methods.solution import Init
 from polars_kmeans._options import SpaceOptions
+from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import Group, Labelled, Model
-from polars_kmeans._view.variables import is_categorical
+from polars_kmeans._view.labelled import Group, Labelled, Model, is_categorical
 from polars_kmeans.errors import ClusterError
-
-if TYPE_CHECKING:
-    from polars_kmeans._charts.layout import Chart
-    from polars_kmeans._features.select import IntoColumns
-    from polars_kmeans._methods.solution import Init
-    from polars_kmeans._prepare.plan import Scale
 
 
 class Plot:
@@ -72,9 +70,6 @@ class Plot:
         >>> df.cluster.plot.scatter("a", "b").properties(title="Two pairs")
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.scatter import scatter_chart
-
         groups = _placed(Labelled(self._frame, label, by, weights, model), columns)
         groups = groups if columns else [group.as_map() for group in groups]
         return each(groups, scatter_chart, centers=centers, ellipses=ellipses)
@@ -105,9 +100,6 @@ class Plot:
         >>> df.cluster.plot.scatter3d("a", "b", "c", label=None)
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.scatter import scatter3d_chart
-
         groups = _placed(Labelled(self._frame, label, by, weights, model), columns)
         return each(groups, scatter3d_chart, centers=centers)
 
@@ -138,9 +130,6 @@ class Plot:
         >>> df.cluster.plot.box("a")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts.distributions import box_chart
-        from polars_kmeans._charts.layout import each
-
         groups = Labelled(self._frame, label, by, weights, model).read(columns)
         return each(groups if columns else [*map(_without_categories, groups)], box_chart)
 
@@ -169,9 +158,6 @@ class Plot:
         >>> df.cluster.plot.curves("load")
         alt.LayerChart(...)
         """
-        from polars_kmeans._charts.distributions import curves_chart
-        from polars_kmeans._charts.layout import each
-
         return each(Labelled(self._frame, label, by, weights, model).read(columns), curves_chart)
 
     @verb
@@ -199,9 +185,6 @@ class Plot:
         >>> df.cluster.plot.bar("plan")
         alt.ConcatChart(...)
         """
-        from polars_kmeans._charts.distributions import bar_chart
-        from polars_kmeans._charts.layout import each
-
         labelled = Labelled(self._frame, label, by, weights, model)
         return each(labelled.read(columns) if columns else _categorical(labelled), bar_chart)
 
@@ -232,9 +215,6 @@ class Plot:
         >>> df.cluster.plot.profile("a", "paid")
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts.heat_maps import profile_chart
-        from polars_kmeans._charts.layout import each
-
         labelled = Labelled(self._frame, label, by, weights, model)
         return each(described(labelled, columns), profile_chart)
 
@@ -269,9 +249,6 @@ class Plot:
         >>> df.cluster.plot.silhouette("a").title.subtitle
         ['The dashed line is the mean, 0.80.']
         """
-        from polars_kmeans._charts.layout import each
-        from polars_kmeans._charts.scores import silhouette_chart
-
         labelled, name = Labelled(self._frame, label, by, weights, model), "silhouette"
         if columns or model is not None:
             labelled.frame = with_silhouette(labelled, columns, options, name, sample)
@@ -310,8 +287,6 @@ class Plot:
         >>> df.cluster.plot.steps("a", "b", k=2)
         alt.VConcatChart(...)
         """
-        from polars_kmeans._charts.slider import steps_chart
-
         (group,) = Labelled(self._frame, None).read(columns)
         return steps_chart(group, k=k, scale=scale, init=init, seed=seed)
 
@@ -334,8 +309,8 @@ def _without_categories(group: Group) -> Group:
 
 def _categorical(labelled: Labelled) -> list[Group]:
     schema, taken = labelled.frame.collect_schema(), labelled.taken
-    names = [name for name in schema if is_categorical(schema[name]) and name not in taken]
-    names = [name for name in names if hint_in(name) is not Hint.KEY]
+    categories = (name for name in schema if is_categorical(schema[name]))
+    names = [name for name in categories if name not in taken and hint_in(name) is not Hint.KEY]
     if not names:
         raise ClusterError(
             "There is no categorical column to draw. Name a column of whole numbers, or show "

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import wraps
 from importlib.util import find_spec
 from inspect import Parameter, Signature, cleandoc, signature
+from numbers import Integral
 from typing import Any, ParamSpec, TypeVar, Unpack
 
 import polars as pl
@@ -101,7 +102,7 @@ def _hint(unknown: str, known: list[str]) -> str:
 
 def _check_positions(name: str, arguments: tuple[object, ...], known: list[str]) -> None:
     """Refuse a model or a k that stands where the columns go."""
-    for option, kind in (("model", KMeansModel), ("k", int)):
+    for option, kind in (("model", KMeansModel | GroupedModel), ("k", Integral)):
         if option in known and any(isinstance(each, kind) for each in arguments):
             raise ClusterError(f"`{name}` takes columns first. Pass `{option}=` by keyword.")
 
@@ -135,10 +136,8 @@ def with_clusters(
     # Text under the labels' name is an earlier result, but a number may be a feature.
     replaced: list[str] = [] if schema.get(asked.name, pl.Int32).is_numeric() else [asked.name]
     inputs: Inputs = options.inputs(frame.lazy(), columns, (*keys, *replaced))
-    protected = [*inputs.names, *keys]
-    outputs: Outputs = replace(asked, k=None if callable(k) else k, names=options.names).beside(
-        schema, protected
-    )
+    wanted = replace(asked, k=None if callable(k) else k, names=options.names)
+    outputs: Outputs = wanted.beside(schema, protected=[*inputs.names, *keys])
 
     def compute(values: pl.DataFrame) -> list[pl.Series]:
         values, groups = Groups.split(values, len(keys)) if keys else (values, None)
@@ -186,12 +185,10 @@ def clusters_of(columns: pl.Expr, k: int | Chooser, options: Options) -> pl.Expr
         return _labels(table, groups, options, k, Outputs())[0]
 
     rows = pl.struct(pl.struct(columns).alias("features"), *weights)
-    numbers, names = over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster"), options.names
-    return (
-        numbers.replace_strict(dict(enumerate(names)), return_dtype=pl.Enum(names))
-        if names
-        else numbers
-    )
+    numbers = over_groups(rows, labels, pl.List(pl.Int32)).alias("cluster")
+    if names := options.names:
+        return numbers.replace_strict(dict(enumerate(names)), return_dtype=pl.Enum(names))
+    return numbers
 
 
 def _labels(

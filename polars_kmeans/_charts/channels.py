@@ -1,16 +1,16 @@
 """How values are shown: clusters as colours and shapes, and numbers on axes in their own units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
-from math import ceil, floor, log10
+from math import ceil, floor, inf, log10
 from typing import Any, NamedTuple, Self
 
 import altair as alt
 import numpy as np
 import polars as pl
 
-from polars_kmeans._charts.layout import level_axis, number_tip, plain, time_tip, tip
+from polars_kmeans._charts.layout import level_axis, number_tip, plain, plain_columns, time_tip, tip
 from polars_kmeans._view.variables import Tails, Variable
 from polars_kmeans.errors import plural
 
@@ -39,6 +39,7 @@ _TICKS = 6
 _TIME_LABEL = "utcFormat(datum.value, datum.value % 864e5 ? '%H:%M:%S' : '%Y-%m-%d')"
 # Ticks that divide a period come at the same values on every turn.
 _STEPS = 1, 2, 3, 4, 5, 6, 10, 15, 30, 60, 300, 900, 3_600, 7_200, 14_400, 21_600
+_LOG_STEPS = {2: [1, 2, 5], 3.5: [1, 3], inf: [1]}  # within a decade, for axes of fewer decades
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class Palette:
             known = labels.dtype.categories.to_list()  # a name has the colour of its number
         domain = [*known, None] if None in values else known
         return cls(title, list(map(_name, values)), list(map(_name, domain)))
+
+    def showing(self, labels: pl.Series) -> Self:
+        """Only these clusters, in this order and in the colours that they have among all."""
+        return replace(self, present=[*map(_name, labels)])
 
     def color(self, *, legend: bool = True, beneath: bool = False) -> alt.Color:
         """The colour channel. A legend `beneath` the chart leaves the page's width to panels."""
@@ -100,9 +105,10 @@ class Palette:
         return alt.Legend(title=plain(self.title), symbolLimit=40, symbolOpacity=1, **style)
 
 
-def named(table: pl.DataFrame) -> pl.DataFrame:
-    """The table with its `cluster` column as the text that a `Palette` expects."""
-    return table.with_columns(pl.Series("cluster", map(_name, table["cluster"]), dtype=pl.String))
+def named(table: pl.DataFrame, *texts: str) -> pl.DataFrame:
+    """The table with its `cluster` column as a `Palette` expects it, and its `texts` plain."""
+    clusters = pl.Series("cluster", map(_name, table["cluster"]), dtype=pl.String)
+    return plain_columns(table.with_columns(clusters), *texts)
 
 
 def _name(label: object) -> str:
@@ -213,7 +219,7 @@ def _log_ticks(tails: Tails) -> list[float]:
     """0 and powers of ten, with round numbers between them where they are few."""
     first = max(tails.low, tails.knee)
     decades = log10(max(tails.high / first, 1))
-    steps = (1, 2, 5) if decades < 2 else (1, 3) if decades < 3.5 else (1,)
+    steps = next(steps for most, steps in _LOG_STEPS.items() if decades < most)
     powers = range(floor(log10(first)), ceil(log10(tails.high)) + 1, ceil(decades / _TICKS) or 1)
     above = [float(f"{step}e{power}") for power in powers for step in steps]
     ticks = [*(-tick for tick in reversed(above)), 0, *above]

@@ -17,7 +17,6 @@ from polars_kmeans._charts.layout import (
     heading,
     number_tip,
     plain,
-    plain_column,
     tip,
 )
 from polars_kmeans.errors import ClusterError
@@ -25,6 +24,8 @@ from polars_kmeans.errors import ClusterError
 _MOST_BARS = 1_000
 _SPACING, _BAR, _STAGE = 14, 10, 90  # pixels: a line of text, a bar's width, and between stages
 _POINTS = 12  # along a ribbon
+_LINE, _INDENT, _PADDING = 22, 18, 8  # pixels
+_LONGEST = 44  # letters of a condition; the tooltip has the whole rule
 
 
 def flow_chart(
@@ -164,12 +165,7 @@ def _bar_marks(bars: pl.DataFrame, palette: Palette, n_stages: int) -> list[alt.
 
 
 def _drawable(table: pl.DataFrame, *texts: str) -> pl.DataFrame:
-    safe = (pl.Series(name, map(plain, table[name]), pl.String) for name in texts)
-    return named(table).with_columns(*safe, pl.col(pl.Float64).round(3))
-
-
-_LINE, _INDENT, _PADDING = 22, 18, 8  # pixels
-_LONGEST = 44  # letters of a condition; the tooltip has the whole rule
+    return named(table, *texts).with_columns(pl.col(pl.Float64).round(3))
 
 
 def tree_chart(
@@ -212,7 +208,7 @@ def _outline(paths: list[list[str]]) -> pl.DataFrame:
 
 def _leaf_marks(leaves: pl.DataFrame, palette: Palette, x: int) -> list[alt.Chart]:
     tips = [palette.tip(), tip("rule", "rule"), number_tip("purity", "purity", ".1%")]
-    table = plain_column(named(leaves), "rule")
+    table = named(leaves, "rule")
     base = alt.Chart(table).encode(_at(alt.Y, "y"), x=alt.value(x), tooltip=tips)
     figures_at = 20 + (layout.LETTER + 1) * max(map(len, palette.present))
     return [

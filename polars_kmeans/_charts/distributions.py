@@ -12,7 +12,7 @@ import polars as pl
 
 from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import INK, Measure, Palette, far_note, named
-from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, tip
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._features.text import rating_strengths
 from polars_kmeans._view.labelled import Coded, Group, as_categories
@@ -39,6 +39,7 @@ _STATISTICS = {
 _MOST_LEVELS = 12  # more do not fit along a panel's axis
 _MOST_BARS = layout.PAGE_WIDTH // 2  # in a panel: a bar under two pixels wide has no colour
 _MOST_OUTCOMES = 20  # bars
+_MOST_OVERLAID = 5  # clusters: more bands hide each other, so each gets a panel
 
 
 def box_chart(group: Group, budget: int = layout.MARKS) -> Chart:
@@ -58,9 +59,8 @@ def box_chart(group: Group, budget: int = layout.MARKS) -> Chart:
 def box_tile(group: Group, budget: int) -> Chart:
     """The boxes of the group's one column, for a page's grid."""
     boxes, measure = _boxes(unwrapped(group)[0], group.labels, budget)
-    panel = _box_panel(
-        boxes, measure, Palette.of(group.labels.levels, group.label), layout.TILE_AXIS
-    )
+    palette = Palette.of(group.labels.levels, group.label)
+    panel = _box_panel(boxes, measure, palette, layout.TILE_AXIS)
     scale = "Log scale." if measure.tails.knee else ""
     return layout.tile(panel, measure.title, scale, far_note(measure.tails))
 
@@ -135,17 +135,23 @@ def bar_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     shown, cut = layout.first_panels(group.columns, min(layout.MOST_PANELS, room))
     tables = {values.name: _shares(values, labels) for values in shown}
     n_levels = max(table["level"].n_unique() for table in tables.values())
-    largest = labels.decode(np.argsort(-labels.sizes, kind="stable")[: _MOST_BARS // n_levels])
-    note = f"The {len(largest)} largest of {len(labels.levels):,} clusters."
-    palette = Palette.of(largest, group.label)
+    codes, note = _largest(labels, _MOST_BARS // n_levels)
+    largest = labels.decode(codes)
+    palette = Palette.of(labels.levels, group.label).showing(largest)
     width = min(layout.panel_width(len(largest) * n_levels), layout.PAGE_WIDTH)
     panels = [
         _bar_panel(table.filter(pl.col("cluster").is_in(largest.implode())), name, palette, width)
         for name, table in tables.items()
     ]
     subject = shown[0].name if len(shown) == 1 else "Levels"
-    notes = cut, note if len(largest) < len(labels.levels) else None
-    return layout.arrange(panels, width, heading(f"{subject} by {group.label}", *notes))
+    return layout.arrange(panels, width, heading(f"{subject} by {group.label}", cut, note))
+
+
+def _largest(labels: Coded, most: int) -> tuple[Array, str | None]:
+    """The codes of the largest clusters in rising order, and a note if any are left out."""
+    codes = np.sort(np.argsort(-labels.sizes, kind="stable")[:most])
+    note = f"The {most} largest of {len(labels.levels):,} clusters."
+    return codes, note if most < len(labels.levels) else None
 
 
 def bar_tile(group: Group) -> Chart:
@@ -182,18 +188,13 @@ def _shares(values: pl.Series, labels: Coded) -> pl.DataFrame:
 def _bar_panel(
     shares: pl.DataFrame, name: str, palette: Palette, width: int, in_grid: bool = False
 ) -> alt.Chart:
-    table = plain_column(named(shares), "level")
+    table = named(shares, "level")
     levels = table["level"].unique(maintain_order=True).to_list()
-    across = layout.level_axis(
-        levels, width, title=None if in_grid else plain(name), labelLimit=110
-    )
+    title = None if in_grid else plain(name)
+    across = layout.level_axis(levels, width, title=title, labelLimit=110)
     style = layout.TILE_AXIS if in_grid else {"title": "Share of the cluster's rows"}
     up = alt.Axis(format="%", tickCount=5, gridOpacity=0.5, **style)
-    tips = [
-        tip("level", name),
-        number_tip("rows", "rows", ","),
-        number_tip("share", "share", ".1%"),
-    ]
+    tips = [number_tip("rows", "rows", ","), number_tip("share", "share", ".1%")]
     marks: alt.Chart = (
         alt.Chart(table, width=width, height=layout.PANEL_HEIGHT)
         .mark_bar()
@@ -202,7 +203,7 @@ def _bar_panel(
             alt.XOffset("cluster:N", scale=alt.Scale(domain=palette.present)),
             alt.Y("share:Q", axis=up),
             palette.color(legend=not in_grid, beneath=True),
-            tooltip=[palette.tip(), *tips],
+            tooltip=[palette.tip(), tip("level", name), *tips],
         )
     )
     return marks
@@ -249,45 +250,30 @@ def outcome_chart(
     return layout.rigid(chart, heading(name, *notes, width=120))
 
 
-_MOST_OVERLAID = 5  # clusters: more bands hide each other, so each gets a panel
-_SPREAD = "The line is the median, and the band holds the middle half of the rows."
-
-
 def curves_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     """Medians and quartiles in the columns' order, at as many points as the budget allows."""
     points, labels = _curve_points(group), group.labels
-    largest = np.sort(np.argsort(-labels.sizes, kind="stable")[: layout.MOST_PANELS])
+    largest, cut = _largest(labels, layout.MOST_PANELS)
     stride = min(ceil(len(points) * len(largest) / budget), len(points) - 1)
     is_array = len(group.columns) == 1
     names = [str(i) if is_array else plain(point.name) for i, point in enumerate(points)]
     table = _quartiles(points, names, labels, stride).filter(pl.col("code").is_in(largest.tolist()))
-    notes = [_SPREAD]
+    notes = ["The line is the median, and the band holds the middle half of the rows."]
     if stride > 1:
         notes.append(f"One point in {stride:,} is drawn.")
-    if len(largest) < len(labels.levels):
-        notes.append(f"The {len(largest)} largest of {len(labels.levels):,} clusters.")
     subject = group.columns[0].name if is_array else f"{names[0]} to {names[-1]}"
-    title = heading(f"{subject} by {group.label}", *notes)
+    title = heading(f"{subject} by {group.label}", *notes, cut)
     palette = Palette.of(labels.levels, group.label)
     if len(largest) <= _MOST_OVERLAID:
-        chart = _curve_panel(
-            table, names, palette, layout.PAGE_WIDTH - 140, layout.HEIGHT, legend=True
-        )
+        width = layout.PAGE_WIDTH - 140  # which leaves room for the legend
+        chart = _curve_panel(table, names, palette, width, layout.HEIGHT, legend=True)
         return chart.properties(title=title)
-    panels = [
-        _curve_panel(
-            own, names, palette, layout.PANEL_WIDTH, layout.PANEL_HEIGHT * 2 // 3, legend=False
-        ).properties(
-            title=alt.TitleParams(
-                f"{plain(group.label)} {own['cluster'][0]}",
-                fontSize=11,
-                anchor="start",
-                frame="group",
-                color=INK,
-            )
-        )
-        for own in table.sort("code", "position").partition_by("code")
-    ]
+    panels, height = [], layout.PANEL_HEIGHT * 2 // 3
+    for own in table.sort("code", "position").partition_by("code"):
+        panel = _curve_panel(own, names, palette, layout.PANEL_WIDTH, height, legend=False)
+        name = f"{plain(group.label)} {own['cluster'][0]}"
+        panel.title = alt.TitleParams(name, fontSize=11, anchor="start", frame="group", color=INK)
+        panels.append(panel)
     shared: Chart = layout.arrange(panels, layout.PANEL_WIDTH, title).resolve_scale(y="shared")
     return shared
 

@@ -6,21 +6,12 @@ from typing import Any
 import altair as alt
 import polars as pl
 
+from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import INK, Palette, named
-from polars_kmeans._charts.layout import (
-    LETTER,
-    MARKS,
-    SOFT,
-    Chart,
-    heading,
-    number_tip,
-    plain_column,
-    rigid,
-    tip,
-)
+from polars_kmeans._charts.layout import MARKS, Chart, heading, number_tip, plain_columns, tip
 from polars_kmeans._describe.profile import group_profile, without_repeats
 from polars_kmeans._view.labelled import Group
-from polars_kmeans._view.variables import NEAREST_ANSWER
+from polars_kmeans._view.variables import NEAREST_ANSWER, count_text
 
 _LONGEST_ROW, _WIDEST_CELL = 280, 120  # pixels for names
 _MOST_ROWS = 40  # about a screen
@@ -29,15 +20,15 @@ _DARK = 1.4  # standard deviations, from which white text is the easier to read
 _MOST_CELLS = 4_000  # under Altair's limit of 5,000 rows
 
 
-def grid(
+def _grid(
     cells: pl.DataFrame, palette: Palette, fill: alt.Fill, is_dark: str, tips: list[alt.Tooltip]
 ) -> alt.LayerChart:
     """`cells` has `cluster`, `row` and `text`, in the order to draw."""
-    table = plain_column(named(cells), "row")
+    table = named(cells, "row")
     rows = table["row"].unique(maintain_order=True).to_list()
     axis = alt.Axis(title=None, ticks=False, domain=False, labelPadding=6, labelLimit=_LONGEST_ROW)
     columns = len(palette.present)
-    name = min(LETTER * max(map(len, palette.present)), _WIDEST_CELL)
+    name = min(layout.LETTER * max(map(len, palette.present)), _WIDEST_CELL)
     cell = max(6.5 * max(map(len, table["text"])) + 10, min(max(64, name), 400 / columns))
     width = round(cell * columns)
     base = alt.Chart(table).encode(
@@ -61,9 +52,8 @@ def profile_chart(group: Group, budget: int = MARKS) -> Chart:
 
 def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
     """A robust profile without repeats, with the columns that explain most at the top."""
-    cells, note = _profile_cells(
-        table, min(_MOST_ROWS, max(1, budget // table["cluster"].n_unique()))
-    )
+    most = min(_MOST_ROWS, max(1, budget // table["cluster"].n_unique()))
+    cells, note = _profile_cells(table, most)
     scale = alt.Scale(scheme="blueorange", domain=[-_STRONG, _STRONG], clamp=True)
     legend = alt.Legend(title=["SDs from", "overall"], gradientLength=90, tickCount=5, offset=72)
     tips = [
@@ -74,10 +64,10 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
         number_tip("explained", "variance explained", ".0%"),
     ]
     fill = alt.Fill("z:Q", scale=scale, legend=legend)
-    means = grid(cells, Palette.of(cells["cluster"], label), fill, f"abs(datum.z) > {_DARK}", tips)
+    means = _grid(cells, Palette.of(cells["cluster"], label), fill, f"abs(datum.z) > {_DARK}", tips)
     chart = means + _explained(cells, means.width)
     subject = "Typical values" if "median" in table["statistic"] else "Means"
-    return rigid(chart, heading(f"{subject} by {label}", note, _rating_note(table)))
+    return layout.rigid(chart, heading(f"{subject} by {label}", note, _rating_note(table)))
 
 
 def _rating_note(table: pl.DataFrame) -> str | None:
@@ -100,39 +90,36 @@ def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | 
         row=pl.when(statistic="median").then(name + " (median)").otherwise(name),
     )
     rows = cells["row"].unique(maintain_order=True)
-    note = (
-        f"The {most} columns and levels that explain most, of {len(rows):,}."
-        if len(rows) > most
-        else None
-    )
+    if len(rows) <= most:
+        return cells, None
+    note = f"The {most} columns and levels that explain most, of {len(rows):,}."
     return cells.filter(pl.col("row").is_in(rows.head(most).to_list())), note
 
 
 def _explained(cells: pl.DataFrame, width: int) -> alt.LayerChart:
     """A margin that gives each row's share of variance explained."""
-    shares = plain_column(cells.select("row", "explained").unique(maintain_order=True), "row")
-    style: dict[str, Any] = {"x": width + 56, "align": "right", "color": SOFT, "fontSize": 10}
-    values = (
-        alt.Chart(shares)
-        .mark_text(**style)
-        .encode(y="row:N", text=alt.Text("explained:Q", format=".0%"))
-    )
+    shares = plain_columns(cells.select("row", "explained").unique(maintain_order=True), "row")
+    style: dict[str, Any] = {
+        "x": width + 56,
+        "align": "right",
+        "color": layout.SOFT,
+        "fontSize": 10,
+    }
+    text = alt.Text("explained:Q", format=".0%")
+    values = alt.Chart(shares).mark_text(**style).encode(y="row:N", text=text)
     header = alt.Chart(shares.head(1)).mark_text(text=["variance", "explained"], y=-18, **style)
     return alt.LayerChart(layer=[values, header])
 
 
-def confusion_chart(
-    cells: pl.DataFrame, *, truth: str, label: str, notes: Sequence[str | None] = ()
-) -> Chart:
+def confusion_chart(cells: pl.DataFrame, *, truth: str, label: str, notes: Sequence[str]) -> Chart:
     """`cells` has `cluster`, `row`, `rows` and their `share` of the class, in the order to draw."""
     if len(cells) > _MOST_CELLS:
         cells = cells.filter(pl.col("rows").rank("ordinal", descending=True) <= _MOST_CELLS)
         notes = [*notes, f"Only the {_MOST_CELLS:,} fullest cells are drawn."]
-    cells = cells.with_columns(
-        text=pl.Series(f"{rows:,.0f}" if rows >= 100 else f"{rows:.3g}" for rows in cells["rows"])
+    cells = cells.with_columns(text=pl.Series(map(count_text, cells["rows"])))
+    palette = Palette.of(cells["cluster"], label).showing(
+        cells["cluster"].unique(maintain_order=True)
     )
-    palette = Palette.of(cells["cluster"], label)
-    matched = named(cells)["cluster"].unique(maintain_order=True).to_list()
     legend = alt.Legend(title=["Share of", "the class"], format="%", gradientLength=90, tickCount=2)
     fill = alt.Fill(
         "share:Q",
@@ -140,5 +127,5 @@ def confusion_chart(
         legend=legend,
     )
     tips = [tip("row", truth), tip("text", "rows"), number_tip("share", "share", ".1%")]
-    counts = grid(cells, Palette(label, matched, palette.domain), fill, "datum.share > 0.55", tips)
-    return rigid(counts, heading(f"{truth} against {label}", *notes))
+    counts = _grid(cells, palette, fill, "datum.share > 0.55", tips)
+    return layout.rigid(counts, heading(f"{truth} against {label}", *notes))

@@ -5,7 +5,7 @@ Streamlit sends tables as Arrow, whose lists Vega cannot read.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from textwrap import wrap
 from typing import Any, TypeAlias, TypeVar
 from zlib import crc32
@@ -55,9 +55,9 @@ def plain(value: object) -> str:
     return text + _JOINER if _RESERVED.fullmatch(text) else text
 
 
-def plain_column(table: pl.DataFrame, name: str) -> pl.DataFrame:
-    """The table with `plain` applied to one column."""
-    return table.with_columns(pl.Series(name, map(plain, table[name]), dtype=pl.String))
+def plain_columns(table: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """The table with `plain` applied to these columns."""
+    return table.with_columns(pl.Series(name, map(plain, table[name]), pl.String) for name in names)
 
 
 def heading(text: str, *notes: str | None, width: int = 80) -> alt.TitleParams:
@@ -140,20 +140,20 @@ def arrange(panels: Sequence[Chart], width: int, title: alt.TitleParams) -> alt.
 
 def each(groups: Sequence[Group], chart: Callable[..., Chart], **options: object) -> Chart:
     """One kind of chart for every group. They share the budget of marks."""
-    named = {group.name: group for group in groups}
+    named = [(group.name, group) for group in groups]
     return by_group(named, lambda group: chart(group, MARKS // len(groups), **options))
 
 
-def by_group(groups: Mapping[str, _T], draw: Callable[[_T], Chart]) -> Chart:
-    """A chart for each group that was clustered separately. Ungrouped data has the name ""."""
-    if "" in groups:
-        return draw(groups[""])
+def by_group(groups: Sequence[tuple[str, _T]], draw: Callable[[_T], Chart]) -> Chart:
+    """A chart under each group's name. Ungrouped data has the name ""."""
+    if not groups[0][0]:
+        return draw(groups[0][1])
     if len(groups) > MOST_PANELS:
         raise ClusterError(
             f"`by` gives {len(groups):,} groups, and a chart holds at most {MOST_PANELS}. "
             "Filter the frame to the groups of interest."
         )
-    panels = [alt.ConcatChart(concat=[draw(groups[name])], title=heading(name)) for name in groups]
+    panels = [alt.ConcatChart(concat=[draw(own)], title=heading(name)) for name, own in groups]
     joined = alt.ConcatChart(concat=panels, columns=1, spacing=36)
     whole: Chart = joined.resolve_scale(color="independent", shape="independent")
     return whole

@@ -24,7 +24,7 @@ from polars_kmeans.errors import ClusterError, NoRowsError
 
 _BLOCK_VALUES = 1 << 17  # a block stays in cache, and the table is never copied whole
 _FEWEST_ROWS = 2_048  # in a block, or the loop over many columns takes longer than the sums
-_FIELDS = ("x", "y", "z")
+AXES = ("x", "y", "z")  # the fields of a table of points
 _MOST_DETAILS = 6  # columns in a tooltip
 _MOST_WITH_TAILS = 100  # columns: among more, no single one decides the components
 _GRID = 8  # bands of each axis, by which rows without labels are sampled
@@ -133,16 +133,12 @@ class Cloud:
     @cached_property
     def near(self) -> Coded:
         """The labels, but for the rows with a far value, which are to shape no summary."""
-        labels, pairs = self.rows.labels, zip(self.axes, self.tails, strict=True)
-        far = [
-            (axis.values < each.low) | (axis.values > each.high)
-            for axis, each in pairs
-            if each.n_far
-        ]
-        if not far:
-            return labels
-        unlabelled = len(labels.levels)
-        return replace(labels, codes=np.where(np.any(far, axis=0), unlabelled, labels.codes))
+        labels = self.rows.labels
+        for axis, tails in zip(self.axes, self.tails, strict=True):
+            if tails.n_far:
+                is_far = (axis.values < tails.low) | (axis.values > tails.high)
+                labels = replace(labels, codes=np.where(is_far, len(labels.levels), labels.codes))
+        return labels
 
     def sample(self, budget: int) -> Array:
         """About `budget` rows, from every cluster or else every region, in an order of values."""
@@ -157,13 +153,13 @@ class Cloud:
         """About `budget` rows to draw, and what each field holds, for axes and tooltips."""
         labels, chosen = self.rows.labels, self.sample(budget)
         axes = (replace(axis, values=axis.values[chosen]) for axis in self.axes)
-        fields = dict(zip(_FIELDS, axes, strict=False))
+        fields = dict(zip(AXES, axes, strict=False))
         if self.note:
             numeric = [values for values in self.rows.columns if values.dtype.is_numeric()]
             details = replace(self.rows, columns=numeric[:_MOST_DETAILS]).take(chosen)
             fields |= {f"v{i}": each for i, each in enumerate(variables(details.columns))}
         table = pl.DataFrame({name: _shortened(each.values) for name, each in fields.items()})
-        tails = dict(zip(_FIELDS, self.tails, strict=False))
+        tails = dict(zip(AXES, self.tails, strict=False))
         measures = {name: Measure.of(each, tails.get(name)) for name, each in fields.items()}
         return table.with_columns(cluster=labels.decode(labels.codes[chosen])), measures
 
@@ -171,7 +167,7 @@ class Cloud:
         """The model's centres, or else each cluster's mean. Rows without labels have none."""
         if self.fitted is not None:
             return self.fitted
-        labels, each = self.near, zip(_FIELDS, self.tails, self.positions, strict=False)
+        labels, each = self.near, zip(AXES, self.tails, self.positions, strict=False)
         means = {name: tails.values_at(labels.means(at)[:-1]) for name, tails, at in each}
         present = (labels.sizes > 0) & self.rows.is_labelled
         return pl.DataFrame({"cluster": labels.levels, **means}).filter(present)
@@ -291,7 +287,7 @@ def _components_note(subject: str, tails: list[Tails]) -> str:
 
 
 def _centers(model: KMeansModel, axes: Iterable[Array]) -> pl.DataFrame:
-    fields = dict(zip(_FIELDS, axes, strict=False))
+    fields = dict(zip(AXES, axes, strict=False))
     return pl.DataFrame({"cluster": model.clusters["cluster"], **fields})
 
 

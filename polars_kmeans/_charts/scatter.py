@@ -11,7 +11,7 @@ import polars as pl
 
 from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
 from polars_kmeans._charts.layout import HEIGHT, MARKS, WIDTH, Chart, parameter_name, rigid, tip
-from polars_kmeans._charts.projection import Cloud
+from polars_kmeans._charts.projection import AXES, Cloud
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import Tails
@@ -20,7 +20,6 @@ _MOST_MARKED = 40  # clusters: the names and ellipses of more would hide the row
 _FEW_POINTS = 1_000  # which can be drawn large without covering each other
 _ELLIPSE_RADIUS = np.sqrt(-2 * np.log(0.05))  # holds 95% of a two-dimensional normal
 _ELLIPSE_CORNERS = 24  # enough for a smooth curve through them
-_AXES = ("x", "y", "z")
 _YAW, _PITCH = 0.55, 0.35  # radians: a first view in which no edge hides another
 _RADIANS_PER_WIDTH = 3.5  # a drag across the chart shows the cube from behind
 _REACH = 1.8  # a little over the distance to a corner of the cube
@@ -114,9 +113,8 @@ def scatter3d_chart(group: Group, budget: int = MARKS, *, centers: bool = True) 
     layers = [_edges(), dots.encode(order="depth:Q"), _axis_names(points, measures)]
     if centers:
         layers += [marks.transform_calculate(**cube) for marks in center_marks(cloud.centers())]
-    drag = parameter_name(
-        "drag", points, group.name, group.label, [m.title for m in measures.values()]
-    )
+    titles = [measure.title for measure in measures.values()]
+    drag = parameter_name("drag", points, group.name, group.label, titles)
     scene = alt.layer(*(_projected(layer, drag) for layer in layers))
     chart = alt.LayerChart(layer=[_handle(drag), scene], width=WIDTH, height=WIDTH)
     chart.view = alt.ViewBackground(cursor="grab")
@@ -153,11 +151,10 @@ def _projected(layer: alt.Chart, drag: str) -> alt.Chart:
 def _into_cube(points: pl.DataFrame, measures: Mapping[str, Measure]) -> dict[str, Any]:
     """Expressions that stretch each axis to run from -1 to 1."""
     cube = {}
-    for field, axis in zip("abc", _AXES, strict=True):
+    for field, axis in zip("abc", AXES, strict=True):
         low, high = measures[axis].tails.positions(_extent(points[axis]))
-        cube[field] = (
-            f"({measures[axis].positions(axis)} - ({(low + high) / 2})) / {(high - low) / 2 or 1}"
-        )
+        middle, reach = (low + high) / 2, (high - low) / 2 or 1
+        cube[field] = f"({measures[axis].positions(axis)} - ({middle})) / {reach}"
     return cube
 
 
@@ -168,32 +165,19 @@ def _edges() -> alt.Chart:
         for axis in range(3)
         for corner in corners
     ]
-    table = pl.DataFrame(ends, schema=["a", "b", "c", "edge"], orient="row")
-    marks: alt.Chart = (
-        alt.Chart(table).mark_line(color=GREY, strokeWidth=0.7, aria=False).encode(detail="edge:N")
-    )
-    return marks
+    chart = alt.Chart(pl.DataFrame(ends, ["a", "b", "c", "edge"], orient="row"))
+    marks: alt.Chart = chart.mark_line(color=GREY, strokeWidth=0.7, aria=False)
+    return marks.encode(detail="edge:N")
 
 
 def _axis_names(points: pl.DataFrame, measures: Mapping[str, Measure]) -> alt.Chart:
     """Each axis's name and range, beside the middle of one of its edges."""
-    table = pl.DataFrame(
-        {
-            "a": [0, -1.25, -1.1],
-            "b": [-1.25, 0, 1.1],
-            "c": [-1.15, -1.15, 0.3],
-            "name": [
-                f"{measures[axis].axis_title}\n{_range(points[axis], measures[axis])}"
-                for axis in _AXES
-            ],
-        },
-        strict=False,
-    )
-    marks: alt.Chart = (
-        alt.Chart(table)
-        .mark_text(color=INK, fontSize=11, limit=160, lineBreak="\n")
-        .encode(text="name:N")
-    )
+    names = [
+        f"{measures[axis].axis_title}\n{_range(points[axis], measures[axis])}" for axis in AXES
+    ]
+    places = {"a": [0.0, -1.25, -1.1], "b": [-1.25, 0.0, 1.1], "c": [-1.15, -1.15, 0.3]}
+    chart = alt.Chart(pl.DataFrame({**places, "name": names})).encode(text="name:N")
+    marks: alt.Chart = chart.mark_text(color=INK, fontSize=11, limit=160, lineBreak="\n")
     return marks
 
 

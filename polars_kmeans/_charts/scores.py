@@ -8,13 +8,13 @@ import polars as pl
 
 from polars_kmeans._charts import layout
 from polars_kmeans._charts.channels import COLORS, GREY, INK, Measure, Palette, named
-from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_column, tip
+from polars_kmeans._charts.layout import Chart, heading, number_tip, plain, plain_columns, tip
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import ranked_by_cluster, variables
 from polars_kmeans.errors import ClusterError, check_choice
 
 # Method: its column, its name, and the title of its axis.
-METHODS = {
+_METHODS = {
     "elbow": ("wcss", "Elbow", "Within-cluster sum of squares"),
     "silhouette": ("silhouette", "Silhouette", "Mean silhouette width"),
     "gap": ("gap", "Gap statistic", "Gap, ± one standard error"),
@@ -23,7 +23,7 @@ METHODS = {
 }
 _USUAL = ("elbow", "silhouette", "gap")
 _PICKED = COLORS[5]
-_THINNEST, _GAP = 12, 6  # pixels: a small cluster still has room for its name
+_THINNEST, _SPACING = 12, 6  # pixels: a small cluster still has room for its name
 _MOST_LINES = 20
 _LINE_HEIGHT = 22
 _THEN = plain("then")
@@ -38,7 +38,7 @@ def choice_chart(
     note: str | None = None,
 ) -> Chart:
     """One method's curve, or by default the elbow, silhouette and gap, as far as they were run."""
-    check_choice("method", method, [None, *METHODS])
+    check_choice("method", method, [None, *_METHODS])
     run = _scored(table)
     if method is not None and method not in run:
         raise ClusterError(
@@ -64,14 +64,12 @@ def usual_methods(table: pl.DataFrame) -> list[str]:
 
 
 def _scored(table: pl.DataFrame) -> list[str]:
-    return [name for name, (column, _, _) in METHODS.items() if table[column].count()]
+    return [name for name, (column, _, _) in _METHODS.items() if table[column].count()]
 
 
 def _curve(table: pl.DataFrame, method: str, pick: int | None, recommended: int) -> alt.LayerChart:
-    column, name, axis_title = METHODS[method]
-    scores = table.select("k", score=pl.col(column), error="gap_se").filter(
-        pl.col("score").is_finite()
-    )
+    column, name, axis_title = _METHODS[method]
+    scores = table.select("k", score=column, error="gap_se").filter(pl.col("score").is_finite())
     across = _k_axis(table["k"].to_list())
     up = Measure(axis_title).y
     base = alt.Chart(scores).encode(across, up("score"), tooltip=["k:Q", number_tip("score", name)])
@@ -90,13 +88,13 @@ def _curve(table: pl.DataFrame, method: str, pick: int | None, recommended: int)
 
 
 def _verdict(method: str, pick: int | None) -> str:
-    name = METHODS[method][1]
+    name = _METHODS[method][1]
     return name if pick is None else f"{name} picks k = {pick}"
 
 
 def _k_axis(ks: list[int]) -> alt.X:
     scale = alt.Scale(domain=[min(ks) - 0.5, max(ks) + 0.5], nice=False, zero=False)
-    if max(ks) - min(ks) >= len(ks):  # a ladder
+    if max(ks) - min(ks) >= len(ks):  # k rises by ratios
         scale = alt.Scale(type="log", domain=[min(ks) / 1.2, max(ks) * 1.2], nice=False)
         ks = [k for k in ks if k in (1, 2, 4) or k >= 10][::-2]
     axis = alt.Axis(title="Number of clusters, k", values=ks, format="d", grid=False)
@@ -113,14 +111,14 @@ def silhouette_chart(group: Group, budget: int = layout.MARKS) -> Chart:
     bands, steps = _bands(group, budget // 3)
     palette = Palette.of(bands["cluster"], group.label)
     mean = bands.select(pl.col("mean").dot("size") / pl.col("size").sum()).item()
-    height = round(bands["bottom"][-1] + _GAP)
+    height = round(bands["bottom"][-1] + _SPACING)
     down = alt.Scale(domain=[height, 0], nice=False)
     across = alt.Scale(domain=[min(0.0, *steps["width"]), 1], nice=False)
     axis = alt.Axis(title="Silhouette width", tickCount=6, gridOpacity=0.5)
     # One stepped area a cluster, since thin rectangles leave seams.
     areas = alt.Chart(named(steps)).mark_area(orient="horizontal", interpolate="step-before")
     overall = alt.Chart(pl.DataFrame({"width": [mean]})).mark_rule(color=INK, strokeDash=[4, 3])
-    names = alt.Chart(plain_column(bands.select("at", "name"), "name")).mark_text(
+    names = alt.Chart(plain_columns(bands.select("at", "name"), "name")).mark_text(
         align="right", dx=-6, fontSize=11, color=INK
     )
     layers = [
@@ -150,7 +148,7 @@ def _bands(group: Group, budget: int) -> tuple[pl.DataFrame, pl.DataFrame]:
     for cluster, ranked in clusters.items():
         size, scored = sizes[cluster], len(ranked.values)
         mean = float(np.average(ranked.values, weights=ranked.weights))
-        top = bottom + _GAP
+        top = bottom + _SPACING
         bottom = top + max(layout.HEIGHT * size / labels.sizes.sum(), _THINNEST)
         name = f"{cluster}: {size:,.10g} {'row' if size == 1 else 'rows'}, mean {mean:.2f}"
         bands.append((cluster, size, scored, mean, bottom, (top + bottom) / 2, name))
@@ -175,7 +173,7 @@ def drift_chart(features: pl.DataFrame, clusters: pl.DataFrame, *, ok: bool, rea
 def _shifts(shares: pl.DataFrame, title: str) -> alt.LayerChart:
     change = [pl.col("drifted").fill_null(False), (pl.col("now") - pl.col("then")).abs()]
     shown = shares.with_row_index().top_k(_MOST_LINES, by=change).sort("index")
-    table = plain_column(shown, "line").with_columns(
+    table = plain_columns(shown, "line").with_columns(
         before=pl.lit(_THEN),
         after=pl.when("drifted").then(pl.lit("now, drifted")).otherwise(pl.lit("now")),
     )
@@ -198,9 +196,7 @@ def _shifts(shares: pl.DataFrame, title: str) -> alt.LayerChart:
     cut = None
     if len(shown) < len(shares):
         cut = f"The {len(shown)} of {len(shares):,} that changed most."
+    height = _LINE_HEIGHT * len(shown)
     return alt.LayerChart(
-        layer=layers,
-        title=heading(title, cut),
-        width=layout.WIDTH,
-        height=_LINE_HEIGHT * len(shown),
+        layer=layers, title=heading(title, cut), width=layout.WIDTH, height=height
     )

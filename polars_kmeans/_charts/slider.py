@@ -158,20 +158,14 @@ def _progress(wcss: Sequence[float], step: str) -> alt.LayerChart:
     table = table.with_columns(caption=pl.Series(_caption(*row) for row in table.iter_rows()))
     now = alt.Chart(table).transform_filter(f"datum.step == {step}")
     axis = alt.Axis(title="Step", format="d", tickMinStep=1, grid=False)
-    position = (
-        alt.X("step:Q", axis=axis, scale=alt.Scale(domain=[0, len(wcss)], nice=False)),
-        alt.Y(
-            "wcss:Q",
-            scale=alt.Scale(domain=[min(wcss), max(wcss)], padding=6),
-            axis=alt.Axis(title="WCSS", tickCount=3),
-        ),
-    )
+    across = alt.X("step:Q", axis=axis, scale=alt.Scale(domain=[0, len(wcss)], nice=False))
+    scale = alt.Scale(domain=[min(wcss), max(wcss)], padding=6)
+    up = alt.Y("wcss:Q", scale=scale, axis=alt.Axis(title="WCSS", tickCount=3))
+    dot = now.mark_circle(color=INK, size=70, opacity=1)
     caption = now.mark_text(align="left", baseline="bottom", dy=-6, fontSize=12, color=INK)
     layers = [
-        alt.Chart(table).mark_line(color=GREY).encode(*position),
-        now.mark_circle(color=INK, size=70, opacity=1).encode(
-            *position, tooltip=[number_tip("wcss", "WCSS")]
-        ),
+        alt.Chart(table).mark_line(color=GREY).encode(across, up),
+        dot.encode(across, up, tooltip=[number_tip("wcss", "WCSS")]),
         caption.encode(x=alt.value(0), y=alt.value(0), text="caption:N"),
     ]
     return alt.LayerChart(layer=layers, width=WIDTH, height=80)

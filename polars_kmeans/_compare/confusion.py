@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from html import escape
 from typing import TYPE_CHECKING
@@ -57,7 +57,7 @@ class Confusion:
     n_missing: int
     truth: str
     label: str
-    _cells: dict[str, pl.DataFrame] = field(default_factory=dict)
+    _cells: list[tuple[str, pl.DataFrame]]  # to draw, under each group's name
 
     def plot(self) -> Chart:
         """The table as a heat map, shaded by each cell's share of its class."""
@@ -112,7 +112,7 @@ def confusion(labelled: Labelled, truth: str) -> Confusion:
         n_missing=sum(len(group.labels.codes) for group in groups) - n_rows,
         truth=truth,
         label=label,
-        _cells={match.group.name: match.cells() for match in matches},
+        _cells=[(match.group.name, match.cells()) for match in matches],
     )
 
 
@@ -151,10 +151,8 @@ class _Match:
         partner = np.full(len(self.classes), len(self.clusters))
         partner[self.rows] = np.arange(len(self.rows))
         matched = np.pad(self.counts, [(0, 0), (0, 1)])[np.arange(len(partner)), partner]
-        clusters, sizes = (
-            self.clusters.extend_constant(None, 1).gather(partner),
-            self.counts.sum(axis=1),
-        )
+        clusters = self.clusters.extend_constant(None, 1).gather(partner)
+        sizes = self.counts.sum(axis=1)
         table = {"cluster": clusters, "size": sizes, "matched": matched, "recall": matched / sizes}
         return self._with_classes(pl.DataFrame(table), truth)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from decimal import Decimal
 from html import escape
 from itertools import product
 from typing import TYPE_CHECKING, cast
@@ -14,6 +13,7 @@ import polars.selectors as cs
 from polars_kmeans._data.frames import By, existing, read, side_by_side
 from polars_kmeans._methods.numbering import best_matching
 from polars_kmeans._view.labelled import Coded, Labelled, as_categories, group_name, read_weights
+from polars_kmeans._view.variables import count_text, percent
 from polars_kmeans.errors import ClusterError, plural, result
 
 if TYPE_CHECKING:
@@ -52,19 +52,15 @@ class Transitions:
             flows = moves.select("before", "after", "rows", step=0)
             return flow_chart(flows, ["before", "after"], "Who moved where", *_findings(moves))
 
-        return by_group(self._groups(), draw)
+        by = self.table.columns[:-4]
+        parts = self.table.partition_by(by) if by else [self.table]
+        return by_group([(group_name(part.get_columns()[:-4]), part) for part in parts], draw)
 
     def __repr__(self) -> str:
         return f"{self._summary()}\n{self.table}"
 
     def _repr_html_(self) -> str:
         return f"<p>{escape(self._summary())}</p>{self.table._repr_html_()}"
-
-    def _groups(self) -> dict[str, pl.DataFrame]:
-        if not (by := self.table.columns[:-4]):
-            return {"": self.table}
-        parts = self.table.partition_by(by)
-        return {group_name(part.get_columns()[:-4]): part for part in parts}
 
     def _summary(self) -> str:
         sentences = _findings(self.table)
@@ -154,26 +150,20 @@ def _stayed(table: pl.DataFrame) -> float | None:
     return float(same["rows"].sum()) / float(both["rows"].sum()) if both.height else None
 
 
-def _count(rows: float | Decimal) -> str:
-    """Rows, or a total weight, which may be small."""
-    return f"{rows:,.0f}" if rows >= 100 else f"{rows:.3g}"
-
-
 def _findings(table: pl.DataFrame) -> list[str]:
     """What a table of moves comes to, in a sentence or two."""
     both = table.drop_nulls(["before", "after"])
     new, lost = (table.filter(side.is_null())["rows"].sum() for side in (_BEFORE, _AFTER))
-    changes = f"New: {_count(new)}. Lost: {_count(lost)}."
+    changes = f"New: {count_text(new)}. Lost: {count_text(lost)}."
     if (stayed := _stayed(table)) is None:
         return [f"No key is in both frames. {changes}"]
-    sentences = [
-        f"{stayed:.0%} of the {_count(both['rows'].sum())} in both frames stayed. {changes}"
-    ]
+    n_both = count_text(both["rows"].sum())
+    sentences = [f"{percent(stayed, 0)} of the {n_both} in both frames stayed. {changes}"]
     after = Coded.of(both["after"])
     counts = Coded.of(both["before"]).against(replace(after, weights=both["rows"].to_numpy()))
     if (best := counts[best_matching(-counts)].sum() / counts.sum()) > stayed + _RENUMBERED:
         sentences.append(
-            f"{best:.0%} would have, with the later clusters renumbered. Were both labelled by "
-            "one model?"
+            f"{percent(best, 0)} would have, with the later clusters renumbered. "
+            "Were both labelled by one model?"
         )
     return sentences

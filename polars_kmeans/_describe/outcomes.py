@@ -11,8 +11,7 @@ from polars_kmeans._data.blocks import Array
 from polars_kmeans._describe.profile import moments
 from polars_kmeans._features.select import Columns
 from polars_kmeans._features.text import yes_or_no
-from polars_kmeans._view.labelled import Coded, Group, Labelled
-from polars_kmeans._view.variables import is_categorical
+from polars_kmeans._view.labelled import Coded, Group, Labelled, is_categorical
 from polars_kmeans.errors import ClusterError, listed
 
 _CONFIDENCE = 0.95

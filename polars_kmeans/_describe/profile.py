@@ -1,32 +1,30 @@
 """What each cluster is like: its means and shares against all rows', and its typical rows."""
 
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans._data.frames import Frame, literal, numbered, with_nulls
+from polars_kmeans._data.frames import Column, Frame, attach, literal, unclaimed, with_nulls
 from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._features.select import Columns, Hint, LeftOut, hint_in, is_our_output
-from polars_kmeans._model.model import GroupedModel, KMeansModel, with_predictions
-from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._view.labelled import Coded, Group, Labelled, unit_weight, without_missing_codes
+from polars_kmeans._model.model import with_predictions
+from polars_kmeans._model.predict import Outputs, predict
+from polars_kmeans._view.labelled import Coded, Group, Labelled, Model, is_categorical, unit_weight
 from polars_kmeans._view.variables import (
     Ranked,
     Tails,
     Variable,
     by_cluster,
     can_describe,
-    is_categorical,
     unwrapped,
 )
 from polars_kmeans.errors import ClusterError, check_count
 
 _WHOLE = 10  # the spread from which values are written without decimals
+_MOST_EXAMPLES = 2**32 - 1  # rows that Polars can count
 
 
 class _Trait(NamedTuple):
@@ -109,19 +107,21 @@ def group_profile(group: Group, robust: bool = False) -> pl.DataFrame:
     If `robust`, a column with a long tail has medians for means, and is compared on a log scale.
     """
     labels = group.labels
-    of_column = {
-        values.name: unwrapped(replace(group, columns=[values]))
+    amounts = {
+        values.name: [
+            _with_medians(variable, labels) if robust else (variable, None)
+            for variable in unwrapped(replace(group, columns=[values]))
+        ]
         for values in group.columns
         if group.has_amounts(values)
     }
-    numbers = [each for own in of_column.values() for each in own]
-    pairs = [_with_medians(each, labels) if robust else (each, None) for each in numbers]
-    found = moments([_finite(variable.values) for variable, _ in pairs], labels)
-    amounts = (_Trait(v.name, None, own, v, m) for (v, m), own in zip(pairs, found, strict=True))
+    numbers = [_finite(variable.values) for own in amounts.values() for variable, _ in own]
+    found = iter(moments(numbers, labels))  # one pass for all columns
     traits: list[_Trait] = []
     for values in group.columns:
-        if values.name in of_column:
-            traits += islice(amounts, len(of_column[values.name]))
+        if values.name in amounts:
+            for variable, medians in amounts[values.name]:
+                traits.append(_Trait(variable.name, None, next(found), variable, medians))
         else:
             traits += _levels(values, labels)
     return _contrast(traits, labels)
@@ -229,27 +229,24 @@ def _contrast(traits: list[_Trait], labels: Coded) -> pl.DataFrame:
     return pl.DataFrame(table).fill_nan(None)
 
 
-_MOST_EXAMPLES = 2**32 - 1  # rows that Polars can count
-
-
-def examples(
-    frame: Frame, model: KMeansModel | GroupedModel, n: int, name: str = "cluster"
-) -> Frame:
+def examples(frame: Frame, model: Model, n: int, name: str = "cluster") -> Frame:
     """The verb `examples`. An incomplete row comes last, as it is near in fewer columns."""
     check_count("n", n)
     labelled = with_predictions(frame, model, name, distance=True)
-    features = pl.struct(numbered(model._recipe.columns))
-    incomplete = features.map_batches(
-        partial(_is_incomplete, model._recipe), pl.Boolean, is_elementwise=True
-    )
-    keys: list[str] = [*getattr(model, "by", ()), name]
+    keys: list[str] = [*model._model.by]
+
+    def lacks_values(rows: pl.DataFrame) -> list[pl.Series]:
+        return [predict(model._model, rows, Outputs(), missing="keep")[0].is_null()]
+
+    flag: str = unclaimed("incomplete", labelled.collect_schema())
+    needed: list[Column] = [*model._recipe.inputs(frame.lazy()).columns, *keys]
+    labelled = attach(labelled, needed, lacks_values, {flag: pl.Boolean()}, row_by_row=True)
     distance = literal(f"{name}_distance")
     # To rank all rows takes several times as long as to find the few that can win.
-    rough = pl.when(incomplete).then(np.inf).otherwise(distance)
-    near = labelled.filter(
-        rough <= rough.bottom_k(min(int(n), _MOST_EXAMPLES)).max().over([*map(literal, keys)])
-    )
-    return least_of_each(near, keys, pl.struct(incomplete=incomplete, distance=distance), int(n))
+    rough = pl.when(flag).then(np.inf).otherwise(distance)
+    limit = rough.bottom_k(min(int(n), _MOST_EXAMPLES)).max().over([*map(literal, [*keys, name])])
+    score = pl.struct(incomplete=flag, distance=distance)
+    return least_of_each(labelled.filter(rough <= limit), [*keys, name], score, int(n)).drop(flag)
 
 
 def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Frame:
@@ -260,11 +257,3 @@ def least_of_each(frame: Frame, keys: list[str], score: pl.Expr, n: int) -> Fram
     labels, content = [*map(literal, keys)], pl.struct(pl.exclude(pl.Object)).hash()
     contenders = frame.filter(labels[-1].is_not_null() & (score.rank("min").over(labels) <= n))
     return contenders.sort(*labels, score, content).filter(pl.int_range(pl.len()).over(labels) < n)
-
-
-def _is_incomplete(recipe: Recipe, rows: pl.Series) -> pl.Series:
-    pairs = zip(recipe.encoding.features, rows.struct.unnest(), strict=True)
-    missing = [
-        f.is_missing(without_missing_codes(v.alias(f.name), recipe).alias("")) for f, v in pairs
-    ]
-    return pl.Series(np.any(missing, axis=0))

@@ -33,8 +33,7 @@ from polars_kmeans._report.findings import findings, handling, treatment_lines, 
 from polars_kmeans._report.sentences import Description, Outcome, descriptions, telling_columns
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
-from polars_kmeans._view.labelled import Group
-from polars_kmeans._view.variables import is_categorical
+from polars_kmeans._view.labelled import Group, is_categorical
 from polars_kmeans.errors import ClusterWarning, NoRowsError, warn
 
 _CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for

@@ -23,8 +23,8 @@ MOST_LEVELS = 64  # rarer levels go together, or a rule could list a column of n
 _MOST_RANKINGS = 16  # of one category, for the largest clusters
 _ROUNDING_COST = 0.02  # a cut may add this share to its errors, for a rounder threshold
 _LEVEL_COST = 0.01  # of the tree's errors: what a level must spare, to be worth naming
-_MARGIN = Fraction(1, 10)  # of a gap is kept clear at its ends, where new rows are likeliest
-_WIDE = 0.05  # of a column's span; in a narrower gap the lower value itself may be the threshold
+_MARGIN = Fraction(1, 10)  # of an empty range is kept clear at its ends, where new rows are likely
+_WIDE = 0.05  # of a column's span; in a narrower range the lower value may be the threshold
 _CLOCK = ["1d", "6h", "1h", "15m", "5m", "1m", "10s", "1s", "100ms", "1ms", "1us"]
 _CALENDAR = ["10y", "1y", "1q", "1mo", *_CLOCK]
 
@@ -105,9 +105,6 @@ class ByShare:
         return (outside, inside) if names_high else (inside, outside)
 
 
-Ranking: TypeAlias = ByValue | ByShare
-
-
 def is_category(values: pl.Series) -> bool:
     """Whether a subject's values are levels, which have no order of their own."""
     return values.dtype in (pl.String, pl.Boolean)
@@ -115,12 +112,12 @@ def is_category(values: pl.Series) -> bool:
 
 def rankings(
     subject: Subject, values: pl.Series, has_nulls: bool, labels: Array, weights: Array
-) -> list[Ranking]:
+) -> list[ByValue] | list[ByShare]:
     """The ways to rank a sample of a column. The whole column may have nulls that it lacks."""
     if values.dtype == pl.Null:
         values = values.cast(pl.String)
     if is_category(values):
-        return [*_by_share(subject, values, has_nulls, labels, weights)]
+        return _by_share(subject, values, has_nulls, labels, weights)
     distinct, ranks = values.drop_nulls().unique().sort(), values.rank("dense")
     if not has_nulls:
         return [ByValue(subject, ranks.to_numpy(), distinct, None)]

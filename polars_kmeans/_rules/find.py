@@ -19,8 +19,7 @@ from polars_kmeans._prepare.steps import MissingCodes
 from polars_kmeans._rules import cuts
 from polars_kmeans._rules.decision_tree import Tree, learn_tree
 from polars_kmeans._rules.rules import Path, Rules, Subject, leaf_of, rule_text
-from polars_kmeans._view.labelled import Coded, Labelled
-from polars_kmeans._view.variables import is_categorical
+from polars_kmeans._view.labelled import Coded, Labelled, is_categorical
 from polars_kmeans.errors import ClusterError, check_count, warn
 
 LEAVES_PER_CLUSTER = 2  # few enough to read, and most of what a larger tree would gain
@@ -31,11 +30,6 @@ SAMPLE_VALUES = 2_000_000  # a wide table gets fewer rows,
 FEWEST_ROWS = 8_000  # down to these
 _WEIGHT_BITS = 24  # weights become whole numbers, whose sums do not depend on their order
 _FEW_NULLS = 0.05  # of every cluster: they then say nothing about any, and would clutter all rules
-
-
-class Leaf(NamedTuple):
-    path: Path  # from the root
-    label: int
 
 
 class LabelledRows(NamedTuple):
@@ -71,14 +65,14 @@ def find_rules(
     sample = _sample(rows, min(max(SAMPLE_VALUES // len(rows.subjects), FEWEST_ROWS), SAMPLE_ROWS))
     rows = _settled(rows, sample)
     leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING)
-    paths, labels = [leaf.path for leaf in leaves], np.array([leaf.label for leaf in leaves])
+    paths, labels = [path for path, _ in leaves], np.array([label for _, label in leaves])
     if len(omitted := np.setdiff1d(range(len(rows.clusters.levels)), labels)):
         warn(
             f"There is no rule for {rows.clusters.decode(omitted).to_list()}: in these columns, "
             "the rows of other clusters have the same values. Name the columns that were "
             "clustered on."
         )
-    reached, kept = _counted(rows, leaves)
+    reached, kept = _counted(rows, paths, labels)
     table = {
         "cluster": rows.clusters.decode(labels),
         "rule": [*map(rule_text, paths)],
@@ -240,8 +234,10 @@ def _stand_in(values: pl.Series, sample: RuleSample) -> Any:
     return cuts.round_number(middle, span=0)
 
 
-def _learn(rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: float) -> list[Leaf]:
-    """The leaves of a tree with simple cuts, from left to right."""
+def _learn(
+    rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: float
+) -> list[tuple[Path, int]]:
+    """The path to each leaf of a tree with simple cuts, and its label, from left to right."""
     ranked = [
         ranking
         for subject, values in zip(rows.subjects, rows.values, strict=True)
@@ -261,24 +257,23 @@ def _learn(rows: LabelledRows, sample: RuleSample, n_leaves: int, least_gain: fl
     return [*_leaves(tree, sides)]
 
 
-def _leaves(tree: Tree, sides: dict[int, cuts.Sides]) -> Iterator[Leaf]:
+def _leaves(tree: Tree, sides: dict[int, cuts.Sides]) -> Iterator[tuple[Path, int]]:
     waiting: list[tuple[int, Path]] = [(0, ())]
     while waiting:
         node, path = waiting.pop()
         _, _, low, high, label = tree.nodes[node].tolist()
         if tree.is_leaf(node):
-            yield Leaf(path, label)
+            yield path, label
         else:
             below, above = sides[low]
             waiting += [(high, (*path, above)), (low, (*path, below))]
 
 
-def _counted(rows: LabelledRows, leaves: list[Leaf]) -> tuple[Array, Array]:
+def _counted(rows: LabelledRows, paths: list[Path], labels: Array) -> tuple[Array, Array]:
     """The weight that reaches each leaf, and the part of it that has the leaf's label."""
-    paths, labels = zip(*leaves, strict=True)
     leaf = leaf_of(paths, lambda subject: pl.nth(rows.subjects.index(subject)))
     at = rows.values.lazy().select(leaf).collect().to_series().to_numpy()
-    agrees = np.array(labels)[at] == rows.clusters.codes
+    agrees = labels[at] == rows.clusters.codes
     # Fractions are added from the smallest, so that the order of the rows cannot show.
     order = rows.weights.argsort() if rows.weights.dtype == float else slice(None)
     at, weights = at[order], rows.weights[order]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 import polars as pl
 
 from polars_kmeans._data.frames import Column, literal
+from polars_kmeans._view.variables import percent
 from polars_kmeans.errors import listed, result
 
 if TYPE_CHECKING:
@@ -302,7 +303,7 @@ class Rules:
     def _summary(self) -> str:
         count = len(self._paths)
         subject = "1 rule gives" if count == 1 else f"{count:,} rules give"
-        kept = f"{subject} {_percent(self.agreement)} of the rows their label."
+        kept = f"{subject} {percent(self.agreement)} of the rows their label."
         return " ".join([kept, *self._missing_notes])
 
     def __repr__(self) -> str:
@@ -333,9 +334,4 @@ def _by_cluster(leaves: pl.DataFrame) -> pl.DataFrame:
 
 def _figures(rows: float, purity: float) -> str:
     noun = "row" if rows == 1 else "rows"
-    return f"{rows:,.10g} {noun}, {_percent(purity)} pure"
-
-
-def _percent(share: float) -> str:
-    """Only a whole is called 100%."""
-    return "100%" if share == 1 else f"{min(share, 0.999):.1%}"
+    return f"{rows:,.10g} {noun}, {percent(purity)} pure"

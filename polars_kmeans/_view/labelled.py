@@ -125,7 +125,7 @@ def small_codes(labels: pl.Series) -> Array | None:
 
 
 def as_categories(values: pl.Series, argument: str) -> pl.Series:
-    """A column of labels or classes. Whole floats pass, since pandas stores gaps that way."""
+    """A column of labels or classes. Whole floats pass, as pandas needs them for NaN."""
     if values.dtype.is_float():
         known = values.alias("").fill_nan(None)
         if (known.is_finite() & (known == known.round())).all():
@@ -163,9 +163,7 @@ class Group:
 
     def has_amounts(self, column: pl.Series) -> bool:
         """Whether a column has a mean and a spread, as a rating has, rather than levels."""
-        return column.name in self.ratings or not (
-            is_text(column.dtype) or column.dtype == pl.Boolean
-        )
+        return column.name in self.ratings or not is_categorical(column.dtype)
 
     def take(self, rows: Array) -> "Group":
         """The rows at these positions."""
@@ -295,7 +293,7 @@ class Labelled:
 
 def group_name(keys: Iterable[pl.Series]) -> str:
     """The first row of some key columns, as "shop = north, year = 2024"."""
-    return ", ".join(f"{key.name} = {key[0]}" for key in keys)
+    return ", ".join(f"{key.name} = {'null' if key[0] is None else key[0]}" for key in keys)
 
 
 def _keys_of(model: Model, by: list[str]) -> list[str]:
@@ -338,6 +336,11 @@ def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+def is_categorical(dtype: pl.DataType) -> bool:
+    """Whether a column of this type has levels rather than amounts."""
+    return dtype == pl.Boolean or is_text(dtype)
+
+
 def as_modelled(group: Group, recipe: Recipe) -> Group:
     """The group as a recipe sees it: its missing codes, ratings, cycles and places."""
     owners, globes = recipe.encoding.owners, (s for s in recipe.steps if isinstance(s, Globe))
@@ -345,14 +348,14 @@ def as_modelled(group: Group, recipe: Recipe) -> Group:
     ratings = {each.name: each for each in recipe.encoding.features if each.kind == "rating"}
     return replace(
         group,
-        columns=[without_missing_codes(values, recipe) for values in group.columns],
+        columns=[_without_missing_codes(values, recipe) for values in group.columns],
         periods=recipe.cyclic,
         places=[*places, *group.places],
         ratings={**group.ratings, **ratings},
     )
 
 
-def without_missing_codes(column: pl.Series, recipe: Recipe) -> pl.Series:
+def _without_missing_codes(column: pl.Series, recipe: Recipe) -> pl.Series:
     """Any column. If it is a feature, null takes the place of the values that mean "missing"."""
     encoding, step, values = recipe.encoding, recipe.find(MissingCodes), column.alias("")
     names = [feature.name for feature in encoding.features]

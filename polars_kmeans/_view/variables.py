@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.statistics import quantiles
 from polars_kmeans._features.feature import Feature
-from polars_kmeans._view.labelled import Coded, Group, is_text, unit_weight
+from polars_kmeans._view.labelled import Coded, Group, is_categorical, unit_weight
 from polars_kmeans.errors import ClusterError
 
 NEAREST_ANSWER = " ≈ "  # stands between a rating's mean and its words
@@ -21,6 +22,12 @@ _DAY = 86_400_000  # milliseconds
 _MOST_LEVELS = 60  # as many as a country has regions; more are names or free text
 _ROWS_PER_LEVEL = 3  # with fewer, the levels name rows
 _ONE_SIDED = 0.5  # the length of the mean direction, from which the rows have a side of the circle
+_FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
+_QUANTILES = 1_000  # stand for all rows
+_LONG = 4.5  # the 99th percentile, in medians; an exponential has 6.6, and an even spread 2
+_WIDE = 20  # the greatest value, in least ones; ratings from 1 to 10 read best on a plain axis
+_NEGATIVE = 0.05  # the share of values, such as refunds, that an amount may have below 0
+_FAR = 2  # times the span of the clusters' bulk, which so keeps a fifth of an axis
 
 
 @dataclass(frozen=True)
@@ -71,11 +78,6 @@ class Variable:
         return f"{number} s" if self.kind == "duration" else number
 
 
-def is_categorical(dtype: pl.DataType) -> bool:
-    """Whether a column of this type has levels rather than amounts."""
-    return dtype == pl.Boolean or is_text(dtype)
-
-
 def can_describe(column: pl.Series) -> bool:
     """Whether a column varies, and has amounts or a few levels, unlike names and notes."""
     values = column.alias("").drop_nulls()
@@ -107,7 +109,7 @@ def _convert(values: pl.Series) -> list[Variable]:
         if dtype == pl.Time:
             return [Variable(name, seconds, "time", period=_DAY / 1e3)]
         return [Variable(name, seconds, "duration")]
-    if dtype.is_numeric():
+    if dtype.is_numeric() or values.is_null().all():  # a file's empty column is read as text
         return [Variable(name, _floats(values))]
     raise ClusterError(
         f"Column {name!r} is {dtype}, but numbers are needed here. Cast it to a number, "
@@ -128,18 +130,26 @@ def rounded(value: float, spread: float) -> str:
     return f"{value:z{'' if like_a_year else ','}.{decimals}f}"
 
 
+def count_text(rows: float | Decimal) -> str:
+    """Rows, or a total weight, which may be small."""
+    return f"{rows:,.0f}" if rows >= 100 else f"{rows:.3g}"
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """A share in words. Only a whole is called 100%."""
+    return "100%" if share == 1 else f"{min(share, 1 - 0.01 / 10**decimals):.{decimals}%}"
+
+
 def unwrapped(group: Group) -> list[Variable]:
     """The group's variables. Where one wraps, each cluster's values are moved by whole turns."""
-    found = (each for values in group.columns for each in _rated(values, group) or _convert(values))
-    periodic = (replace(each, period=_period(each, group)) for each in found)
-    return [_unwrapped(each, group.labels) if each.period else each for each in periodic]
-
-
-def _rated(values: pl.Series, group: Group) -> list[Variable]:
-    """The column as its one variable if it is a rating, and otherwise none."""
-    if (rating := group.ratings.get(values.name)) is None:
-        return []
-    return [Variable(values.name, rating.encode(values.alias(""), pl.Float64)[:, 0], rating=rating)]
+    found: list[Variable] = []
+    for column in group.columns:
+        if rating := group.ratings.get(column.name):
+            numbers = rating.encode(column.alias(""), pl.Float64)[:, 0]
+            found.append(Variable(column.name, numbers, rating=rating))
+        else:
+            found += _convert(column)
+    return [_unwrapped(each, _period(each, group), group.labels) for each in found]
 
 
 def _period(variable: Variable, group: Group) -> float:
@@ -155,13 +165,14 @@ def _beside(values: Array, targets: Array | float, period: float) -> Array:
     return np.asarray(values - period * np.round((values - targets) / period))
 
 
-def _unwrapped(variable: Variable, labels: Coded) -> Variable:
-    values, period = variable.values, variable.period
-    known = np.isfinite(values)
-    if not known.any():
-        return variable
+def _unwrapped(variable: Variable, period: float, labels: Coded) -> Variable:
+    values = variable.values
+    if not period or not (known := np.isfinite(values)).any():
+        return replace(variable, period=period)
     low, high = values[known].min(), values[known].max()
-    start = 0.0 if low >= 0 and high < period else -period / 2 if low < 0 else float(low)
+    start = 0.0 if high < period else float(low)  # hours run from 0, but weekdays from 1
+    if low < 0:
+        start = -period / 2
     angles = np.where(known, values, 0) * (2 * np.pi / period)
     directions = labels.means(np.cos(angles) * known) + 1j * labels.means(np.sin(angles) * known)
     overall = np.average(directions[:-1], weights=labels.sizes)
@@ -170,7 +181,7 @@ def _unwrapped(variable: Variable, labels: Coded) -> Variable:
     if abs(overall) > _ONE_SIDED:
         centers = _beside(centers, centers[-1], period)
     moved = _beside(np.where(known, values, np.nan), centers[labels.codes], period)
-    return replace(variable, values=moved, start=start)
+    return replace(variable, values=moved, period=period, start=start)
 
 
 class Ranked(NamedTuple):
@@ -211,14 +222,6 @@ def ranked_by_cluster(variable: Variable, labels: Coded) -> dict[Any, Ranked]:
     raise ClusterError(
         f"Column {variable.name!r} has no values in the labelled rows. Leave it out."
     )
-
-
-_FEWEST_ROWS = 20  # with fewer, a tail cannot be told from a cluster
-_QUANTILES = 1_000  # stand for all rows
-_LONG = 4.5  # the 99th percentile, in medians; an exponential has 6.6, and an even spread 2
-_WIDE = 20  # the greatest value, in least ones; ratings from 1 to 10 read best on a plain axis
-_NEGATIVE = 0.05  # the share of values, such as refunds, that an amount may have below 0
-_FAR = 2  # times the span of the clusters' bulk, which so keeps a fifth of an axis
 
 
 class Tails(NamedTuple):

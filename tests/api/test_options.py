@@ -95,3 +95,5 @@ def test_a_model_or_a_k_in_the_place_of_columns_is_named(iris):
         iris.cluster.kmeans(3)
     with pytest.raises(pk.ClusterError, match="Pass `model=` by keyword"):
         iris.cluster.rules(iris.cluster.fit(k=2))
+    with pytest.raises(pk.ClusterError, match="Pass `model=` by keyword"):
+        iris.cluster.profile(iris.cluster.fit(k=2, by="Species"))

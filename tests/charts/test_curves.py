@@ -54,3 +54,12 @@ def test_what_is_no_curve_is_refused(columns):
     frame = DAYS.with_columns(day=pl.date(2024, 1, 1), pair=pl.concat_arr("h0", "h1"))
     with pytest.raises(pk.ClusterError, match="A curve needs"):
         frame.cluster.plot.curves(columns)
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Null])
+def test_an_empty_column_of_any_type_is_a_point_without_values(dtype):
+    frame = pl.DataFrame({"jan": [1, 9], "feb": None, "mar": [2, 8], "cluster": [0, 1]})
+    chart = frame.cast({"feb": dtype}).cluster.plot.curves("jan", "feb", "mar")
+    (points,) = chart.to_dict()["datasets"].values()
+    drawn = [(point["position"], point["median"]) for point in points]
+    assert drawn == [(0, 1), (0, 9), (2, 2), (2, 8)]

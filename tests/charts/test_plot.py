@@ -333,3 +333,24 @@ def test_wcss_falls_through_the_steps(penguins):
 def test_errors_say_what_to_do(call, message):
     with pytest.raises(pk.ClusterError, match=message):
         call(blobs(15, 15).cluster.plot)
+
+
+def test_groups_whose_names_read_alike_each_get_their_chart():
+    frame = blobs(6, 6).with_row_index().with_columns(plan=pl.Series(["None", "null", None] * 4))
+    charts = [
+        frame.cluster.plot.box("a", by="plan"),
+        frame.cluster.confusion("kind", by="plan").plot(),
+        frame.cluster.transitions(frame, on="index", by="plan").plot(),
+    ]
+    for chart in charts:
+        titles = [panel.title.text for panel in chart.concat]
+        assert titles == ["plan = None", "plan = null", "plan = null"]
+
+
+def test_bars_of_only_the_largest_clusters_keep_their_colours():
+    labels = [f"c{i:02}" for i in range(40) for _ in range(12 + i)]
+    frame = pl.DataFrame({"cluster": labels}).with_columns(month=pl.int_range(pl.len()) % 12)
+    (panel,) = frame.cluster.plot.bar("month").to_dict()["concat"]
+    assert panel["encoding"]["xOffset"]["scale"]["domain"][0] == "c08"
+    scale = panel["encoding"]["color"]["scale"]
+    assert scale["range"][scale["domain"].index("c08")] == COLORS[8]

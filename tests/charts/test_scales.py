@@ -106,7 +106,7 @@ MODELLED = {
     "logarithm": (AWKWARD["long tail"].drop("cluster"), {}),
     "typos": (AWKWARD["typos"].drop("cluster"), {}),
     "placeholders": (AWKWARD["placeholders"].drop("cluster"), {}),
-    "gaps": (mistyped(*[np.nan] * 900).drop("cluster"), {"scale": "none"}),
+    "missing": (mistyped(*[np.nan] * 900).drop("cluster"), {"scale": "none"}),
     "lists": (table(6 * OF + NOISE[0]).select(pl.concat_list("a", "b", "c")), {}),
 }
 

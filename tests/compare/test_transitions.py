@@ -27,6 +27,13 @@ def test_moves_with_new_and_lost_keys(later):
     assert repr(found).startswith("75% of the 4 in both frames stayed. New: 2. Lost: 2.\nshape")
 
 
+def test_one_move_in_a_thousand_is_not_said_to_be_none():
+    earlier = pl.DataFrame({"id": range(1000), "cluster": [0, 1] * 500})
+    later = earlier.with_columns(cluster=pl.Series([1, 1] + [0, 1] * 499))
+    assert repr(earlier.cluster.transitions(later, on="id")).startswith("99% of the 1,000")
+    assert repr(earlier.cluster.transitions(earlier, on="id")).startswith("100% of the 1,000")
+
+
 def test_a_key_without_a_label_is_neither_new_nor_lost():
     earlier = pl.concat([JANUARY, pl.DataFrame({"id": [9, 10], "cluster": [None, 0]})])
     later = pl.concat([FEBRUARY, pl.DataFrame({"id": [9, 10], "cluster": [0, None]})])

@@ -47,12 +47,20 @@ def test_bad_arguments(iris, model, n, message):
         iris.lazy().cluster.examples(model, n)
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, -999])
-def test_rows_with_gaps_come_last(gap):
+@pytest.mark.parametrize("missing", [None, np.nan, -999])
+def test_incomplete_rows_come_last(missing):
     frame, _ = three_blobs()
-    frame = frame.with_columns(y=pl.when(pl.int_range(600) % 10 > 0).then("y").otherwise(gap))
+    frame = frame.with_columns(y=pl.when(pl.int_range(600) % 10 > 0).then("y").otherwise(missing))
     found = frame.cluster.examples(frame.cluster.fit(k=3), 10)
     assert found["y"].is_between(-5, 12).sum() == 30
+
+
+def test_a_missing_code_of_one_group_alone_makes_its_rows_incomplete():
+    whole = pl.DataFrame({"x": np.linspace(1, 9, 200), "y": [0, 1, 10, 11] * 50})
+    coded = whole.with_columns(x=pl.when(pl.int_range(200) < 180).then("x").otherwise(-999))
+    frame = pl.concat([whole.with_columns(shop=0), coded.with_columns(shop=1)])
+    models = frame.cluster.fit("x", "y", k=2, by="shop", missing="partial")
+    assert frame.cluster.examples(models, 1)["x"].is_between(1, 9).sum() == 4
 
 
 def test_each_group_has_its_own_under_their_names():

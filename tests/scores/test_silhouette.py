@@ -22,8 +22,8 @@ def test_by_hand(run):
     ) == pytest.approx(0.79798, abs=1e-5)
     assert widths(run(labelled([0, 2, 10], "aab"), "silhouette", "x")) == [0.8, 0.75, 0]
     assert widths(run(labelled([0, 2], "aa"), "silhouette", "x")) == [None, None]
-    gaps = labelled([0, None, 2, 5, 10], ["a", "a", "a", None, "b"])
-    assert widths(run(gaps, "silhouette", "x")) == [0.8, None, 0.75, None, 0]
+    incomplete = labelled([0, None, 2, 5, 10], ["a", "a", "a", None, "b"])
+    assert widths(run(incomplete, "silhouette", "x")) == [0.8, None, 0.75, None, 0]
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "correlation"])
