@@ -239,14 +239,14 @@ def _may_gain(
     return bits(margin > 0) & bits(weight > 0)  # type: ignore[no-any-return]
 
 
-@step
-def _exact_cost(fit: SmallFit, work: Work, t: int, lane: int, c: int, weight: float) -> float:
-    """`_cost` by the cluster's true mean. By Float32 centres, rows could hop to and fro forever."""
-    cluster_mass, squares = work.per_cluster[c], 0.0
-    for j in range(fit.tiles.shape[1]):
-        offset = fit.tiles[t, j, lane] - fit.totals[c, j] / max(cluster_mass, 1e-300)
+@inline
+def _to_mean(tiles: Array, t: int, lane: int, totals: Array, masses: Array, c: int) -> float:
+    """The squared distance to a true mean. By Float32 centres, rows could hop to and fro."""
+    squares, share = 0.0, 1 / masses[c] if masses[c] > 0 else 0.0
+    for j in range(tiles.shape[1]):
+        offset = tiles[t, j, lane] - totals[c, j] * share
         squares += offset * offset
-    return _cost(squares, cluster_mass, weight, work.spherical)
+    return squares
 
 
 @step
@@ -259,8 +259,10 @@ def _try_row_move(fit: SmallFit, work: Work, t: int, lane: int) -> bool:
         if cost < least and c != own:
             rival, least = c, cost
     # Earlier moves in this tile have shifted the centres, so measure again.
-    added = _exact_cost(fit, work, t, lane, rival, weight)
-    saved = -_exact_cost(fit, work, t, lane, own, -weight)
+    to_rival = _to_mean(tiles, t, lane, totals, masses, rival)
+    to_own = _to_mean(tiles, t, lane, totals, masses, own)
+    added = _cost(to_rival, masses[rival], weight, work.spherical)
+    saved = -_cost(to_own, masses[own], -weight, work.spherical)
     if totals[own, COUNT] < 2 or added >= saved * (1 - TIE):
         return False
     labels[t, lane] = rival
