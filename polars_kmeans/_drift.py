@@ -31,6 +31,7 @@ _SHARES = ["then", "now", "drifted"]
 _NAMED = 3  # columns in the reason
 _FALSE_ALARMS = 0.01  # a bound on their chance, over all the shares together
 _SMALL = 0.2  # Cohen's h, as from 50% to 60%, 5% to 10%, or none to 1%. Less does not matter.
+_NEARLY_ALL = 0.9  # of the rows of a stream, whose parts must show a fault for it to count
 _FEW = 0.01  # a share of zeros that is not worth a mention
 _MISSING, _ZERO, _OUTSIDE, _DECILE, _LEVEL = range(5)  # the kinds of share
 
@@ -81,9 +82,11 @@ class Drift:
 def find_drift(frame: pl.DataFrame | pl.LazyFrame, model: KMeansModel | GroupedModel) -> Drift:
     """The verb `drift`."""
     inner = inner_model(model)
-    histogram, sizes, n_strays, fault = _read(frame, inner)
+    histogram, sizes, n_strays, n_broken, fault = _read(frame, inner)
     if not (n_rows := histogram.n_rows):
         raise ClusterError("The batch has no rows. Check the filters and joins that made it.")
+    if n_broken < _NEARLY_ALL * n_rows:
+        fault = None
     features = _feature_changes(inner.reference, histogram)
     if n_strays:
         features.extend(_stray_changes(inner, n_strays, n_rows))
@@ -101,7 +104,8 @@ class _Counts(NamedTuple):
     histogram: Histogram
     sizes: Array  # the rows in each group's clusters
     n_strays: int  # rows whose group has no model
-    fault: Fault | None  # if every part shows one
+    n_broken: int  # rows in the parts that show a fault
+    fault: Fault | None  # the first of those
 
     def plus(self, other: _Counts) -> _Counts:
         if not (self.histogram.n_rows and other.histogram.n_rows):
@@ -110,7 +114,8 @@ class _Counts(NamedTuple):
             add_histograms([self.histogram, other.histogram]),
             self.sizes + other.sizes,
             self.n_strays + other.n_strays,
-            self.fault if other.fault else None,
+            self.n_broken + other.n_broken,
+            self.fault or other.fault,
         )
 
 
@@ -130,8 +135,8 @@ def _count(model: Model, frame: pl.DataFrame) -> _Counts:
     parts = pool.feed(bins.count_rows, map(bins.encoding.numbers, cut(features, bins.encoding)))
     histogram, (labels,) = add_histograms([*parts]), predict(model, frame, Outputs())
     n_strays = int((model.find(keys.filter(labels.is_null())) < 0).sum()) if model.by else 0
-    sizes = model.count_labels(frame, labels)
-    return _Counts(histogram, sizes, n_strays, find_fault(model, frame, labels))
+    sizes, fault = model.count_labels(frame, labels), find_fault(model, frame, labels)
+    return _Counts(histogram, sizes, n_strays, frame.height if fault else 0, fault)
 
 
 def _judged(then: Array, n_then: Array, now: Array, n_now: Array) -> pl.DataFrame:

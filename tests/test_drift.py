@@ -416,3 +416,11 @@ def test_growth_past_the_fitted_range_is_no_missing_code():
         return pl.DataFrame({"degrees": degrees, "tier": rng.integers(1, 6 + bool(colder), 1000)})
 
     assert days(1, colder=4).cluster.predict(days(0).cluster.fit(k=2))["cluster"].null_count() == 0
+
+
+def test_a_short_last_part_of_a_stream_does_not_hide_a_fault(monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pl.DataFrame({"x": rng.normal(50, 5, 2003), "y": rng.normal(size=2003)})
+    model, broken = frame.cluster.fit(k=2), frame.with_columns(pl.col("x") * 100)
+    monkeypatch.setattr("polars_kmeans._drift.most_rows", lambda width: 1000)
+    assert "'x' is about 100 times larger" in broken.lazy().cluster.drift(model).reason
