@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
 import numpy as np
 import polars as pl
 
-from polars_kmeans._choose_k.gap import Box, Gap, GapStudy, Rule
+from polars_kmeans._choose_k.gap import Box, Gap, References, Rule, measure_gap
 from polars_kmeans._choose_k.recommendation import (
     Recommendation,
     default_k_max,
     is_embedding,
     recommend,
 )
-from polars_kmeans._choose_k.samples import Sample, sample_of
+from polars_kmeans._choose_k.samples import Sample, distances_between, sample_of
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._fit import Chooser, Chosen, allowed_k, fit_prepared
 from polars_kmeans._methods.assign import Centers, nearest
@@ -227,15 +227,18 @@ def choose(data: PreparedData, criteria: Criteria) -> KChoice:
     shown = ks[ks.index(k_min) :]
     evidence = dict.fromkeys((found.k, found.best_split), EVIDENCE.index(found.evidence))
     return KChoice(
-        *found[:4],
-        _reason(found, k_max, capped=k_max < (criteria.k_max or default_k_max(data))),
-        _table(shown, scores),
-        {m: size for m, size in _SAMPLE_SIZES.items() if m in scores and samples[m].sampled},
-        criteria.gap_rule,
-        criteria.gap_power,
-        {m: shown[_pick(m, shown, scores, criteria.gap_rule)] for m in criteria.wanted},
-        {k: fit_prepared(data, k, evidence=evidence.get(k, 0)).model for k in ks},
-        Stages.of(samples["silhouette"], labels, solutions, found.best_split),
+        k=found.k,
+        best_split=found.best_split,
+        runner_up=found.runner_up,
+        evidence=found.evidence,
+        reason=_reason(found, k_max, capped=k_max < (criteria.k_max or default_k_max(data))),
+        table=_table(shown, scores),
+        sample_sizes={m: n for m, n in _SAMPLE_SIZES.items() if m in scores and samples[m].sampled},
+        gap_rule=criteria.gap_rule,
+        gap_power=criteria.gap_power,
+        _picks={m: shown[_pick(m, shown, scores, criteria.gap_rule)] for m in criteria.wanted},
+        _models={k: fit_prepared(data, k, evidence=evidence.get(k, 0)).model for k in ks},
+        _stages=Stages.of(samples["silhouette"], labels, solutions, found.best_split),
     )
 
 
@@ -279,9 +282,9 @@ class Stages(NamedTuple):
 
 
 def _table(ks: list[int], scores: dict[str, Array]) -> pl.DataFrame:
-    columns = [pl.Series(name, scores.get(name, np.full(len(ks), np.nan))) for name in _COLUMNS]
-    finite = (column.replace(np.inf, None).fill_nan(None) for column in columns)
-    return pl.DataFrame([pl.Series("k", ks, pl.Int32), *finite])
+    curves = {name: scores.get(name, np.full(len(ks), np.nan)) for name in _COLUMNS}
+    finite = {name: np.where(np.isfinite(curve), curve, np.nan) for name, curve in curves.items()}
+    return pl.DataFrame({"k": np.array(ks, np.int32), **finite}, nan_to_null=True)
 
 
 def _scores(
@@ -301,16 +304,16 @@ def _scores(
         encoding = data.recipe.encoding
         pairs = zip(encoding.features, encoding.slices, strict=True)
         categories = [columns for feature, columns in pairs if feature.kind == "category"]
-        gap = GapStudy(samples["gap"], ks, criteria.gap_power, settings)
-        scores["gap"], scores["gap_se"] = gap.measure(
-            centers, criteria.n_refs, criteria.gap_reference, categories
-        )
+        references = References(samples["gap"], categories, criteria.gap_reference)
+        gap = measure_gap(references, centers, criteria.n_refs, criteria.gap_power, settings)
+        scores["gap"], scores["gap_se"] = gap
     if "calinski_harabasz" in criteria.wanted:
         # A weight counts as copies, and a light row is still a whole row.
         n_rows = max(float(solutions[0].sizes[0]), int(solutions[0].tally.n_rows))
         scores["calinski_harabasz"] = _calinski_harabasz(ks, scores["wcss"], n_rows)
     if "davies_bouldin" in criteria.wanted:
-        sums = data.rows.fold(partial(_sum_distances, [*map(Centers, centers)]), _add_each)
+        in_block = partial(_sum_distances, [*map(Centers, centers)])
+        sums = np.split(data.rows.fold(in_block, partial(np.sum, axis=0)), ks.cumsum()[:-1])
         scores["davies_bouldin"] = np.array([*map(_davies_bouldin, solutions, sums)])
     return scores
 
@@ -339,18 +342,14 @@ def _calinski_harabasz(ks: Array, wcss: Array, n_rows: float) -> Array:
     return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
-def _sum_distances(each_centers: list[Centers], block: Block) -> list[Array]:
-    """For each set of centres, the summed distances of each one's rows."""
+def _sum_distances(each_centers: list[Centers], block: Block) -> Array:
+    """The summed distances of each centre's rows, one set of centres after another."""
     sums = []
     for centers in each_centers:
         labels = nearest(block, centers)
         weighted = block.weights * np.sqrt(block.measure(centers.values, labels)[0])
         sums.append(np.bincount(labels.ravel(), weighted.ravel(), len(centers.values)))
-    return sums
-
-
-def _add_each(parts: list[list[Array]]) -> list[Array]:
-    return [np.sum(same, axis=0) for same in zip(*parts, strict=True)]
+    return np.concatenate(sums)
 
 
 def _davies_bouldin(solution: Solution, summed: Array) -> float:
@@ -358,6 +357,6 @@ def _davies_bouldin(solution: Solution, summed: Array) -> float:
     if len(summed) == 1:
         return np.nan
     scatter, centers = summed / solution.sizes, solution.centers.astype(float)
-    apart = np.sqrt(Block.of(centers, np.ones(len(centers))).to_all(centers[None]))
+    apart = np.sqrt(distances_between(centers, centers))
     np.fill_diagonal(apart, np.inf)
     return float(((scatter[:, None] + scatter) / apart).max(axis=1).mean())

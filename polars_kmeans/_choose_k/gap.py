@@ -1,6 +1,5 @@
 """The gap statistic of Tibshirani, Walther and Hastie, with the rules of R's `maxSE`."""
 
-from dataclasses import dataclass
 from math import prod
 from statistics import NormalDist
 from typing import Literal, NamedTuple
@@ -8,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
-from polars_kmeans._choose_k.samples import Sample, Tables
-from polars_kmeans._data import pool, progress
+from polars_kmeans._choose_k.samples import Sample, Tables, in_batches
+from polars_kmeans._data import pool
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._methods.assign import nearest
 from polars_kmeans._methods.solution import Settings
@@ -17,7 +16,6 @@ from polars_kmeans._methods.solution import Settings
 Box = Literal["pca", "box"]
 Rule = Literal["globalSEmax", "globalmax", "firstSEmax", "firstmax", "Tibs2001SEmax"]
 
-_VALUES_AT_ONCE = 2**20
 # The mean of 50 reference sets errs by a seventh of the gap's own standard error. A set of many
 # values differs little from the next, so a wide table needs only a few.
 _FEWEST_REFS, _MOST_REFS, _VALUES_IN_ALL = 4, 50, 2**21
@@ -56,49 +54,35 @@ def _first(holds: Array) -> int:
     return int(np.append(holds, True).argmax()) + 1
 
 
-@dataclass(frozen=True)
-class GapStudy:
-    sample: Sample
-    ks: Array
-    power: int
-    settings: Settings
+def measure_gap(
+    references: "References",
+    centers: list[Array],
+    n_refs: int | None,
+    power: int,
+    settings: Settings,
+) -> Gap:
+    """The gap of the fits with these centres, or on a sample, of fits to that sample."""
+    sample, ks = references.sample, np.array([*map(len, centers)])
 
-    def measure(
-        self, centers: list[Array], n_refs: int | None, box: Box, categories: list[slice]
-    ) -> Gap:
-        """The gap of the fits with these centres, or on a sample, of fits to that sample."""
-        data = self.sample.block
-        if self.sample.sampled:
-            own = self._fit(Tables(data, np.array([data.n_rows])))[0]
-        else:
-            own = dispersions(data, centers, self.power)
-        references = References(self.sample.values, self.sample.weights, categories, box)
-        rng = np.random.default_rng(self.settings.salt("references"))
-        n_values = self.sample.size * data.tiles.shape[1]
-        n_refs = int(n_refs or np.clip(_VALUES_IN_ALL // n_values, _FEWEST_REFS, _MOST_REFS))
-        at_once = max(_VALUES_AT_ONCE // n_values, 2)
-        found = []
-        for done in range(0, n_refs, at_once):
-            progress.advance("Reference sets", done, n_refs)
-            found.append(self._fit(self._draw(references, min(at_once, n_refs - done), rng)))
-        return Gap.of(own, np.concatenate(found))
-
-    def _draw(self, references: "References", count: int, rng: np.random.Generator) -> Tables:
-        size, dtype = self.sample.size, self.sample.values.dtype
-        drawn = references.draw(count * size, rng).astype(dtype, copy=False)
-        weights = self.sample.weights if self.sample.weighted else np.ones(size)
-        return Tables.of(drawn.reshape(count, size, -1), weights, self.settings.spherical)
-
-    def _fit(self, tables: Tables) -> Array:
+    def fit(tables: Tables) -> Array:
         """The dispersion of each table at each k."""
-        wcss, centers = tables.fit(self.ks, self.settings)
-        if self.power == 2:
+        wcss, found = tables.fit(ks, settings)
+        if power == 2:
             return wcss / 2
+        fits = [(tables.block.cut(*span), found[t]) for t, span in enumerate(tables.block.spans)]
+        return np.array(pool.run(lambda each: dispersions(*each, power), fits))
 
-        def of_table(t: int) -> Array:
-            return dispersions(tables.block.cut(*tables.block.spans[t]), centers[t], self.power)
-
-        return np.array(pool.run(of_table, range(len(centers))))
+    if sample.sampled:
+        own = fit(Tables(sample.block, np.array([len(sample.values)])))[0]
+    else:
+        own = dispersions(sample.block, centers, power)
+    rng = np.random.default_rng(settings.salt("references"))
+    n_values = sample.size * sample.values.shape[1]
+    n_refs = int(n_refs or np.clip(_VALUES_IN_ALL // n_values, _FEWEST_REFS, _MOST_REFS))
+    weights = sample.weights if sample.weighted else np.ones(sample.size)
+    batches = (references.draw(n, rng) for n in in_batches("Reference sets", n_refs, n_values))
+    others = [fit(Tables.of(drawn, weights, settings.spherical)) for drawn in batches]
+    return Gap.of(own, np.concatenate(others))
 
 
 def dispersions(block: Block, each_centers: list[Array], power: int) -> Array:
@@ -121,7 +105,6 @@ class _Discrete(NamedTuple):
     thresholds: Array
 
 
-@dataclass
 class References:
     """Tables like the data but without clusters, against which the gap is measured.
 
@@ -129,31 +112,30 @@ class References:
     levels would look like clusters, so such a column is drawn from its own levels instead.
     """
 
-    values: Array
-    weights: Array
-    categories: list[slice]  # the indicator columns of each categorical feature
-    box: Box
+    def __init__(self, sample: Sample, categories: list[slice], box: Box) -> None:
+        """The `categories` are the indicator columns of each categorical feature."""
+        self.sample, self._categories = sample, categories
+        values, weights = sample.values.astype(float), sample.weights
+        continuous = np.ones(values.shape[1], bool)
+        for columns in categories:
+            continuous[columns] = False
+        self._discrete = _discrete_columns(values, weights, np.flatnonzero(continuous))
+        continuous[[*self._discrete]] = False
+        mean = np.average(values, axis=0, weights=weights)
+        weighted = (values - mean) * np.sqrt(weights)[:, None]
+        self._mixing = _mixing(weighted[:, [*self._discrete]], [*self._discrete.values()])
+        self._continuous, self._mean = continuous, mean[continuous]
+        self._axes = _principal_axes(weighted[:, continuous]) if box == "pca" else None
+        inside = values[:, continuous] - self._mean
+        if self._axes is not None:
+            inside = inside @ self._axes.T
+        self._low, self._high = inside.min(axis=0), inside.max(axis=0)
 
-    def __post_init__(self) -> None:
-        self.values = self.values.astype(float)
-        numeric = np.ones(self.values.shape[1], bool)
-        for columns in self.categories:
-            numeric[columns] = False
-        self._discrete = _discrete_columns(self.values, self.weights, np.flatnonzero(numeric))
-        numeric[[*self._discrete]] = False
-        self._continuous = np.flatnonzero(numeric)
-        centered = self.values - np.average(self.values, axis=0, weights=self.weights)
-        self._axes, self._low, self._high = _bounding_box(
-            centered[:, numeric], self.weights, self.box
-        )
-        self._mean = (self.values - centered)[0, numeric]
-        self._mixing = _mixing(
-            centered[:, [*self._discrete]], self.weights, [*self._discrete.values()]
-        )
-
-    def draw(self, n_rows: int, rng: np.random.Generator) -> Array:
-        """Rows without clusters."""
-        drawn = np.empty((n_rows, self.values.shape[1]))
+    def draw(self, n_tables: int, rng: np.random.Generator) -> Array:
+        """Values by table, row and column."""
+        values, weights = self.sample.values, self.sample.weights
+        n_rows = n_tables * self.sample.size
+        drawn = np.empty((n_rows, values.shape[1]), values.dtype)
         inside = self._low + (self._high - self._low) * rng.random((n_rows, len(self._low)))
         if self._axes is not None:
             inside = inside @ self._axes
@@ -161,20 +143,17 @@ class References:
         normal = rng.standard_normal((n_rows, len(self._discrete))) @ self._mixing
         for (j, column), draws in zip(self._discrete.items(), normal.T, strict=True):
             drawn[:, j] = column.levels[column.thresholds.searchsorted(draws)]
-        for columns in self.categories:
-            rows = rng.choice(len(self.values), n_rows, p=self.weights / self.weights.sum())
-            drawn[:, columns] = self.values[rows, columns]
-        return drawn
+        for columns in self._categories:
+            rows = rng.choice(len(values), n_rows, p=weights / weights.sum())
+            drawn[:, columns] = values[rows, columns]
+        return drawn.reshape(n_tables, self.sample.size, -1)
 
 
-def _bounding_box(centered: Array, weights: Array, box: Box) -> tuple[Array | None, Array, Array]:
-    axes = None
-    if box == "pca" and centered.shape[1] > 1:
-        axes = np.linalg.svd(centered * np.sqrt(weights)[:, None], full_matrices=False)[2]
-        signs = np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)
-        axes *= signs[:, None]  # which the decomposition leaves to chance
-        centered = centered @ axes.T
-    return axes, centered.min(axis=0), centered.max(axis=0)
+def _principal_axes(centered: Array) -> Array:
+    """One axis a row, with a fixed sign, which the decomposition leaves to chance."""
+    axes = np.linalg.svd(centered, full_matrices=False).Vh
+    signs = np.where(axes @ np.cos(np.arange(axes.shape[1])) < 0, -1, 1)
+    return np.asarray(axes * signs[:, None])
 
 
 def _discrete_columns(values: Array, weights: Array, columns: Array) -> dict[int, _Discrete]:
@@ -201,10 +180,9 @@ def _discrete(column: Array, weights: Array, seen: Array) -> _Discrete:
     return _Discrete(np.linspace(seen[0], seen[-1], steps + 1), thresholds)
 
 
-def _mixing(centered: Array, weights: Array, discrete: list[_Discrete]) -> Array:
+def _mixing(centered: Array, discrete: list[_Discrete]) -> Array:
     """The root of the correlations among discrete columns. Yes-or-no columns stay independent."""
-    scaled = centered * np.sqrt(weights)[:, None]
-    scaled /= np.linalg.norm(scaled, axis=0)
+    scaled = centered / np.linalg.norm(centered, axis=0)
     scaled[:, [len(column.levels) == 2 for column in discrete]] = 0
     correlations = scaled.T @ scaled
     np.fill_diagonal(correlations, 1.0)

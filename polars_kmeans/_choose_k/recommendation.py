@@ -4,13 +4,11 @@ It is all measured on a few thousand rows, with randomness of its own. So it is 
 choice of criteria, and costs little on a table of any size.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from polars_kmeans._choose_k.samples import EvenSample, Tables
+from polars_kmeans._choose_k.samples import EvenSample, Tables, distances_between
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._model.fitted import Evidence
@@ -24,9 +22,11 @@ _EMBEDDING_WIDTH = 64
 
 _DEEP = 0.3  # the most that a valley's floor holds, as a share of its lower peak
 _LIKELY, _SURE = 2, 3  # standard errors, by which a floor lies below its peaks
+_LEAST_PEAK = 3  # rows on each side of an empty stretch, which is all that a tiny table can show
 _LOPSIDED = 0.95  # of the rows in one cluster: peeling off a few strays flatters the silhouette
 
 _NULL_TABLES, _NULL_ROWS, _NULL_COLUMNS = 12, 2_000, 20
+_ROWS_PER_NUMBER = 5  # the fewest in a null table, for each column and for each cluster
 _LEAST_GAIN = 0.04  # as a null table is never a perfect likeness
 
 
@@ -38,15 +38,28 @@ class Recommendation(NamedTuple):
     ks: list[int]  # those of the range, or of its ladder, that were tried
 
 
+class Split(NamedTuple):
+    """What a fit with one k shows. A group is a set of clusters with no valley between them."""
+
+    merit: float
+    n_groups: int
+    n_sure_groups: int  # if only the valleys count that chance could hardly make
+    has_dip: bool  # the rows thin out, however little, all the way between two sets of clusters
+
+
 def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
     """The best k in this range, whose end is from 2 to the number of distinct rows."""
     embedded, least = is_embedding(data), max(k_min, 2)
     rows = EvenSample.of(data, max(_MOST_ROWS, _ROWS_PER_CLUSTER * k_max), embedded)
     splits = _climb(rows, _ladder(least, k_max) if embedded else [*range(least, k_max + 1)])
     tried = [*splits]
-    while untried := _between_rungs(splits, best := _ranked(splits, embedded)[0]):
-        splits |= {k: Split.of(rows, k) for k in untried}
-    runner_up = next((k for k in _ranked(splits, embedded) if k != best and k in tried), None)
+    while True:
+        best, *others = _ranked(splits, embedded)
+        untried = _between_rungs(splits, best)
+        if not untried:
+            break
+        splits |= {k: _split(rows, k) for k in untried}
+    runner_up = next((k for k in others if k in tried), None)
     evidence: Evidence = "strong"
     if splits[best].n_groups < best:
         evidence = "weak" if _has_structure(rows, splits, _missing_share(data)) else "none"
@@ -54,12 +67,12 @@ def recommend(data: PreparedData, k_min: int, k_max: int) -> Recommendation:
     return Recommendation(k, best, runner_up, evidence, tried)
 
 
-def _climb(rows: EvenSample, ks: list[int]) -> dict[int, "Split"]:
+def _climb(rows: EvenSample, ks: list[int]) -> dict[int, Split]:
     """Fit each k, but not those of an embedding that lie far past the best."""
     splits: dict[int, Split] = {}
     for k in ks:
         progress.advance("Looking for valleys", len(splits), len(ks))
-        splits[k] = Split.of(rows, k)
+        splits[k] = _split(rows, k)
         merits = [split.merit for split in splits.values()][-3:]
         is_falling = len(merits) == 3 and merits[0] > merits[1] > merits[2]
         if rows.embedded and k >= _HIGH_RUNG and is_falling:
@@ -67,7 +80,7 @@ def _climb(rows: EvenSample, ks: list[int]) -> dict[int, "Split"]:
     return splits
 
 
-def _ranked(splits: dict[int, "Split"], embedded: bool) -> list[int]:
+def _ranked(splits: dict[int, Split], embedded: bool) -> list[int]:
     """The ks from best to worst. Valleys count first, and merit decides what they leave open.
 
     A k with a valley between all its clusters wins, unless another fit shows more groups. Among
@@ -75,15 +88,12 @@ def _ranked(splits: dict[int, "Split"], embedded: bool) -> list[int]:
     """
     n_groups = max(split.n_groups for split in splits.values())
     n_sure = n_groups if embedded else max(split.n_sure_groups for split in splits.values())
-
-    def rank(k: int) -> tuple[int, bool, float]:
-        is_clean = k == splits[k].n_groups >= n_sure
-        return k if is_clean else 0, k >= n_groups, splits[k].merit
-
-    return sorted(sorted(splits), key=rank, reverse=True)
+    clean = [k for k in sorted(splits, reverse=True) if splits[k].n_groups == k and k >= n_sure]
+    others = sorted(splits.keys() - clean)
+    return clean + sorted(others, key=lambda k: (k >= n_groups, splits[k].merit), reverse=True)
 
 
-def _between_rungs(splits: dict[int, "Split"], best: int) -> set[int]:
+def _between_rungs(splits: dict[int, Split], best: int) -> set[int]:
     """The ks halfway to the best one's neighbours, if most of its clusters can be counted."""
     if splits[best].n_groups <= best / 2:
         return set()
@@ -93,7 +103,7 @@ def _between_rungs(splits: dict[int, "Split"], best: int) -> set[int]:
     return {(below + best) // 2, (best + above) // 2} - splits.keys()
 
 
-def _has_structure(rows: EvenSample, splits: dict[int, "Split"], missing: float) -> bool:
+def _has_structure(rows: EvenSample, splits: dict[int, Split], missing: float) -> bool:
     """Whether the rows are more than one cloud, though no k parts them cleanly.
 
     Dips count among two or three clusters only: more of them narrow towards each other in any
@@ -101,7 +111,7 @@ def _has_structure(rows: EvenSample, splits: dict[int, "Split"], missing: float)
     """
     if any(split.n_groups > 2 for split in splits.values()):  # chance may make one valley
         return True
-    coarse = (splits.get(k) or Split.of(rows, k) for k in (2, 3))
+    coarse = (splits.get(k) or _split(rows, k) for k in (2, 3))
     if missing < _LEAST_GAIN and any(split.has_dip for split in coarse):
         return True
     return _beats_null(rows, _LEAST_GAIN + missing / 2)
@@ -130,47 +140,20 @@ def _ladder(k_min: int, k_max: int) -> list[int]:
     return sorted({k_min, k_max, *(k for k in rungs if k_min < k < k_max)})
 
 
-@dataclass(frozen=True)
-class Split:
-    """What a fit with one k shows. `peaks` and `floors` have an entry for each pair of clusters."""
-
-    merit: float
-    peaks: Array  # the rows around a centre, at the one of the two that has fewer
-    floors: Array  # the rows in the thinnest stretch of the same length between the centres
-    between: Array  # all the rows between the two peaks
-
-    @classmethod
-    def of(cls, rows: EvenSample, k: int) -> "Split":
-        labels, centers = rows.fit(k)
-        squared = _squared_distances(rows.values, rows.squared_lengths, centers)
-        peaks, floors, between = _heights(_places(rows, labels, centers, squared), labels)
-        return cls(_merit(rows, labels, squared, _depth(peaks, floors)), peaks, floors, between)
-
-    @cached_property
-    def n_groups(self) -> int:
-        """How many groups are left if all clusters without a valley between them are joined."""
-        empty = (self.between == 0) & (self.peaks >= 3)  # which is all that a tiny table can show
-        return _count_components(~(self._valleys(_LIKELY) | empty))
-
-    @property
-    def n_sure_groups(self) -> int:
-        return _count_components(~self._valleys(_SURE))
-
-    @property
-    def has_dip(self) -> bool:
-        """Whether the rows thin out, however little, all the way between two sets of clusters."""
-        return _count_components(~self._valleys(_SURE, height=1)) > 1
-
-    def _valleys(self, sureness: float, height: float = _DEEP) -> Array:
-        beyond_chance = self.peaks - self.floors > sureness * np.sqrt(self.peaks + self.floors)
-        return np.asarray(beyond_chance & (self.floors <= height * self.peaks))
-
-
-def _squared_distances(values: Array, squared_lengths: Array, centers: Array) -> Array:
-    squared: Array = values @ (-2 * centers.T)
-    squared += squared_lengths[:, None]
-    squared += (centers**2).sum(axis=1)
-    return squared.clip(min=0, out=squared)
+def _split(rows: EvenSample, k: int) -> Split:
+    """Fit k clusters, and look for a valley between each pair of them."""
+    labels, centers = rows.fit(k)
+    squared = rows.block.to_all(centers[None])
+    peaks, floors, between = _heights(_places(rows, labels, centers, squared), labels)
+    drop, error = peaks - floors, np.sqrt(peaks + floors)
+    is_likely, is_sure = drop > _LIKELY * error, drop > _SURE * error
+    is_deep, is_empty = floors <= _DEEP * peaks, (between == 0) & (peaks >= _LEAST_PEAK)
+    return Split(
+        merit=_merit(rows, labels, squared, _depth(peaks, floors)),
+        n_groups=_count_groups((is_likely & is_deep) | is_empty),
+        n_sure_groups=_count_groups(is_sure & is_deep),
+        has_dip=_count_groups(is_sure) > 1,
+    )
 
 
 def _silhouette(squared: Array, labels: Array) -> float:
@@ -192,34 +175,40 @@ def _places(rows: EvenSample, labels: Array, centers: Array, squared: Array) -> 
     centre its way, and any two clusters would seem to have a valley between them.
     """
     own = squared[np.arange(len(labels)), labels][:, None]
-    pull = 1 / (np.bincount(labels) - 1).clip(1).astype(own.dtype)[labels, None]
-    apart = _squared_distances(centers, (centers**2).sum(axis=1), centers)[labels]
+    pull = 1 / (np.bincount(labels) - 1).clip(1)[labels, None]  # of a row on its centre
+    apart = distances_between(centers, centers)[labels]
     along = (own + apart - squared) / 2  # the product of the row's offset and the line
-    products = (1 + pull) * (along + pull * own) + rows.jitter_along(labels, centers)
+    products = (1 + pull) * (along + pull * own)
+    if not rows.embedded:
+        products += rows.jitter_along(labels, centers)
     lengths = apart + pull * (2 * along + pull * own)
     return np.asarray(products / np.where(lengths > 0, lengths, np.inf))
 
 
 def _heights(places: Array, labels: Array) -> tuple[Array, Array, Array]:
-    """Count each pair's rows in stretches of a third of its line, which start at every sixth."""
+    """For each pair of clusters: its lower peak, its floor, and all the rows between its peaks.
+
+    Rows are counted in stretches of a third of the pair's line, which start at every sixth. A peak
+    is the stretch around a centre, and the floor is the thinnest one between the peaks.
+    """
     k = places.shape[1]
     sixths = (6 * places + 2).clip(0, 9).astype(np.intp)  # the first and last take all the rest
     pairs = labels[:, None] * k + np.arange(k)
     counts = np.bincount((pairs * 10 + sixths).ravel(), minlength=k * k * 10).reshape(k, k, 10)
-    counts = counts + counts.transpose(1, 0, 2)[..., ::-1]
+    counts = counts + counts.transpose(1, 0, 2)[..., ::-1]  # with the rows of the far end
     thirds = counts[..., 1:-2] + counts[..., 2:-1]  # around 0, 1/6, 1/3, ..., 1
     peaks = np.minimum(thirds[..., 0], thirds[..., 6])
     return peaks, thirds[..., 2:5].min(axis=2), thirds[..., 2] + thirds[..., 4]
 
 
-def _count_components(joined: Array) -> int:
-    """Of the graph with this adjacency matrix. Each node takes the least number that it reaches."""
-    numbers = np.arange(len(joined))
-    while True:
-        least = np.where(joined, numbers, numbers[:, None]).min(axis=1).clip(max=numbers)
-        if (least == numbers).all():
-            return len(np.unique(numbers))
-        numbers = least[least]
+def _count_groups(parted: Array) -> int:
+    """How many groups are left if every two clusters that are not `parted` are joined."""
+    groups = np.arange(len(parted))
+    while True:  # each cluster takes the least number that it reaches
+        least = np.where(parted, groups[:, None], groups).min(axis=1)
+        if (least == groups).all():
+            return len(set(groups))
+        groups = least[least]
 
 
 def _depth(peaks: Array, floors: Array) -> float:
@@ -241,7 +230,7 @@ def _merit(rows: EvenSample, labels: Array, squared: Array, depth: float) -> flo
     if rows.embedded:
         return merit
     wcss = squared[np.arange(n_rows), labels].sum()
-    bound = _normal_unexplained(rows.variances, k) * rows.squared_lengths.sum()
+    bound = _normal_unexplained(rows.variances, k) * rows.variances.sum() * n_rows
     gain = min(float(np.log(bound / wcss)), 1.0) if wcss and bound else 1.0
     return merit + (depth + gain) / 4
 
@@ -274,13 +263,14 @@ def _beats_null(rows: EvenSample, least_gain: float) -> bool:
     In those, the numbers keep their distributions and correlations, and categories are shuffled.
     """
     rng = np.random.default_rng(0)
-    numbers, categories = rows.parts(_NULL_ROWS, min(_NULL_COLUMNS, len(rows.values) // 5 + 1))
+    width = min(_NULL_COLUMNS, len(rows.values) // _ROWS_PER_NUMBER + 1)
+    numbers, categories = rows.parts(_NULL_ROWS, width)
     tables = [np.hstack([numbers, *categories])]
     for drawn in _gaussian_copula(numbers, rng):
         tables.append(np.hstack([drawn, *map(rng.permutation, categories)]))
     spherical = rows.solver.settings.spherical and tables[0].shape[1] == rows.values.shape[1]
     stacked = Tables.of(np.array(tables), np.ones(len(numbers)), spherical)
-    k = int(np.clip(stacked.counts[0] // 5, 2, _USUAL_K_MAX))
+    k = int(np.clip(stacked.counts[0] // _ROWS_PER_NUMBER, 2, _USUAL_K_MAX))
     wcss = stacked.fit(np.array([1, k]), rows.solver.settings)[0]
     total, own, null = wcss[0, 0], wcss[0, 1], wcss[1:, 1]
     at_stake = min(null.mean(), total - null.mean())  # among many columns, clusters explain little

@@ -1,5 +1,6 @@
 """The rows on which costly scores are computed, and many small fits of them at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from polars_kmeans import _kernels as kernels
+from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.passes import InMemory
 from polars_kmeans._data.sampling import (
@@ -28,6 +30,10 @@ from polars_kmeans._prepared import PreparedData
 
 _FEWEST_ROWS = 100  # that a few distinct rows count as, if they have so many copies
 _FEW_POINTS = 10  # so few distinct rows repeat by nature, and not because a table was copied
+_NEIGHBOUR, _MOST_NEIGHBOURS = 5, 2_000  # a stray's nth neighbour, among so many rows, is far
+_CUTS = 48  # places at which a circle may be cut open
+_NARROWNESS = 15  # of the von Mises kernel that counts the rows at a cut: on a clock, an hour
+_VALUES_AT_ONCE = 2**20  # small tables are fitted together, in a block of a few megabytes
 
 
 class Sample(NamedTuple):
@@ -50,11 +56,6 @@ class Sample(NamedTuple):
         """For each set of centres, every row's nearest."""
         block = self.block
         return np.array([nearest(block, c).ravel()[: block.n_rows] for c in each_centers])
-
-    def rows(self) -> Array:
-        """For each row of the table that this stands for, its distinct row."""
-        points = np.arange(len(self.weights))
-        return points if self.weighted else points.repeat(self.weights.astype(np.intp))
 
 
 def sample_of(data: PreparedData, size: int) -> Sample:
@@ -91,8 +92,9 @@ class EvenSample:
         return cls(rows - mean.astype(precision), mean, solver, embedded)
 
     @cached_property
-    def squared_lengths(self) -> Array:
-        return np.asarray(np.vecdot(self.values, self.values))
+    def block(self) -> Block:
+        """For distances. NumPy's products are no faster, and their threads spin against ours."""
+        return Block.of(self.values, np.ones(len(self.values)))
 
     @cached_property
     def variances(self) -> Array:
@@ -115,16 +117,18 @@ class EvenSample:
         columns, jitter = self._jitter
         products: Array = jitter @ centers[:, columns].T
         products -= products[np.arange(len(labels)), labels][:, None]
-        extents = []
-        for category in self._categories:
-            levels = centers[:, category] * np.ptp(self.values[:, category], axis=0)
-            levels = np.pad(levels, [(0, 0), (0, 1)])  # one level may have no column, as in a flag
-            extents.append([np.ptp(levels - own, axis=1) for own in levels])
+        extents = [self._extents(category, centers) for category in self._categories]
         draws = np.random.default_rng(0).uniform(-0.5, 0.5, (len(extents), len(labels), 1))
         draws[-2:] = draws[-1:]  # the widest two spread as one, so that it takes three to agree
         for draw, extent in zip(draws, np.sort(extents, axis=0), strict=True):
             products += draw * extent[labels]
         return products
+
+    def _extents(self, category: list[int], centers: Array) -> Array:
+        """For the line between each two centres, the range of the levels' products with it."""
+        products = centers[:, category] * np.ptp(self.values[:, category], axis=0)
+        products = np.pad(products, [(0, 0), (0, 1)])  # one level may have no column, as in a flag
+        return np.asarray(np.ptp(products - products[:, None], axis=2))
 
     def parts(self, n_rows: int, width: int) -> tuple[Array, list[Array]]:
         """The jittered numbers, or `width` components of them, and the categories, of some rows."""
@@ -144,14 +148,13 @@ class EvenSample:
         if self.embedded:
             return []
         high, low = self.values == self.values.max(axis=0), self.values == self.values.min(axis=0)
+        two_valued = np.flatnonzero((high != low).all(axis=0))
         runs: list[list[int]] = []
-        taken = np.ones(len(high), bool)
-        for j in np.flatnonzero((high != low).all(axis=0)).tolist():
-            if (taken & high[:, j]).any():
-                runs.append([])
-                taken[:] = False
-            runs[-1].append(j)
-            taken |= high[:, j]
+        for j in two_valued.tolist():
+            if runs and not high[np.ix_(high[:, j], runs[-1])].any():
+                runs[-1].append(j)
+            else:
+                runs.append([j])
         return runs
 
     @cached_property
@@ -162,19 +165,19 @@ class EvenSample:
             levels, level_of, counts = np.unique(column, return_inverse=True, return_counts=True)
             if j in indicators or len(levels) in (1, len(column)):
                 continue
-            low, high = _room(levels) * (counts > 1)
-            if counts.max() >= RARE * len(column):  # more of a flag than a measurement
-                low = high = np.full(len(levels), np.ptp(levels) / 2)
-            noise[j] = rng.uniform(-low[level_of], high[level_of])
+            below, above = _room(levels, counts)[:, level_of]
+            noise[j] = rng.uniform(-below, above)
         jitter = np.array([*noise.values()], self.values.dtype)
         return [*noise], jitter.reshape(-1, len(self.values)).T
 
 
-def _room(levels: Array) -> Array:
-    """Below and above each level: half the way to the next, unless that is a far greater step."""
+def _room(levels: Array, counts: Array) -> Array:
+    """Below and above each tie: half the way to the next level, unless that step is far greater."""
+    if counts.max() >= RARE * counts.sum():  # more of a flag than a measurement
+        return np.full((2, len(levels)), np.ptp(levels) / 2)
     steps = np.pad(np.diff(levels), 1, "edge")
     sides = np.array([steps[:-1], steps[1:]])
-    return np.asarray(np.minimum(sides / 2, sides.min(axis=0)))
+    return np.asarray(np.minimum(sides / 2, sides.min(axis=0)) * (counts > 1))
 
 
 def _effective_rows(weights: Array, weighted: bool) -> int:
@@ -190,11 +193,15 @@ def _without_strays(rows: Array, share: float) -> Array:
     """Leave out the share of the rows whose fifth neighbour is farthest, as trimming would."""
     if not (n_strays := int(share * len(rows))):
         return rows
-    others = rows[:: len(rows) // 2000 + 1]
-    distances = Block.of(rows, np.ones(len(rows))).to_all(others[None])
-    nth = min(5, len(others) - 1)
-    reach = np.partition(distances, nth)[:, nth]
+    others = rows[:: len(rows) // _MOST_NEIGHBOURS + 1]
+    nth = min(_NEIGHBOUR, len(others) - 1)
+    reach = np.partition(distances_between(rows, others), nth)[:, nth]
     return np.delete(rows, reach.argsort(kind="stable")[-n_strays:], axis=0)
+
+
+def distances_between(rows: Array, others: Array) -> Array:
+    """The squared distance from each of the rows to each of the others."""
+    return Block.of(rows, np.ones(len(rows))).to_all(others[None])
 
 
 def _circles(data: PreparedData) -> list[tuple[int, int]]:
@@ -206,8 +213,9 @@ def _circles(data: PreparedData) -> list[tuple[int, int]]:
 
 def _unrolled(cosines: Array, sines: Array) -> Array:
     """A circle cut open where it is thinnest. Seen from the side, any ring has a dip."""
-    angles, cuts = np.arctan2(sines, cosines), (np.arange(48) + 0.5**0.5) * (2 * np.pi / 48)
-    crowding = np.exp(15 * np.cos(angles - cuts[:, None])).sum(axis=1)  # on a clock, within an hour
+    angles = np.arctan2(sines, cosines)
+    cuts = (np.arange(_CUTS) + 0.5**0.5) * (2 * np.pi / _CUTS)  # none at a round value
+    crowding = np.exp(_NARROWNESS * np.cos(angles - cuts[:, None])).sum(axis=1)
     line = (angles - cuts[crowding.argmin()]) % (2 * np.pi)
     spread = np.hypot(cosines.std(), sines.std())
     return np.asarray(line * spread / (line.std() or 1))
@@ -223,7 +231,17 @@ def _components(values: Array) -> Array:
     return scores
 
 
+def in_batches(title: str, n_tables: int, n_values: int) -> Iterator[int]:
+    """How many tables of `n_values` to fit at a time, while the progress bar counts them."""
+    at_once = max(_VALUES_AT_ONCE // n_values, 2)
+    for done in range(0, n_tables, at_once):
+        progress.advance(title, done, n_tables)
+        yield min(at_once, n_tables - done)
+
+
 class Tables(NamedTuple):
+    """Small tables of one shape, which are fitted together."""
+
     block: Block  # a span for each table
     counts: Array  # of its distinct rows
 

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from polars_kmeans._choose_k.samples import Sample, sample_of
+from polars_kmeans._choose_k.samples import Sample, in_batches, sample_of
 from polars_kmeans._compare.confusion import adjusted_rand, contingency
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
@@ -25,7 +25,6 @@ from polars_kmeans._prepared import PreparedData, Space, prepare
 from polars_kmeans._sources.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
-_VALUES_AT_ONCE = 2**20  # resamples are fitted together, in a block of a few megabytes
 _RESAMPLES = 100  # as in fpc's `clusterboot`
 _FEWEST_RESAMPLES = 20  # which give a mean overlap to within about 0.05
 _VALUES = 2**26  # times k, in all resamples: about a second
@@ -50,10 +49,9 @@ def jaccards(sample: Sample, centers: Array, n_resamples: int, settings: Setting
     """Each cluster's mean Jaccard similarity to its best match. NaN if it was never drawn."""
     (labels,) = sample.labels([centers])
     rng = np.random.default_rng(settings.salt("resamples"))
-    at_once, found = max(_VALUES_AT_ONCE // sample.values.size, 2), []
-    for done in range(0, n_resamples, at_once):
-        progress.advance("Resamples", done, n_resamples)
-        weights = [_resample(sample, rng) for _ in range(min(at_once, n_resamples - done))]
+    found = []
+    for count in in_batches("Resamples", n_resamples, sample.values.size):
+        weights = [_resample(sample, rng) for _ in range(count)]
         found += _compare(sample.values, np.array(weights), labels, len(centers), settings)
     drawn = np.sum(~np.isnan(found), axis=0)
     return np.where(drawn > 0, np.nansum(found, axis=0) / np.maximum(drawn, 1), np.nan)
@@ -61,7 +59,9 @@ def jaccards(sample: Sample, centers: Array, n_resamples: int, settings: Setting
 
 def _resample(sample: Sample, rng: np.random.Generator) -> Array:
     """New weights. As in fpc's `clusterboot`, a row that is drawn twice counts once."""
-    rows = sample.rows()
+    rows = np.arange(len(sample.weights))
+    if not sample.weighted:
+        rows = rows.repeat(sample.weights.astype(np.intp))  # each copy is drawn by itself
     drawn = np.zeros(len(rows))
     drawn[rng.integers(len(rows), size=len(rows))] = 1
     return drawn * sample.weights if sample.weighted else np.bincount(rows, drawn)
@@ -79,14 +79,9 @@ def _compare(
     relabelled = nearest(block, Centers(fits.centers, ks))[block.weights > 0]
     cells = (resample * k + labels[rows]) * k + relabelled
     shared = np.bincount(cells, weights[resample, rows], len(counts) * k * k).reshape(-1, k, k)
-    return [_best_overlaps(table) for table in shared]
-
-
-def _best_overlaps(shared: Array) -> Array:
-    """Each row's greatest Jaccard similarity to a column, in a contingency table."""
-    sizes = shared.sum(axis=1, keepdims=True)
-    either = np.where(sizes > 0, sizes + shared.sum(axis=0) - shared, np.nan)
-    return np.asarray((shared / either).max(axis=1))
+    sizes = shared.sum(axis=2, keepdims=True)
+    either = np.where(sizes > 0, sizes + shared.sum(axis=1, keepdims=True) - shared, np.nan)
+    return [*(shared / either).max(axis=2)]
 
 
 def untrimmed(data: PreparedData, model: KMeansModel) -> PreparedData:

@@ -7,7 +7,6 @@ from sklearn.metrics import calinski_harabasz_score, davies_bouldin_score
 
 import polars_kmeans as pk
 from polars_kmeans._choose_k import stability
-from polars_kmeans._choose_k import stability as sensitivity
 from polars_kmeans._choose_k.gap import Gap, dispersions
 from polars_kmeans._data.blocks import Block
 
@@ -256,14 +255,14 @@ def test_a_weight_counts_as_copies(copies):
 def test_resamples_in_several_batches_are_as_many_as_asked(monkeypatch):
     frame, options = table(blobs(100, 2, 1)), {"k": 4, "n_resamples": 5}
     drawn, resample = [], stability._resample
-    monkeypatch.setattr(stability, "_VALUES_AT_ONCE", 1)
+    monkeypatch.setattr("polars_kmeans._choose_k.samples._VALUES_AT_ONCE", 1)
     monkeypatch.setattr(stability, "_resample", lambda *given: drawn.append(1) or resample(*given))
     frame.cluster.stability(**options)
     assert len(drawn) == 5
 
 
 def test_sensitivity_tries_the_other_metrics_and_declares_only_a_real_sample(monkeypatch):
-    monkeypatch.setattr(sensitivity, "SENSITIVITY_ROWS", 100)
+    monkeypatch.setattr(stability, "SENSITIVITY_ROWS", 100)
     whole, sampled = (table(blobs(n, 3, 3)).cluster.sensitivity(k=3) for n in (100, 150))
     metrics = set(whole.filter(change="metric")["setting"])
     assert "cosine" in metrics
