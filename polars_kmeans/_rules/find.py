@@ -24,7 +24,7 @@ from polars_kmeans.errors import ClusterError, check_count, warn
 
 LEAVES_PER_CLUSTER = 2  # few enough to read, and most of what a larger tree would gain
 MOST_LEAVES = 1_000
-_WORTH_READING = 0.001  # of the rows: by default, a rule must put more than these right
+_WORTH_READING = 0.01  # of an average cluster: by default, a rule must put more rows right
 SAMPLE_ROWS = 20_000  # place a threshold to a hundredth of a percent; their ranks fit in 16 bits
 SAMPLE_VALUES = 2_000_000  # a wide table gets fewer rows,
 FEWEST_ROWS = 8_000  # down to these
@@ -61,12 +61,13 @@ def find_rules(
     if max_leaves is not None:
         check_count("max_leaves", max_leaves)
     rows = _read_rows(frame, columns, label, model, weights)
-    n_leaves = _n_leaves(max_leaves, len(rows.clusters.levels))
+    k = len(rows.clusters.levels)
+    n_leaves = _n_leaves(max_leaves, k)
     sample = _sample(rows, min(max(SAMPLE_VALUES // len(rows.subjects), FEWEST_ROWS), SAMPLE_ROWS))
     rows = _settled(rows, sample)
-    leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING)
+    leaves = _learn(rows, sample, n_leaves, 0 if max_leaves else _WORTH_READING / k)
     paths, labels = [path for path, _ in leaves], np.array([label for _, label in leaves])
-    if len(omitted := np.setdiff1d(range(len(rows.clusters.levels)), labels)):
+    if len(omitted := np.setdiff1d(range(k), labels)):
         warn(
             f"There is no rule for {rows.clusters.decode(omitted).to_list()}: in these columns, "
             "the rows of other clusters have the same values. Name the columns that were "

@@ -184,6 +184,13 @@ def test_a_few_nulls_that_are_a_cluster_get_its_rule():
     assert rules.table.row(-1) == (2, "x is null", 2, 1.0)
 
 
+@pytest.mark.parametrize(("n_strays", "n_rules"), [(5, 2), (15, 3)])
+def test_a_default_rule_puts_a_hundredth_of_an_average_cluster_right(n_strays, n_rules):
+    labels = np.repeat([0, 1, 0], [1000 - n_strays, 1000, n_strays])
+    frame = pl.DataFrame({"x": range(2000), "cluster": labels})
+    assert frame.cluster.rules().table.height == n_rules
+
+
 def test_a_rule_for_one_row_in_thousands_must_be_asked_for():
     values, labels = [*range(2000), 5000], [0] * 1000 + [1] * 1000 + [0]
     assert rules_of(values, labels).table.height == 2
