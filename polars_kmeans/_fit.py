@@ -44,13 +44,38 @@ class Chosen(NamedTuple):
 Chooser = Callable[[PreparedData], Chosen]
 
 
+@dataclass(frozen=True)
+class Fit:
+    """What a fit learned, with the rows that it learned from."""
+
+    data: PreparedData
+    fitted: Fitted
+    labels: list[Array]  # for each block, if the last pass kept them
+
+    @property
+    def model(self) -> KMeansModel:
+        reference = self.data.reference.result() if self.data.reference else None
+        return KMeansModel(Model((self.fitted,), reference))
+
+    def columns(self, outputs: Outputs) -> list[pl.Series]:
+        """The label columns of a table in memory, without preparing it again."""
+        table, rows = cast(MemoryTable, self.data.table), self.data.rows
+        if not (self.labels and isinstance(rows, InMemory)):
+            return label_rows(self.fitted, table.inputs.features_of(table.frame), outputs)
+        columns = LabelColumns(self.fitted, outputs, table.frame.height, table.layout)
+        starts = accumulate((block.n_rows for block in rows.parts), initial=0)
+        parts = [*zip(starts, rows.parts, self.labels, strict=False)]
+        pool.run(lambda part: columns.fill(*part), parts)
+        return columns.series()
+
+
 def fit(
     table: Table,
     options: Options,
     k: int | Chooser,
     keep_labels: bool = False,
     at_most: bool = False,
-) -> "Fit":
+) -> Fit:
     """Cluster a table, or each of its groups, for its labels or else for its model.
 
     With `at_most`, a table that has too few distinct rows gets fewer than k clusters.
@@ -73,18 +98,9 @@ def fit(
     return found
 
 
-def _fit_with_room(data: PreparedData, chosen: Chosen, keep_labels: bool) -> "Fit":
-    """Fit with a k that was chosen for the user, and raise it if `max_size` needs that."""
-    while True:
-        try:
-            return fit_prepared(data, chosen.k, keep_labels, chosen.evidence)
-        except OverfullError as error:
-            chosen = Chosen(chosen.k + error.n_lacking)
-
-
 def fit_prepared(
     data: PreparedData, k: int | Array, keep_labels: bool = False, evidence: int | Array = 0
-) -> "Fit":
+) -> Fit:
     """Run the method, number the clusters and build the model."""
     options = data.options
     if options.metric == "mahalanobis" and not options.earlier:
@@ -166,29 +182,41 @@ def _weights_assigned(assigner: Assigner, block: Block) -> Array:
     return np.bincount(assigner.assign(block).ravel(), weights, assigner.centers.shape[1])
 
 
-@dataclass(frozen=True)
-class Fit:
-    """What a fit learned, with the rows that it learned from."""
+def _check(fitted: Fitted, options: Options) -> None:
+    """Refuse, or warn of, what only the finished fit shows."""
+    if options.missing == "raise" and fitted.statistics.n_missing.any():
+        raise ClusterError(
+            f"Some rows have no direction under the {options.metric} metric, and `missing` is "
+            "'raise'. Filter them out, or leave `missing` out."
+        )
+    if not fitted.statistics.converged.all():
+        limit = options.max_iter
+        warn(f"The fit did not converge in {limit} iterations. Raise `max_iter` or `tol`.")
+    if isinstance(options.init, KMeansModel):
+        _warn_of_new_meanings(options.init._centers, fitted.assigner.centers[0], fitted.names)
 
-    data: PreparedData
-    fitted: Fitted
-    labels: list[Array]  # for each block, if the last pass kept them
 
-    @property
-    def model(self) -> KMeansModel:
-        reference = self.data.reference.result() if self.data.reference else None
-        return KMeansModel(Model((self.fitted,), reference))
+def warn_of_unlabelled(n_unlabelled: int, n_labelled: int) -> None:
+    """Warn if a fit has left out many of its rows."""
+    n_rows = n_unlabelled + n_labelled
+    if n_unlabelled > _UNLABELLED_SHARE * n_rows and n_unlabelled >= _UNLABELLED_ROWS:
+        warn(
+            f"{n_unlabelled:,} of {n_rows:,} rows ({n_unlabelled / n_rows:.0%}) get no label, as "
+            "they lack too many features, a weight or a direction. Fill them in, or `exclude` the "
+            "columns that have most of the nulls."
+        )
 
-    def columns(self, outputs: Outputs) -> list[pl.Series]:
-        """The label columns of a table in memory, without preparing it again."""
-        table, rows = cast(MemoryTable, self.data.table), self.data.rows
-        if not (self.labels and isinstance(rows, InMemory)):
-            return label_rows(self.fitted, table.inputs.features_of(table.frame), outputs)
-        columns = LabelColumns(self.fitted, outputs, table.frame.height, table.layout)
-        starts = accumulate((block.n_rows for block in rows.parts), initial=0)
-        parts = [*zip(starts, rows.parts, self.labels, strict=False)]
-        pool.run(lambda part: columns.fill(*part), parts)
-        return columns.series()
+
+# Which k is fitted
+
+
+def _fit_with_room(data: PreparedData, chosen: Chosen, keep_labels: bool) -> Fit:
+    """Fit with a k that was chosen for the user, and raise it if `max_size` needs that."""
+    while True:
+        try:
+            return fit_prepared(data, chosen.k, keep_labels, chosen.evidence)
+        except OverfullError as error:
+            chosen = Chosen(chosen.k + error.n_lacking)
 
 
 def allowed_k(k: int, data: PreparedData, evidence: Evidence | None = None) -> Chosen:
@@ -202,6 +230,9 @@ def _fillable_k(k: int, data: PreparedData) -> int:
     """k, or as many clusters as the rows can fill. Size limits share out copies of a row."""
     filling = counted_weights(data.rows) if data.options.limits else data.solver.sample(k)
     return max(min(k, len(filling)), 1)
+
+
+# Starting from given centres
 
 
 def _given_centers(data: PreparedData) -> Array | None:
@@ -239,31 +270,6 @@ def _as_points(init: pl.DataFrame, recipe: Recipe) -> Array:
     if len(unusable := np.flatnonzero(~block.usable()[layout.slots])):
         raise ClusterError(f"Row {unusable[0] % k} of `init` has a missing value or no direction.")
     return block.take(layout.slots).reshape(len(layout.counts), k, -1)
-
-
-def _check(fitted: Fitted, options: Options) -> None:
-    """Refuse, or warn of, what only the finished fit shows."""
-    if options.missing == "raise" and fitted.statistics.n_missing.any():
-        raise ClusterError(
-            f"Some rows have no direction under the {options.metric} metric, and `missing` is "
-            "'raise'. Filter them out, or leave `missing` out."
-        )
-    if not fitted.statistics.converged.all():
-        limit = options.max_iter
-        warn(f"The fit did not converge in {limit} iterations. Raise `max_iter` or `tol`.")
-    if isinstance(options.init, KMeansModel):
-        _warn_of_new_meanings(options.init._centers, fitted.assigner.centers[0], fitted.names)
-
-
-def warn_of_unlabelled(n_unlabelled: int, n_labelled: int) -> None:
-    """Warn if a fit has left out many of its rows."""
-    n_rows = n_unlabelled + n_labelled
-    if n_unlabelled > _UNLABELLED_SHARE * n_rows and n_unlabelled >= _UNLABELLED_ROWS:
-        warn(
-            f"{n_unlabelled:,} of {n_rows:,} rows ({n_unlabelled / n_rows:.0%}) get no label, as "
-            "they lack too many features, a weight or a direction. Fill them in, or `exclude` the "
-            "columns that have most of the nulls."
-        )
 
 
 def _warn_of_new_meanings(before: Array, after: Array, names: tuple[str, ...]) -> None:

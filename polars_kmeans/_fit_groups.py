@@ -53,9 +53,9 @@ def model_groups(
     table, pooled = _pooled(table, groups, options)
     runs, kept = [], []
     for some, found in _fit_each(table, pooled.plan.encoding, groups, options, k):
-        if found and len(fitted := np.flatnonzero(found.fitted.assigner.ks)):
-            runs.append(found.fitted.take(fitted))
-            kept.append(some.start + fitted)
+        if found and len(usable := np.flatnonzero(found.fitted.assigner.ks)):
+            runs.append(found.fitted.take(usable))
+            kept.append(some.start + usable)
     if not runs:
         raise too_few_rows(1, 0)
     keys = pl.DataFrame([*map(pl.Series.alias, groups.keys[np.concatenate(kept)], by)])
@@ -121,7 +121,8 @@ class _Fitter:
         def fit_batch(batch: tuple[slice, MemoryTable]) -> tuple[slice, Fit | None]:
             return batch[0], self._fit(*batch, options)
 
-        for some, found in pool.feed(fit_batch, tables) if in_pool else map(fit_batch, tables):
+        fits = pool.feed(fit_batch, tables) if in_pool else map(fit_batch, tables)
+        for some, found in fits:
             yield from self._with_all_clusters(some, found, options)
 
     def _with_all_clusters(self, some: slice, found: Fit | None, options: Options) -> Runs:
@@ -133,7 +134,8 @@ class _Fitter:
         if not len(short):
             yield some, found
             return
-        cuts = np.union1d([0, some.stop - some.start], [*short, *short + 1]).tolist()
+        # Each such group is fitted again alone, and so is each run of groups between them.
+        cuts = np.union1d([0, some.stop - some.start], [short, short + 1]).tolist()
         for first, last in pairwise(cuts):
             part = slice(some.start + first, some.start + last)
             own = replace(options, outliers="keep") if first in short else options
@@ -155,7 +157,9 @@ class _Fitter:
         except NoRowsError:
             return None
         except ClusterError as error:
-            raise error if self.together else _in_group(self.groups, some.start, error) from None
+            if self.together:
+                raise
+            raise _in_group(self.groups, some.start, error) from None
 
     def _choose_each(self, k: Chooser, first: int, data: PreparedData) -> Chosen:
         """The k of each group, found on all cores."""
@@ -184,7 +188,7 @@ def _check_ks(groups: Groups, ks: Array, k: int, options: Options) -> None:
         names = [groups.name(group) for group in some[:_NAMED]]
         if groups.keys.width > 1:
             names = [f"({name})" for name in names]
-        unnamed = [""] * (len(some) - len(names))
+        unnamed = [""] * (len(some) - len(names))  # only counted, so not worth looking up
         return f"{len(some):,} of {len(ks):,} groups {fate}: {listed(names + unnamed, _NAMED)}."
 
     sentences = []

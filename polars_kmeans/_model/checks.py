@@ -122,11 +122,21 @@ class _Sample:
     def _emptied(self) -> Iterator[Fault]:
         then, now, common = self.then, self.now, _COMMON * self.then.n_rows
         for j in self._too_many(then.missing, now.missing, _NEARLY_ALL):
-            problem = "is null or NaN in nearly every row. Check how it was made"
-            yield self._fault(j, problem, may_be_order=then.missing[j] >= common)
+            yield self._fault(j, self._why_missing(j), may_be_order=then.missing[j] >= common)
         for j in self._too_many(then.zeros, now.zeros * self.bins.is_measured, _NEARLY_ALL):
             problem = "is 0 in nearly every row. Check whether 0 stands for null"
             yield self._fault(j, problem, may_be_order=then.zeros[j] >= common)
+
+    def _why_missing(self, j: int) -> str:
+        feature = self.bins.features[j]
+        column = self.frame.to_series(self.bins.encoding.features.index(feature))
+        written = column.filter(np.isnan(self.values[:, j])).drop_nulls().drop_nans()
+        if column.dtype.is_nested() or 2 * len(written) < len(column):
+            return "is null or NaN in nearly every row. Check how it was made"
+        problem = f"has values that count as missing, such as {written[0]!r}, in nearly every row"
+        if known := [repr(word) for word, number in feature.words if number is not None]:
+            return f"{problem}. It knows the words {listed(known, 5)}"
+        return f"{problem}. Check how it was made"
 
     def _moved(self) -> Iterator[Fault]:
         """Columns that were swapped, or that came in another unit."""
@@ -193,6 +203,8 @@ class _Sample:
                 )
 
     def _out_of_range(self) -> Iterator[Fault]:
+        if not self.now.outside.any():
+            return
         least_share = np.where(self.bins.is_category, _NEARLY_ALL, _MANY)
         for kind in ("date", "datetime", "boolean"):  # time moves on, and a flag has no range
             least_share[self.bins.kinds == kind] = np.inf

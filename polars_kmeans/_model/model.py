@@ -14,7 +14,7 @@ import polars as pl
 
 from polars_kmeans._data.blocks import Array
 from polars_kmeans._data.frames import Frame, attach, key_names, numbered, without_nulls
-from polars_kmeans._features.select import Inputs, Missing
+from polars_kmeans._features.select import Missing
 from polars_kmeans._model import file, printed
 from polars_kmeans._model.fitted import EVIDENCE, Evidence, Fitted, Model
 from polars_kmeans._model.predict import Distance, Outputs, Predictor, predict
@@ -343,10 +343,11 @@ def with_predictions(
     inner = inner_model(model)
     check_choice("missing", missing, (None, *get_args(Missing)))
     schema = frame.collect_schema()
-    inputs: Inputs = inner.recipe.inputs(frame.lazy())
+    features = inner.recipe.checked_types(frame, schema)
     keys: list[str] = key_names(schema, inner.by)
     outputs = Outputs(name, distance, flags, inner.k, inner.runs[0].names)
-    outputs = outputs.beside(schema, protected=[*inputs.selection.schema, *keys])
+    outputs = outputs.beside(schema, protected=[*features, *keys])
     predictor = Predictor(inner, outputs, missing, lazy=isinstance(frame, pl.LazyFrame))
-    labelled = attach(frame, [*inputs.columns, *keys], predictor, outputs.schema, row_by_row=True)
+    columns = [*inner.recipe.columns, *keys]
+    labelled = attach(frame, columns, predictor, outputs.schema, row_by_row=True)
     return without_nulls(labelled, name) if missing == "drop" else labelled

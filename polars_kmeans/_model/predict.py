@@ -117,8 +117,8 @@ def predict(
     numbers = model.find(groups.keys)
     groups, numbers = groups.take(numbers.argsort()), np.sort(numbers)
     runs = model.starts.searchsorted(numbers, "right") - 1  # or -1 for an unknown group
-    parts = []
-    for some, rows in groups.batches(model.recipe.encoding.width, np.diff(runs).nonzero()[0] + 1):
+    parts, new_runs = [], np.flatnonzero(np.diff(runs)) + 1
+    for some, rows in groups.batches(model.recipe.encoding.width, breaks=new_runs):
         if (run := runs[some.start]) < 0:
             parts.append(outputs.nulls(len(rows)))
         else:
@@ -146,7 +146,8 @@ def label_rows(
         columns.fill(start, block, fitted.assigner.assign(block))
 
     starts = accumulate(map(len, slices), initial=0)
-    list(pool.feed(label, zip(starts, map(recipe.encoding.numbers, slices), strict=False)))
+    parts = zip(starts, map(recipe.encoding.numbers, slices), strict=False)
+    list(pool.feed(label, parts))
     return columns.series()
 
 

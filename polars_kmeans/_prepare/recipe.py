@@ -113,11 +113,18 @@ class Recipe:
     ) -> Inputs:
         """Find the features in new data, by name, and check their types."""
         check_weights(frame, weights)
-        schema, exprs = frame.collect_schema(), self.computed.values()
+        found = pl.Schema(self.checked_types(frame, frame.collect_schema()))
+        return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
+
+    def checked_types(
+        self, frame: pl.DataFrame | pl.LazyFrame, schema: pl.Schema
+    ) -> dict[str, pl.DataType]:
+        """Each feature's type in a frame with this schema, if it suits the fitted one."""
+        exprs = self.computed.values()
         try:
-            computed = frame.select(*exprs).collect_schema() if exprs else {}
+            computed = frame.lazy().select(*exprs).collect_schema() if exprs else {}
             dtypes = {**schema, **computed}
-            found = pl.Schema({each.name: dtypes[each.name] for each in self.encoding.features})
+            found = {each.name: dtypes[each.name] for each in self.encoding.features}
         except (KeyError, pl.exceptions.ColumnNotFoundError) as absent:
             raise ClusterError(
                 f"The model needs a column that is absent: {str(absent).splitlines()[0]}. "
@@ -125,7 +132,7 @@ class Recipe:
             ) from absent
         for feature in self.encoding.features:
             feature.check(found[feature.name])
-        return Inputs(Selection(found, self.computed), self.encoding.features, weights, missing)
+        return found
 
     def block(
         self, numbers: Numbers, missing: Missing | None = None, layout: Layout | None = None

@@ -254,3 +254,19 @@ def test_a_model_with_a_constant_column_loads(tmp_path):
     frame.cluster.fit("x", "same", k=2).save(tmp_path / "model.json")
     loaded = pk.KMeansModel.load(tmp_path / "model.json")
     assert labels_of(frame.cluster.predict(loaded)) == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (pl.lit("zzz").alias("paid"), "such as 'zzz', in nearly every row. It knows the words"),
+        (pl.lit(-999.0).alias("x0"), "count as missing, such as -999.0, in nearly every row"),
+        (pl.lit(None, pl.String).alias("paid"), "'paid' is null or NaN in nearly every row"),
+        (pl.lit(np.nan).alias("x0"), "'x0' is null or NaN in nearly every row"),
+    ],
+)
+def test_values_that_count_as_missing_are_not_called_null(change, message):
+    frame = table(blobs(600, 3, 3)).with_columns(paid=pl.Series(["yes", "no"] * 300))
+    model = frame.cluster.fit(pl.all(), k=3, missing_values={"x0": [-999]})
+    with pytest.warns(pk.ClusterWarning, match=message):
+        frame.with_columns(change).cluster.predict(model)

@@ -129,13 +129,11 @@ class _CountedRows:
     def labels_by_block(self, found: WholeRows) -> list[Array]:
         """Labels for all rows. One that does not count goes where `predict` would put it."""
         centers, by_block = Centers(found.centers, prices=found.prices[None]), []
-        for block, rows, counted in zip(
-            self.blocks, self.rows, self._split(found.labels), strict=True
-        ):
-            all_count = len(rows) == block.n_rows
-            labels = (
-                np.zeros_like(block.weights, np.int32) if all_count else nearest(block, centers)
-            )
+        parts = zip(self.blocks, self.rows, self._split(found.labels), strict=True)
+        for block, rows, counted in parts:
+            labels = np.zeros_like(block.weights, np.int32)
+            if len(rows) < block.n_rows:
+                labels = nearest(block, centers)
             labels.flat[rows] = counted
             by_block.append(labels)
         return by_block
@@ -148,7 +146,8 @@ class _CountedRows:
         kept, limit = self._trim(start, labels)
         for _ in range(_MOST_TRIMS):
             found = self._partition(self.weights * kept, start, labels, explore)
-            start, labels, explore, before = found.centers, self.labels_by_block(found), False, kept
+            start, labels, explore = found.centers, self.labels_by_block(found), False
+            before = kept
             kept, limit = self._trim(start, labels)
             if (kept == before).all():
                 break
@@ -169,9 +168,8 @@ class _CountedRows:
         masses, weights = (np.add.reduceat(each[rows], starts[:-1]) for each in (masses, weights))
         strata = self._joined(labels)[self.firsts].astype(np.int16)  # which sorts fastest
         points = Supply(self.values, masses, weights / masses, strata, self.complete)
-        return _solve(
-            Problem(points, len(start), self.bounds, self.settings), self.copies, start, explore
-        )
+        problem = Problem(points, len(start), self.bounds, self.settings)
+        return _solve(problem, self.copies, start, explore)
 
 
 def _read(block: Block, rows: Array, values: Array) -> Array:

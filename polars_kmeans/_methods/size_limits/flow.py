@@ -64,9 +64,8 @@ class Supply:
         taken, counts = np.unique(hits, return_counts=True)
         strata = self.strata[taken]
         masses = counts * (steps / unit)[strata]
-        return type(self)(
-            self.values[taken], masses, self.unit_weights[taken], strata, self.complete
-        )
+        values, unit_weights = self.values[taken], self.unit_weights[taken]
+        return type(self)(values, masses, unit_weights, strata, self.complete)
 
 
 class Copies(NamedTuple):

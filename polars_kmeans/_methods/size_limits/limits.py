@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polars_kmeans._data.blocks import Array
-from polars_kmeans.errors import ClusterError
+from polars_kmeans.errors import ClusterError, plural
 
 MOST_CLUSTERS = 5000  # the graph of clusters takes 12 bytes for each pair: 300 MB at this k
 ROUNDING = 1e-12  # sums of weights are trusted to this share
@@ -42,20 +42,24 @@ class SizeLimits:
         """The number of clusters closest to k that the limits allow."""
         masses, unit = _in_units(weights)
         most = math.floor(masses.sum() / self._least(masses, unit) * (1 + ROUNDING))
-        return max(min(k, most), self._fewest_clusters(weights))
+        return max(min(k, most), self._fewest_clusters(masses, unit))
 
-    def _fewest_clusters(self, weights: Array) -> int:
+    def _fewest_clusters(self, masses: Array, unit: float | None) -> int:
         """The least k for which `max_size` leaves room for all rows."""
-        masses, unit = _in_units(weights)
         return max(math.ceil(masses.sum() / self._most(masses, unit) * (1 - ROUNDING)), 1)
 
     def measure(self, weights: Array, k: int) -> tuple[Array, Bounds]:
         """What each row counts for, and the bounds on a cluster's total. Weights are positive."""
-        self._check_k(k, len(weights))
+        if k > (n_rows := len(weights)):
+            raise ClusterError(
+                f"`k` is {k}, but the data has only {plural(n_rows, 'usable row')}. "
+                f"Use a k of at most {n_rows}."
+            )
+        check_cluster_count(k)
         masses, unit = _in_units(np.sort(weights))  # whose sums have the same bits in any row order
-        if k < (fewest := self._fewest_clusters(weights)):
-            raise self._too_full(k, masses.sum(), unit, self._most(masses, unit), fewest)
         least, most = self._least(masses, unit), self._most(masses, unit)
+        if k < (fewest := self._fewest_clusters(masses, unit)):
+            raise self._too_full(k, masses.sum(), unit, most, fewest)
         if least > (share := _fair_share(masses, k)) * (1 + ROUNDING):
             raise self._too_empty(k, weights, unit, least)
         # A giant row must not fill several clusters, but a maximum needs its true weight.
@@ -101,14 +105,6 @@ class SizeLimits:
             )
         most = min(self.max_size / (unit or 1), float(masses.sum()))
         return math.floor(most * (1 + ROUNDING)) if unit else most
-
-    def _check_k(self, k: int, n_rows: int) -> None:
-        if k > n_rows:
-            raise ClusterError(
-                f"`k` is {k}, but the data has only {n_rows} usable row{'s' * (n_rows != 1)}. "
-                f"Use a k of at most {n_rows}."
-            )
-        check_cluster_count(k)
 
     def _amount(self, amount: float) -> str:
         return f"a weight of {_number(amount)}" if self.weighted else f"{_number(amount)} rows"
