@@ -25,6 +25,7 @@ Kind = Literal[
 ]
 TimeUnit = Literal["ms", "us", "ns"]
 
+TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 OTHER = "(other)"  # the level that stands for all the rare ones
 UNSEEN = -1  # the number of a level that the fit never saw
 _NARROW = 2.0**-20  # a range so small beside the values has lost six digits to their size
@@ -33,9 +34,7 @@ _SECONDS_PER_DAY = 86400
 _KINDS: dict[object, Kind] = {
     pl.Null: "number",
     pl.Boolean: "boolean",
-    pl.String: "category",
-    pl.Categorical: "category",
-    pl.Enum: "category",
+    **dict.fromkeys(TEXT_TYPES, "category"),
     pl.Date: "date",
     pl.Datetime: "datetime",
     pl.Duration: "duration",
@@ -58,6 +57,7 @@ class Feature:
     pooled: tuple[str, ...] = ()  # the rare levels, which all count as `OTHER`
     words: Words = ()  # those of a rating, or for yes and no, and any that mean "missing"
     local: bool = False  # whether a Datetime is read from its zone's clock, as for a daily cycle
+    folded: bool = False  # whether case and padding make no difference to a category's levels
 
     @classmethod
     def of(cls, name: str, dtype: pl.DataType) -> Self:
@@ -124,6 +124,10 @@ class Feature:
     def missing_words(self) -> list[str]:
         return [word for word, number in self.words if number is None]
 
+    def spelling(self, level: str) -> str:
+        """The form in which a category's values are compared."""
+        return plain(level) if self.folded else level
+
     def members(self, level: str) -> tuple[str, ...]:
         """The values of a category that set this level's indicator."""
         return self.pooled if level == OTHER and self.pooled else (level,)
@@ -133,19 +137,15 @@ class Feature:
         answers = {own: word for word, own in self.words if own is not None}
         return answers[min(answers, key=lambda own: abs(own - number))]
 
-    @property
-    def legend(self) -> str:
-        """What the numbers of a rating stand for."""
-        numbers = sorted({*self.numbers_by_word.values()})
-        return ", ".join(f"{number} = {self.word_for(number)}" for number in numbers)
-
     def describe(self) -> list[str]:
         """How the column becomes numbers, if there is anything to say."""
         said = []
         if self.kind == "category":
             said.append(f"an indicator for each of {plural(self.width, 'level')}")
         elif self.kind == "rating":
-            said.append(f"a rating ({self.legend})")
+            numbers = sorted({*self.numbers_by_word.values()})
+            legend = ", ".join(f"{number} = {self.word_for(number)}" for number in numbers)
+            said.append(f"a rating ({legend})")
         elif self.kind == "boolean":
             said.append("1 for yes and 0 for no" if self.words else "an indicator")
         if self.pooled and OTHER in self.levels:
@@ -175,12 +175,13 @@ class Feature:
         require(all(isinstance(n, int | None) for _, n in words), "A rating is not whole.")
         texts = found.name, *found.levels, *found.pooled, *dict(words)
         require(all(isinstance(text, str) for text in texts), "A name or level is not text.")
-        values = [value for level in found.levels for value in found.members(level)]
+        values = [found.spelling(v) for level in found.levels for v in found.members(level)]
         require(len({*values}) == len(values), f"{found.name!r} repeats a level.")
         consistent = (
             bool(found.levels) == (found.kind == "category")
             and (found.size == 1 or found.kind == "array")
             and (found.kind == "boolean" or bool(found.numbers_by_word) == (found.kind == "rating"))
+            and found.folded in (False, found.kind == "category")
             and found.local in (False, found.zone is not None)
         )
         require(consistent, f"{entry} is at odds with its kind.")
@@ -222,8 +223,10 @@ class Feature:
             if values.has_nulls():
                 return np.where(values.is_null().to_numpy()[:, None], np.nan, matrix)
             return matrix.reshape(-1, self.size)
-        if self.words and _KINDS.get(dtype.base_type()) == "category":
-            return self._worded(values)[:, None]
+        if self.words and isinstance(dtype, TEXT_TYPES):
+            numbers = self.numbers_by_word
+            as_fitted = {word: numbers.get(plain(word), np.nan) for word, _ in self.words}
+            return _looked_up(values, as_fitted | numbers, np.nan, folded=True)[:, None]
         if self.local and self.zone:
             values = values.dt.convert_time_zone(self.zone).dt.replace_time_zone(None)
         if dtype.is_temporal():
@@ -258,13 +261,7 @@ class Feature:
         return codes | dict.fromkeys(self.missing_words, np.nan)
 
     def _codes(self, values: pl.Series) -> Array:
-        return _looked_up(values, self._code_of, otherwise=UNSEEN)
-
-    def _worded(self, values: pl.Series) -> Array:
-        numbers = self.numbers_by_word
-        spellings = (text for text in values.unique().to_list() if text is not None)
-        known = {text: numbers[plain(text)] for text in spellings if plain(text) in numbers}
-        return _looked_up(values, known, otherwise=np.nan)
+        return _looked_up(values, self._code_of, UNSEEN, self.folded)
 
     def rebased(self, dtype: pl.DataType, low: float, high: float) -> Self:
         """With an origin, if the column counts more finely than floats of its size can."""
@@ -322,14 +319,24 @@ def _lengths(lists: pl.Series) -> set[int]:
     return {*lists.list.len().drop_nulls().unique()} - {0}
 
 
-def _looked_up(values: pl.Series, numbers: Mapping[str, float], otherwise: float) -> Array:
-    """The number of each text, and NaN for a null. An Enum is Polars' quickest look-up."""
-    table = np.array([*numbers.values(), otherwise], np.float32)
-    places = values.cast(pl.String).cast(pl.Enum([*numbers]), strict=False).to_physical()
+def _looked_up(
+    values: pl.Series, numbers: Mapping[str, float], otherwise: float, folded: bool
+) -> Array:
+    """The number of each text, and NaN for a null. An Enum is Polars' quickest look-up.
+
+    If `folded`, the texts that are not found are tried again in their `plain` spelling.
+    """
+    table, values = np.array([*numbers.values(), otherwise], np.float32), values.cast(pl.String)
+    places = values.cast(pl.Enum([*numbers]), strict=False).to_physical()
     if not places.has_nulls():
         return table.take(places.to_numpy())
     found = table.take(places.cast(pl.UInt32).fill_null(len(numbers)).to_numpy())
     found[values.is_null().to_numpy()] = np.nan
+    if folded and places.null_count() > values.null_count():
+        unknown = places.is_null() & values.is_not_null()
+        respelt = values.filter(unknown).str.strip_chars(" ").str.to_lowercase()
+        by_plain = {plain(text): number for text, number in numbers.items()}
+        found[unknown.to_numpy()] = _looked_up(respelt, by_plain, otherwise, folded=False)
     return found
 
 

@@ -9,7 +9,7 @@ from typing import Literal, Self
 import polars as pl
 
 from polars_kmeans._data.frames import Column, describe, existing, is_pattern
-from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.feature import TEXT_TYPES, Feature
 from polars_kmeans.errors import ClusterError, listed
 
 # What a column's name suggests
@@ -129,8 +129,6 @@ Considered = dict[str, LeftOut | None]  # for each column, why it is left out, i
 RARE = 0.02  # of the rows: levels with less are pooled
 FEWEST_NUMBERS = 3  # that are used in place of an embedding beside them
 
-_TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -171,13 +169,20 @@ class FeatureOptions:
         values = given.get(name, ()) if isinstance(given, Mapping) else given or ()
         return sorted({value for value in values if isinstance(value, str)})
 
-    def rare_share(self, name: str) -> float:
-        """The share of all rows below which a category's levels are pooled.
-
-        A level that may be common within one group is kept, and so is any under `scale="none"`.
-        """
+    def tidies(self, name: str) -> bool:
+        """Whether a category's levels may be merged. Under `scale="none"` each one is kept."""
         method = self.scale.get(name, "auto") if isinstance(self.scale, Mapping) else self.scale
-        return 0 if method in (None, "none") else RARE / max(self.n_groups, 1)
+        return method not in (None, "none")
+
+    def guesses_missing(self, name: str) -> bool:
+        """Whether a level such as "N/A" may be taken for a missing value."""
+        given = self.missing_values
+        is_listed = name in given if isinstance(given, Mapping) else given is not None
+        return self.tidies(name) and not is_listed
+
+    def rare_share(self, name: str) -> float:
+        """The share of all rows below which levels are pooled. One may be common within a group."""
+        return RARE / max(self.n_groups, 1) if self.tidies(name) else 0
 
 
 def select(
@@ -209,12 +214,12 @@ def names_in(frame: pl.LazyFrame, columns: IntoColumns | None, option: str) -> s
     """The columns that an option's names or selectors stand for, which may be none."""
     if columns is None:
         return set()
-    schema = frame.collect_schema()
-    try:
-        items = _flatten([columns])
-        return {name for item in items for name, _, _ in _resolve(frame, schema, item, ())}
-    except ClusterError as error:
-        raise ClusterError(f"`{option}` is {columns!r}. {error}") from None
+    schema, names = frame.collect_schema(), set[str]()
+    for item in _flatten([columns], f"`{option}` takes"):
+        if isinstance(item, str) and not is_pattern(item):
+            existing(schema, item, option)
+        names |= {name for name, _, _ in _resolve(frame, schema, item, ())}
+    return names
 
 
 def check_row_by_row(frame: pl.LazyFrame, selection: Selection) -> None:
@@ -260,7 +265,7 @@ def _unfit(name: str, schema: pl.Schema) -> LeftOut | None:
         return None
     if isinstance(dtype, pl.Array | pl.List) and dtype.inner.is_numeric():
         return None if dtype == pl.Array or dtype.inner.is_float() else LeftOut.LIST
-    if dtype.is_integer() or isinstance(dtype, _TEXT_TYPES):
+    if dtype.is_integer() or isinstance(dtype, TEXT_TYPES):
         return LeftOut.IDENTIFIER if hint_in(name) is Hint.KEY else None
     return None if dtype.is_numeric() or dtype == pl.Boolean else LeftOut.NO_NUMBER
 
@@ -324,15 +329,15 @@ def _without(selection: Selection, excluded: Collection[str]) -> Selection:
     return Selection(pl.Schema(kept), computed)
 
 
-def _flatten(columns: Iterable[object]) -> Iterator[str | pl.Expr]:
+def _flatten(columns: Iterable[object], subject: str = "Columns are") -> Iterator[str | pl.Expr]:
     for item in columns:
         if isinstance(item, str | pl.Expr):
             yield item
         elif isinstance(item, Iterable) and not isinstance(item, pl.Series | pl.DataFrame):
-            yield from _flatten(item)
+            yield from _flatten(item, subject)
         else:
             raise ClusterError(
-                f"Columns are names, selectors or expressions, but one is {item!r}. "
+                f"{subject} names, selectors or expressions, but one is {item!r}. "
                 "Pass options by keyword, as in `k=3`."
             )
 

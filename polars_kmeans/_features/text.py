@@ -4,18 +4,23 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from polars_kmeans.errors import ClusterError, listed
 
 Counts = Mapping[str, float]  # how often each value occurs
 Words = tuple[tuple[str, int | None], ...]  # each with its number, or None if it means "missing"
 
 YES_OR_NO = {"no": 0, "n": 0, "false": 0, "f": 0, "yes": 1, "y": 1, "true": 1, "t": 1}
+TOO_COMMON = 0.25  # of the rows; so common a 999 or "N/A" is an answer, such as "never"
 
 _NO_ANSWER = re.compile(
     r"|na|n\.a\.?|nan|null|\\n|none|nil|missing|unknown|\?|\.|-+|–|—|#\w+[/0!?]+|.*\bn/a\b.*"
     r"|(i )?(don.?t|do not) know.*|dk|not sure|unsure|can.?t say|no (answer|opinion|response)"
     r"|not applicable|does not apply|(i )?(prefer|rather) not.*|refused|skipped"
 )
+_MARKERS = {"", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"}  # in any category
+_ABBREVIATION = re.compile(r"[A-Z]{2,4}")
 
 
 def plain(text: str) -> str:
@@ -32,6 +37,38 @@ def yes_or_no(levels: Collection[str]) -> Words | None:
     if {YES_OR_NO.get(plain(level)) for level in _answers(levels)} != {0, 1}:
         return None
     return tuple((level, YES_OR_NO.get(plain(level))) for level in sorted(levels))
+
+
+def missing_markers(counts: Counts) -> list[str]:
+    """The levels of a category that only mark a missing value.
+
+    A marker is an answer if it is common, or beside a single other level, as a blank is in a
+    column of ticks. So is "NA" beside abbreviations such as "EU".
+    """
+    markers = {level for level in counts if level.strip() in _MARKERS}
+    if any(map(_ABBREVIATION.fullmatch, counts.keys() - markers)):
+        markers = {level for level in markers if level.strip() != "NA"}
+    share = np.float32(sum(counts[level] for level in markers) / (sum(counts.values()) or 1))
+    n_others = len({*map(plain, counts.keys() - markers)})
+    return sorted(markers) if share < TOO_COMMON and n_others > 1 else []
+
+
+def merged_spellings(counts: Counts) -> Counts | None:
+    """One level, in its commonest spelling, for those that differ only in case or padding.
+
+    None if their case is all that tells short codes apart, as in AA, Aa and aa.
+    """
+    spellings: dict[str, list[str]] = {}
+    for level in by_frequency(counts):
+        spellings.setdefault(plain(level), []).append(level)
+    if len(spellings) == 1 and len(min(spellings)) <= 2:
+        return None
+    return {same[0].strip(" "): sum(counts[v] for v in same) for same in spellings.values()}
+
+
+def by_frequency(counts: Counts) -> list[str]:
+    """The commonest level first. Sums of weights vary in the last digits, which must not count."""
+    return sorted(counts, key=lambda level: (-np.float32(counts[level]), level))
 
 
 # Ratings
@@ -173,12 +210,9 @@ _INFERRED_FROM = 100  # Polars reads a column as text if so many first rows are 
 
 def _mostly(counts: Counts, matches: Callable[[str], object]) -> bool:
     """Whether nine answers in ten match."""
-    answers = {level: counts[level] for level in _answers(counts)}
-    allowed = (1 - _MOSTLY) * sum(answers.values())
-    for level, count in answers.items():
-        if not matches(level.strip()) and (allowed := allowed - count) < 0:
-            return False
-    return any(answers.values())
+    answers = _answers(counts)
+    matching = sum(counts[level] for level in answers if matches(level.strip()))
+    return matching > 0 and matching >= _MOSTLY * sum(counts[level] for level in answers)
 
 
 def holds_dates(counts: Counts) -> bool:
@@ -264,8 +298,9 @@ def numbers_as_text(cures: Mapping[str, Cure], way_out: str) -> ClusterError:
     return ClusterError(" ".join([*sentences, way_out]))
 
 
-def dates_as_text(name: str, example: str) -> ClusterError:
+def dates_as_text(name: str, levels: Iterable[str]) -> ClusterError:
     """The error for a feature that would otherwise become a category."""
+    example = max(level for level in levels if _DATE.fullmatch(level.strip()))
     return ClusterError(
         f"Column {name!r} holds dates as text, such as {example!r}. Read the file with "
         "`try_parse_dates=True`, or convert the column with `.str.to_date()`."

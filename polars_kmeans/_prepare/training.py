@@ -190,12 +190,17 @@ class TrainingData:
         return np.asarray(self.automatic & (shapes.high > shapes.low) & ~shapes.is_flag)
 
     @cached_property
+    def has_like_ranges(self) -> Array:
+        """The tables whose measurements have about one range. A rare column may fall short."""
+        shapes, counted = self.raw.shapes, self.measurements
+        extent = (shapes.high - shapes.low) * counted
+        narrowest = np.where(counted & ~shapes.is_rare, extent, np.inf).min(axis=1)
+        return np.asarray(extent.max(axis=1) <= _ALIKE * narrowest)
+
+    @cached_property
     def shares_a_scale(self) -> Array:
         """The tables whose measurements are comparable as they are."""
         shapes, counted = self.raw.shapes, self.measurements
-        usual = counted & ~shapes.is_rare  # a rare column may never reach the end of its scale
-        extent = (shapes.high - shapes.low) * counted
-        alike = extent.max(axis=1) <= _ALIKE * np.where(usual, extent, np.inf).min(axis=1)
         # Pixels and ratings: most columns reach both ends of the scale.
         least = np.where(counted, shapes.low, np.inf).min(axis=1, keepdims=True)
         greatest = np.where(counted, shapes.high, -np.inf).max(axis=1, keepdims=True)
@@ -203,9 +208,9 @@ class TrainingData:
         bounded = (n_spanning > 1) & (2 * n_spanning > counted.sum(axis=1))
         # A map: nothing but measurements, and none of them is rare or has a long tail.
         alone = (counted | (shapes.high == shapes.low)).all(axis=1) & self.automatic.all()
-        plane = alone & ~(counted & (shapes.has_long_tail | ~usual)).any(axis=1)
+        plane = alone & ~(counted & (shapes.has_long_tail | shapes.is_rare)).any(axis=1)
         # A column with a method of its own is not on the scale that the others share.
-        shared = alike & (bounded | plane) & (not self.plan.has_own_methods)
+        shared = self.has_like_ranges & (bounded | plane) & (not self.plan.has_own_methods)
         for spread in (shapes.std, shapes.q75 - shapes.q25, shapes.even_spread):  # after `scale()`
             near_one = np.abs(spread - 1) <= _NEAR_ONE
             shared |= (near_one | ~counted).all(axis=1) & counted.any(axis=1)

@@ -243,10 +243,7 @@ class Writer:
         if feature.kind == "category":
             return [self._level_number(feature, column)]
         if feature.words:
-            plain = self._fill(
-                self.dialect.text, exp.Lower(this=exp.Trim(this=cast(column, "TEXT")))
-            )
-            words = feature.numbers_by_word.items()
+            words, plain = feature.numbers_by_word.items(), self._plain(column)
             return [case(((self.literal(word), real(n)) for word, n in words), of=plain)]
         if feature.kind == "boolean":
             return [cast(indicator(column), "DOUBLE")]
@@ -293,15 +290,28 @@ class Writer:
                 text = literal.name if number is literal else f"-{literal.name}"
                 number.replace(cast(exp.Literal.string(text), "DOUBLE"))
 
+    def _plain(self, column: Sql) -> Sql:
+        return self._fill(self.dialect.text, exp.Lower(this=exp.Trim(this=cast(column, "TEXT"))))
+
     def _level_number(self, feature: Feature, column: Sql) -> Sql:
-        text = self._fill(self.dialect.text, column)
+        text = self._plain(column) if feature.folded else self._fill(self.dialect.text, column)
         branches = [
-            (self.literal(value), self.literal(number))
+            (spelling, self.literal(number))
             for number, level in enumerate(feature.levels)
             for value in feature.members(level)
+            for spelling in self._spellings(feature, value)
         ]
-        branches += [(self.literal(word), exp.null()) for word in feature.missing_words]
+        for word in feature.missing_words:
+            branches += [(spelling, exp.null()) for spelling in self._spellings(feature, word)]
         return case(branches, of=text, otherwise=case([(is_known(column), self.literal(UNSEEN))]))
+
+    def _spellings(self, feature: Feature, value: str) -> list[Sql]:
+        """Beyond ASCII, databases differ in how they lower a letter, so each does it itself."""
+        own = feature.spelling(value)
+        if value.isascii() or not feature.folded:
+            return [self.literal(own)]
+        forms = {value.strip(" "), own, own.upper(), own.title(), own.capitalize()}
+        return [exp.Lower(this=self.literal(v)) for v in sorted(forms) if v.lower() == own]
 
     def _seconds(self, feature: Feature, column: Sql) -> Sql:
         if feature.local:

@@ -243,3 +243,61 @@ def test_a_time_beside_numbers_saves_under_any_metric(tmp_path, metric):
     model.save(tmp_path / "model.json")
     assert pk.KMeansModel.load(tmp_path / "model.json").centers.equals(model.centers)
     assert "age" in repr(model)
+
+
+def untidy(frame, *names):
+    """Three rows in ten in capitals, and two with a space after it."""
+    turn, columns = pl.int_range(pl.len()) % 10, pl.col(*names)
+    changed = pl.when(turn < 3).then(columns.str.to_uppercase()).when(turn < 5).then(columns + " ")
+    return frame.with_columns(changed.otherwise(columns))
+
+
+def test_case_and_padding_make_no_level(fit, tmp_path):
+    frame = customers()
+    dirty = untidy(frame, "plan")
+    fit(shuffled(dirty)[0], k=3).save(tmp_path / "model.json")
+    model, clean = pk.KMeansModel.load(tmp_path / "model.json"), frame.cluster.fit(k=3)
+    assert model.centers.columns == clean.centers.columns
+    expected = labels_of(frame.cluster.predict(clean))
+    assert labels_of(dirty.cluster.predict(model)) == expected
+    assert labels_of(untidy(dirty, "town").cluster.predict(clean)) == expected
+
+
+def test_sql_ignores_case_and_padding(database):
+    frame = pl.DataFrame({"town": ["Paris", "Évry", "İzmir", "Malmö"] * 10 + ["N/A"]})
+    model = frame.cluster.fit(k=4)
+    rows = pl.concat([frame.tail(5), pl.DataFrame({"town": [" PARIS", "évry", "MALMÖ ", "n/a"]})])
+    labels = labels_of(rows.cluster.predict(model))
+    assert [labels[i] for i in (5, 6, 7, 8)] == [labels[0], labels[1], labels[3], None]
+    assert database.labels(model, rows) == labels
+
+
+@pytest.mark.parametrize(
+    ("levels", "options"),
+    [
+        (["AA", "Aa", "aa"], {}),
+        (["Red", "red", "NA", "blue", "pink"], {"scale": "none"}),
+        (["NA", "EU", "APAC", "Other", "World"], {}),
+        (["x", "x", "x", "x", ""], {}),
+        (["red", "blue", "N/A"], {}),
+        (["red", "blue", "pink", "grey", "NA"], {"missing_values": []}),
+    ],
+)
+def test_levels_that_only_look_untidy_are_kept(levels, options):
+    model = pl.DataFrame({"q": levels * 5}).cluster.fit(k=2, **options)
+    assert model.centers.columns[1:] == [f"q={level}" for level in sorted({*levels})]
+
+
+@pytest.mark.parametrize("marker", ["", " ", "NA", "N/A", "?"])
+def test_a_marker_in_a_category_is_missing(marker):
+    frame = pl.DataFrame({"q": ["red", "blue", marker] * 5 + ["red", "blue"] * 30})
+    model = frame.cluster.fit(k=2)
+    assert model.centers.columns[1:] == ["q=blue", "q=red"]
+    assert f"{marker!r} taken as missing" in treatments(model)["q"]
+    assert labels_of(frame.cluster.predict(model))[2] is None
+
+
+def test_missing_words_do_not_hide_that_levels_are_too_many():
+    levels = [f"n{i}" for i in range(3000)]
+    with pytest.raises(pk.ClusterError, match="more than 1,000"):
+        pl.DataFrame({"q": levels}).cluster.fit("q", k=2, missing_values=levels[:500])

@@ -132,7 +132,7 @@ def test_exclude(run, exclude):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"exclude": "agee"}, "'agee'"),
+        ({"exclude": "agee"}, "^`exclude` names 'agee'"),
         ({"exclude": pl.all()}, "'age' is excluded"),
         ({"exclude": 3}, "`exclude`"),
         ({"exclude": "age", "importance": {"age": 2}}, "`importance` names 'age'"),
@@ -203,3 +203,15 @@ def test_categories_that_start_with_a_digit_are_categories(levels):
 def test_a_file_read_as_one_column_is_no_category():
     with pytest.raises(pk.ClusterError, match="separator=';'"):
         pl.read_csv(b"a;b\n" + b"x;y\nx;z\n" * 20).cluster.fit(k=2)
+
+
+def test_numbers_that_all_read_as_dates_are_left_out(fit):
+    days = pl.Series(whole(19_000, 19_700)).cast(pl.Date).dt.strftime("%Y%m%d").cast(int)
+    frame = shoppers()[0].with_columns(bought=days, budget=whole(20_220_101, 20_231_231))
+    assert left_out(fit(frame, k=3)) == {"bought": "a calendar column"}
+
+
+def test_the_example_of_dates_as_text_is_a_date():
+    frame = pl.DataFrame({"x": ["2024-01-31", "2024-02-01", "N/A"]})
+    with pytest.raises(pk.ClusterError, match="such as '2024-02-01'"):
+        frame.cluster.fit("x", k=2)

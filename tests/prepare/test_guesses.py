@@ -67,6 +67,15 @@ def test_refusal_codes_in_ratings_are_missing(fit, rng, codes):
     assert adjusted_rand_score(TRUTH, labels.fill_null(-1)) > 0.9
 
 
+def test_one_skipped_step_after_ratings_makes_a_code(rng):
+    coded = spoiled(ratings(rng, top=7), rng, 0.04, [9])[0]
+    assert erased(coded) == {*coded.columns}
+
+
+def test_counts_may_skip_a_step(rng):
+    assert not erased(spoiled(ratings(rng, top=8) - 1, rng, 0.01, [9])[0])
+
+
 def test_a_code_that_other_columns_repeat_is_missing_in_a_single_row(rng):
     frame = spoiled(ratings(rng), rng, 0.04, [99])[0].with_columns(
         q5=ratings(rng)["q5"].scatter(0, 99)
@@ -199,6 +208,7 @@ def test_listed_codes_in_groups(rng):
         ([[1]], "Use a list"),
         ({"absent": [1]}, "names 'absent'"),
         ({"q0": ["NA"]}, "'q0' cannot hold"),
+        (["9"], "no feature can hold"),
         ([1, 2, 3, 4, 5], "No row is usable"),
     ],
 )
@@ -277,3 +287,12 @@ def test_listed_texts_and_numbers_each_apply_to_their_own_kind_of_column(rng):
     labels = coded.with_columns(plan).cluster.kmeans(pl.all(), k=3, missing_values=[0, "Refused"])
     expected = with_nulls.with_columns(plan.replace("Refused", None)).cluster.kmeans(pl.all(), k=3)
     assert labels["cluster"].equals(expected["cluster"])
+
+
+@pytest.mark.parametrize(("n_tailed", "n_even", "n_logarithms"), [(3, 9, 0), (9, 3, 12), (1, 2, 1)])
+def test_many_columns_with_like_ranges_all_get_a_logarithm_or_none(
+    rng, n_tailed, n_even, n_logarithms
+):
+    values = np.hstack([rng.random((600, n_tailed)) ** 4, rng.random((600, n_even))]) * 50
+    said = treatments(pl.DataFrame(values)).values()
+    assert sum("logarithm" in words for words in said) == n_logarithms

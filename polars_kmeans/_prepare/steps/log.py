@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 PLAIN_KNEE = 0.01  # of the least value, so that `scale="log"` gives positive values a logarithm
 SAFE_KNEE = 0.1  # of the way from the least value to the mean, if some are not positive
 _AUTOMATIC_KNEE = 1 / 3  # of the way to the median, so that most rows are on the logarithm
+_SERIES = 10  # columns; fewer may have like ranges by chance
 _MEANING = "A logarithm keeps a few large values from deciding everything."
 
 
@@ -73,7 +74,14 @@ class Log(Step):
 def _long_tailed(data: TrainingData) -> Array:
     """The measurements with a long upper tail, unless they share a scale."""
     found = data.measurements & data.raw.shapes.has_long_tail
-    return np.asarray(found & ~data.shares_a_scale[:, None]) if found.any() else found
+    if not found.any():
+        return np.asarray(found)
+    # Many columns with like ranges, such as one for each year, go by their majority.
+    n_measurements = data.measurements.sum(axis=1)
+    series = data.has_like_ranges & (n_measurements >= _SERIES)
+    majority = 2 * found.sum(axis=1) > n_measurements
+    found[series] = (data.measurements & majority[:, None])[series]
+    return np.asarray(found & ~data.shares_a_scale[:, None])
 
 
 def logged(values: Array, origin: Array, knee: Array) -> Array:

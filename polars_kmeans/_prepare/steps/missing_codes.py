@@ -5,12 +5,12 @@ A value alone cannot tell a code from a price, so `_verdict` weighs what the tab
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date, time, timedelta
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.entries import require
 from polars_kmeans._data.sampling import RAW_SAMPLE_ROWS
 from polars_kmeans._features.feature import Feature
+from polars_kmeans._features.text import TOO_COMMON
 from polars_kmeans._prepare.plan import Plan
 from polars_kmeans._prepare.steps.outliers import bulk_of, fences
 from polars_kmeans._prepare.steps.step import Step, Treatment, saved
@@ -30,14 +31,6 @@ if TYPE_CHECKING:
 
 Codes = dict[tuple[int, int], list[float]]  # by table and column
 
-# What codebooks use: 7 to 9, 66 to 8888888, 95 to 9999999 and 999.9; below zero also -1 and -100.
-_NINES = [10.0**digits - less for digits in range(2, 10) for less in (0.01, 0.1, 1, 2, 3, 4, 5)]
-_REPEATED_DIGITS = [digit * (10**digits // 9) for digits in range(2, 8) for digit in (6, 7, 8)]
-_POSITIVE = np.array([7, 8, 9, *_NINES, *_REPEATED_DIGITS])
-_USUAL = np.concatenate([_POSITIVE, -_POSITIVE, -np.arange(1, 7), -(10.0 ** np.arange(2, 7))])
-_USUAL = np.union1d(
-    _USUAL, _USUAL[np.abs(_USUAL) < 1e5].astype(np.float32)
-)  # as Float32 holds 999.9
 _CODE_TYPES: dict[str, type] = {
     "number": Real,
     "array": Real,
@@ -47,8 +40,8 @@ _CODE_TYPES: dict[str, type] = {
     "duration": timedelta,
 }
 _OUTERMOST = 6  # distinct values at each end of a column, as several codes and a typo may be there
-_MANY_VALUES = 20
-_TOO_COMMON = 0.25  # of the rows; so common a 999 is an answer, such as "never"
+_MANY_VALUES = 20  # more than a rating or a price list has
+_LEAST_UNSEEN = 99  # a far code of this size need not be seen twice in a sample
 _STANDARD_ERRORS = 4  # by which rows differ in another column, beyond chance among many columns
 
 
@@ -76,15 +69,14 @@ class MissingCodes(Step):
     @classmethod
     def _of(cls, data: TrainingData, codes: Codes) -> list[Self]:
         """The step for these codes, and for those that the user gave in their place."""
-        given = _given(data.plan)
-        codes = {cell: own for cell, own in codes.items() if own and cell[1] not in given}
-        if not (longest := max(map(len, [*codes.values(), *given.values()]), default=0)):
+        for j, own in _given(data.plan).items():
+            codes |= {(table, j): own for table in range(data.n_tables)}
+        if not (longest := max(map(len, codes.values()), default=0)):
             return []
         counts = np.zeros((data.n_tables, data.plan.encoding.width), int)
         values = np.zeros((*counts.shape, longest))
-        for cell, own in [*codes.items(), *(((slice(None), j), own) for j, own in given.items())]:
-            counts[cell] = len(own)
-            values[cell][..., : len(own)] = own
+        for (table, j), own in codes.items():
+            counts[table, j], values[table, j, : len(own)] = len(own), own
         return [cls(values, counts)]
 
     def of_column(self, column: int) -> Array:
@@ -111,8 +103,8 @@ class MissingCodes(Step):
         if not len(codes := self.of_column(column)):
             return None
         shown = codes.tolist() if feature.size > 1 else feature.decode(codes[:, None])[0].to_list()
-        listed = " and ".join(f"{v:.10g}" if isinstance(v, float) else str(v) for v in shown)
-        return Treatment(f"{listed} taken as missing")
+        words = [f"{code:.10g}" if isinstance(code, float) else str(code) for code in shown]
+        return Treatment(f"{listed(words, _OUTERMOST)} taken as missing")
 
     def sql(self, cells: Cells, row: SqlRow) -> Cells:
         from polars_kmeans._sql.formulas import call
@@ -133,58 +125,99 @@ class MissingCodes(Step):
 
 def _given(plan: Plan) -> dict[int, list[float]]:
     """The codes that the user listed for each encoded column. Those of a text are its feature's."""
-    found = {}
+    found: dict[int, list[float]] = {}
+    by_column = isinstance(plan.missing_values, Mapping)
     for feature, own in zip(plan.encoding.features, plan.encoding.slices, strict=True):
         if (codes := plan.codes_for(feature.name)) is None or feature.kind not in _CODE_TYPES:
             continue
         suited = [code for code in codes if isinstance(code, _CODE_TYPES[feature.kind])]
-        if len(suited) < len(codes) and isinstance(plan.missing_values, Mapping):
+        if by_column and len(suited) < len(codes):
             raise ClusterError(
                 f"`missing_values` lists {[*codes]!r}, but column {feature.name!r} cannot hold all "
                 f"of those. List values of its own kind, {feature.kind}."
             )
         numbers = sorted({_encoded(feature, code) for code in suited})
         found |= dict.fromkeys(range(own.start, own.stop), numbers)
+    is_used = any(found.values()) or any(each.missing_words for each in plan.encoding.features)
+    if plan.missing_values and not (by_column or is_used):
+        raise ClusterError(
+            f"`missing_values` lists {[*plan.missing_values]!r}, but no feature can hold any of "
+            "those. List numbers for numbers, and texts for text."
+        )
     return found
 
 
 def _encoded(feature: Feature, code: Any) -> float:
     if isinstance(code, Real):
-        return float(code - feature.origin)
+        return float(cast(float, code) - feature.origin)
     value = pl.Series([code])
     if feature.zone and getattr(code, "tzinfo", None) is None:  # as the column's own clock shows it
         value = value.cast(pl.Datetime).dt.replace_time_zone(feature.zone)
     return float(feature.encode(value, pl.Float64).item())
 
 
+# The guess
+
+
+def _usual_codes() -> Array:
+    """What codebooks use, in order."""
+    nines = [10.0**digits - less for digits in range(2, 10) for less in (0.01, 0.1, 1, 2, 3, 4, 5)]
+    repeated_digits = [int(digit * length) for digit in "678" for length in range(2, 8)]
+    either_sign = np.array([7, 8, 9, *nines, *repeated_digits])
+    only_negative = np.array([1, 2, 3, 4, 5, 6, 1e2, 1e3, 1e4, 1e5, 1e6])
+    codes = np.concatenate([either_sign, -either_sign, -only_negative])
+    return np.union1d(codes, codes[np.abs(codes) < 1e5].astype(np.float32))  # as it holds 999.9
+
+
+_USUAL = _usual_codes()
+
+
+def _is_usual(values: Array) -> Array:
+    return np.asarray(_USUAL[_USUAL[:-1].searchsorted(values)] == values)
+
+
+class _Column(NamedTuple):
+    """A column's distinct values in order, with their shares of the rows."""
+
+    table: int
+    position: int
+    values: Array
+    shares: Array
+    lightest: float  # the share of one row
+    is_date: bool
+    is_place: bool
+    is_sampled: bool
+
+
 class _Candidate(NamedTuple):
     """Values at one end of a column that look like codes, and stand apart from its other values."""
 
-    table: int
-    column: int
+    column: _Column
     values: list[float]
     repeated: list[float]  # those that more than one row has
     share: float  # of the rows
     is_far: bool
     is_impossible: bool  # a negative amount or a far negative number, a far date, or 0° on a map
-    among_ratings: bool  # the other values are a few consecutive whole numbers
-    among_many: bool
+    rest: Array  # the bulk of the column's other values
 
 
 def _guessed(data: TrainingData) -> Codes:
     """The codes of each table and column that has any. It warns of those that it cannot judge."""
-    candidates = _candidates(data)
-    n_columns = Counter((each.table, value) for each in candidates for value in each.repeated)
+    candidates = [each for column in _suspects(data) for each in _candidates(column)]
+    repeating = defaultdict(set)  # by table and value: the columns that repeat it
+    for each in candidates:
+        for value in each.repeated:
+            repeating[each.column.table, value].add(each.column.position)
     codes: Codes = {}
     doubtful = {}
     for each in candidates:
-        # The most columns that repeat one of these values, counting this one.
-        shared = max(n_columns[each.table, v] + (v not in each.repeated) for v in each.values) > 1
+        table, position = each.column.table, each.column.position
+        shared = any(repeating[table, value] - {position} for value in each.values)
         verdict = _verdict(data, each, shared)
         if verdict == "code":
-            codes.setdefault((each.table, each.column), []).extend(each.values)
+            codes.setdefault((table, position), []).extend(each.values)
         elif verdict == "unclear":
-            doubtful[data.plan.encoding.owners[each.column].name] = each.repeated[0]
+            doubtful[data.plan.encoding.owners[position].name] = each.repeated[0]
     if doubtful:
         name, value = next(iter(doubtful.items()))
         found = listed([f"{value:.10g} in {name!r}" for name, value in doubtful.items()])
@@ -204,122 +237,106 @@ def _verdict(
         return "real"
     if candidate.is_impossible and len(candidate.values) <= 2:  # more may be a thin tail
         return "code"
+    among_many = len(candidate.rest) > _MANY_VALUES
     # Among a handful of uneven values, as in a price list, 99 is just one more.
-    stands_out = candidate.among_ratings or (candidate.among_many and candidate.share < _TOO_COMMON)
+    stands_out = _is_rating(candidate.rest) or (among_many and candidate.share < TOO_COMMON)
     if stands_out and shared:
         return "code"
     if not (candidate.is_far and candidate.repeated):
         return "real"
     if _rows_differ(data, candidate):
-        return "unclear" if candidate.among_many else "real"
+        return "unclear" if among_many else "real"
     return "code" if stands_out else "unclear"
 
 
 def _rows_differ(data: TrainingData, candidate: _Candidate) -> bool:
     """Whether the rows with these values are unlike the others in some other column."""
-    span = data.sample.cut(*data.sample.spans[candidate.table])
+    column = candidate.column
+    span = data.sample.cut(*data.sample.spans[column.table])
     rows = np.unique(span.values()[span.weights.ravel() > 0], axis=0)  # copies are no evidence
-    marked = np.isin(rows[:, candidate.column], candidate.values)
-    others = np.ma.masked_invalid(np.delete(rows, candidate.column, axis=1))
+    marked = np.isin(rows[:, column.position], candidate.values)
+    others = np.ma.masked_invalid(np.delete(rows, column.position, axis=1))
     above = others > others.mean(axis=0)
     difference = np.ma.abs(above[marked].mean(axis=0) - above.mean(axis=0))
     chance = above.std(axis=0) * np.ma.sqrt(1 / above[marked].count(axis=0).clip(1) - 1 / len(rows))
     return bool(np.ma.filled(difference > _STANDARD_ERRORS * chance, False).any())
 
 
-def _candidates(data: TrainingData) -> list[_Candidate]:
+def _suspects(data: TrainingData) -> Iterator[_Column]:
     """A quick look at all columns finds the few that need a closer one."""
-    plan, moments, found = data.plan, data.summary.moments, []
+    plan, moments = data.plan, data.summary.moments
     is_date = [plan.encoding.owners[j].kind in ("date", "datetime") for j in plan.scalars]
     is_place = [any(j in pair for pair in plan.named_places) for j in plan.scalars]
     for tables, columns in data.sorted_sample:
         # The sample may lack a rare code, which is then likely to be the least or greatest value.
         low, high = (end[tables[:, None], plan.scalars] for end in (moments.low, moments.high))
         values = np.concatenate([low[..., None], columns.values, high[..., None]], axis=-1)
-        suspect = np.diff(values).max(axis=-1) >= (high - low) / 4
+        suspect = np.diff(values).max(axis=-1) >= (high - low) / 4  # a leap between two values
         suspect[suspect] = _is_usual(values[suspect]).any(axis=-1)
         suspect |= ((low < 0) & _is_usual(low)) | is_date | is_place
         for i, c in np.argwhere(suspect & (high > low) & plan.may_have_codes[plan.scalars]):
+            table, position = int(tables[i]), int(plan.scalars[c])
             distinct, each = np.unique(values[i, c], return_inverse=True)
-            shares = np.pad(columns.shares[i, c], 1)
-            column = _Column(
-                distinct,
-                np.bincount(each, shares),
-                shares[shares > 0].min(initial=1),
-                is_date[c],
-                is_place[c],
-            )
-            is_sampled = data.summary.n_usable[tables[i]] > RAW_SAMPLE_ROWS
-            found += column.candidates(int(tables[i]), int(plan.scalars[c]), is_sampled)
-    return found
+            by_row = np.pad(columns.shares[i, c], 1)
+            shares, lightest = np.bincount(each, by_row), by_row[by_row > 0].min(initial=1)
+            kind = is_date[c], is_place[c], data.summary.n_usable[table] > RAW_SAMPLE_ROWS
+            yield _Column(table, position, distinct, shares, lightest, *kind)
 
 
-def _is_usual(values: Array) -> Array:
-    """Which of these values a codebook would use."""
-    return np.asarray(_USUAL[_USUAL[:-1].searchsorted(values)] == values)
+def _candidates(column: _Column) -> Iterator[_Candidate]:
+    """One for each end that has codelike values apart from the rest."""
+    values, (apart, rest) = column.values, _apart(column)
+    is_centred = values[0] == -values[-1] and len(values) <= _MANY_VALUES  # as from -2 to 2
+    if len(rest) < 2 or is_centred:
+        return
+    least, greatest = fences(rest[0], rest[-1])
+    far = (values < least) | (values > greatest)
+    impossible = _below_an_amount(values, rest) | (far & ((values < 0) | column.is_date))
+    impossible |= (values == 0) & column.is_place
+    repeated = column.shares > column.lightest
+    if column.is_sampled and not column.is_date:
+        repeated |= far & (np.abs(values) >= _LEAST_UNSEEN)
+    for end in (apart & (values < rest[0]), apart & (values > rest[-1])):
+        if end.any():
+            own, twice = values[end].tolist(), values[end & repeated].tolist()
+            share = column.shares[end].sum()
+            yield _Candidate(column, own, twice, share, far[end].any(), impossible[end].any(), rest)
 
 
-class _Column(NamedTuple):
-    """A column's distinct values in order, with their shares of the rows."""
+def _apart(column: _Column) -> tuple[Array, Array]:
+    """Which values look like codes and stand apart, and the bulk of the other values.
 
-    values: Array
-    shares: Array
-    lightest: float  # the share of one row
-    is_date: bool
-    is_place: bool
+    All codelike values near the ends start apart. Those that continue the others then join them,
+    as 7 does a rating from 1 to 6, until no more do.
+    """
+    values, ranks = column.values, np.arange(len(column.values))
+    depth = np.minimum(ranks, ranks[::-1])
+    apart = depth == 0 if column.is_date else (depth < _OUTERMOST) & _is_usual(values)
+    apart |= (values == 0) & column.is_place
+    while np.count_nonzero(column.shares[~apart]) > 1:
+        low, high = bulk_of(values[~apart], column.shares[~apart], column.lightest)
+        if low == high:
+            break
+        rest = values[~apart & (values >= low) & (values <= high)]
+        distance = np.maximum(low - values, values - high)
+        # After a rating one skipped step is enough. A count starts at 0, and may skip by chance.
+        needed = 0 if low == 1 and _is_rating(rest) else (high - low) / 2
+        stays = (distance >= needed) & (distance > np.diff(rest).max())
+        stays |= _below_an_amount(values, rest)
+        if values[0] == -1 and low == 0:
+            stays[0] = True
+        if stays[apart].all():
+            return apart, rest
+        apart &= stays
+    return apart, values[:0]
 
-    def candidates(self, table: int, column: int, is_sampled: bool) -> list[_Candidate]:
-        """One for each end that has codelike values apart from the rest."""
-        values = self.values
-        apart, rest = self._apart()
-        is_centred = values[0] == -values[-1] and len(values) <= _MANY_VALUES  # as from -2 to 2
-        if len(rest) < 2 or is_centred:
-            return []
-        least, greatest = fences(rest[0], rest[-1])
-        far = (values < least) | (values > greatest)
-        impossible = self._below_an_amount(rest) | (far & ((values < 0) | self.is_date))
-        impossible |= (values == 0) & self.is_place
-        repeated = self.shares > self.lightest
-        if is_sampled and not self.is_date:  # a sample hides rare repeats
-            repeated |= far & (np.abs(values) >= 99)
-        is_few = len(rest) <= _MANY_VALUES
-        return [
-            _Candidate(
-                table,
-                column,
-                values[end].tolist(),
-                values[end & repeated].tolist(),
-                self.shares[end].sum(),
-                far[end].any(),
-                impossible[end].any(),
-                among_ratings=is_few and bool((np.diff(rest) == 1).all()),
-                among_many=not is_few,
-            )
-            for end in (apart & (values < rest[0]), apart & (values > rest[-1]))
-            if end.any()
-        ]
 
-    def _apart(self) -> tuple[Array, Array]:
-        """Which values look like codes and stand apart, and the bulk of the other values."""
-        values, ranks = self.values, np.arange(len(self.values))
-        depth = np.minimum(ranks, ranks[::-1])
-        apart = depth == 0 if self.is_date else (depth < _OUTERMOST) & _is_usual(values)
-        apart |= (values == 0) & self.is_place
-        while np.count_nonzero(self.shares[~apart]) > 1:
-            low, high = bulk_of(values[~apart], self.shares[~apart], self.lightest)
-            if low == high:
-                break
-            rest = values[~apart & (values >= low) & (values <= high)]
-            gaps = np.maximum(low - values, values - high)
-            wide = (gaps >= (high - low) / 2) & (gaps > np.diff(rest).max())
-            minus_one = (values == -1) & (values[0] == -1) & (low == 0)
-            joining = apart & ~(wide | minus_one | self._below_an_amount(rest))
-            if not joining.any():
-                return apart, rest
-            apart &= ~joining  # these continue the others, as 7 does a rating from 1 to 6
-        return apart, values[:0]
+def _is_rating(values: Array) -> bool:
+    """Whether distinct values are a few consecutive numbers."""
+    return len(values) <= _MANY_VALUES and bool((np.diff(values) == 1).all())
 
-    def _below_an_amount(self, rest: Array) -> Array:
-        """The negative values, if the others never are and do not lead down to them."""
-        next_below = rest[0] - np.diff(rest).min()
-        return np.asarray((rest[0] >= 0) & (self.values < min(0, next_below)))
+
+def _below_an_amount(values: Array, rest: Array) -> Array:
+    """The negative values, if the others never are and do not lead down to them."""
+    next_below = rest[0] - np.diff(rest).min()
+    return np.asarray((rest[0] >= 0) & (values < min(0, next_below)))
