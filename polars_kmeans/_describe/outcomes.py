@@ -127,12 +127,12 @@ def _estimates(column: pl.Series, event: _Event | None, labels: Coded) -> pl.Dat
     plain = column.alias("")
     values = _amounts(plain) if event is None else _happened(plain, event)
     ((sizes, means, variances),) = moments([values.cast(pl.Float64)], labels)
-    totals = sizes * means
+    totals, counts = sizes * means, _effective_counts(values, labels, sizes)
     with np.errstate(invalid="ignore", divide="ignore"):  # NaN stands for too few values
         if event is None:
-            low, high = _t_interval(means, variances, sizes)
+            low, high = _t_interval(means, variances, counts)
         else:
-            low, high = _wilson_interval(means, sizes)
+            low, high = _wilson_interval(means, counts)
         means, total = np.where(sizes > 0, means, np.nan), totals.sum() or np.nan
         overall, lifts = totals.sum() / sizes.sum(), means / (total / sizes.sum())
     table = {
@@ -148,6 +148,19 @@ def _estimates(column: pl.Series, event: _Event | None, labels: Coded) -> pl.Dat
         "overall": overall,
     }
     return pl.DataFrame(table).fill_nan(None)
+
+
+def _effective_counts(values: pl.Series, labels: Coded, sizes: Array) -> Array:
+    """How many rows of evidence each cluster has.
+
+    Whole weights are copies. Others are a survey's, whose sum may be a whole population, so they
+    count by Kish's effective sample size.
+    """
+    if labels.weights is None or not (labels.weights % 1).any():
+        return sizes
+    squares = labels.weights**2 * values.is_not_null().to_numpy()
+    summed = np.bincount(labels.codes, squares, len(sizes) + 1)[:-1]
+    return np.asarray(np.round(sizes**2 / np.where(summed > 0, summed, 1), 10))
 
 
 def _wilson_interval(rates: Array, sizes: Array) -> tuple[Array, Array]:
