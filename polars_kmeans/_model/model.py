@@ -340,10 +340,10 @@ def with_predictions(
     missing: Missing | None = None,
 ) -> Frame:
     """The verb `predict`. A lazy frame is labelled batch by batch."""
-    inner = inner_model(model)
+    inner: Model = inner_model(model)
     check_choice("missing", missing, (None, *get_args(Missing)))
     schema = frame.collect_schema()
-    features = inner.recipe.checked_types(frame, schema)
+    features: dict[str, pl.DataType] = inner.recipe.checked_types(frame, schema)
     keys: list[str] = key_names(schema, inner.by)
     outputs = Outputs(name, distance, flags, inner.k, inner.runs[0].names)
     outputs = outputs.beside(schema, protected=[*features, *keys])
