@@ -111,6 +111,8 @@ def fit_prepared(
     solution = _solve(data, k, given, keep_labels)
     fitted = _fitted(data, solution, _numbers(solution, given, options), evidence)
     _check(fitted, options)
+    if not data.table.is_group:  # groups warn once for all, and on the caller's thread
+        warn_unless_converged(fitted.statistics.converged, options.max_iter)
     return Fit(data, fitted, solution.tally.labels)
 
 
@@ -189,11 +191,14 @@ def _check(fitted: Fitted, options: Options) -> None:
             f"Some rows have no direction under the {options.metric} metric, and `missing` is "
             "'raise'. Filter them out, or leave `missing` out."
         )
-    if not fitted.statistics.converged.all():
-        limit = options.max_iter
-        warn(f"The fit did not converge in {limit} iterations. Raise `max_iter` or `tol`.")
     if isinstance(options.init, KMeansModel):
         _warn_of_new_meanings(options.init._centers, fitted.assigner.centers[0], fitted.names)
+
+
+def warn_unless_converged(converged: Array, max_iter: int) -> None:
+    """Warn if the fit of any table was cut short."""
+    if not converged.all():
+        warn(f"The fit did not converge in {max_iter} iterations. Raise `max_iter` or `tol`.")
 
 
 def warn_of_unlabelled(n_unlabelled: int, n_labelled: int) -> None:

@@ -15,7 +15,7 @@ from polars_kmeans._data.groups import Groups, Layout
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.feature import Feature
 from polars_kmeans._features.select import Inputs
-from polars_kmeans._fit import Chooser, Chosen, Fit, fit, warn_of_unlabelled
+from polars_kmeans._fit import Chooser, Chosen, Fit, fit, warn_of_unlabelled, warn_unless_converged
 from polars_kmeans._methods.solution import too_few_rows
 from polars_kmeans._model.fitted import Model
 from polars_kmeans._model.model import GroupedModel
@@ -75,17 +75,21 @@ def _pooled(
 def _fit_each(
     table: MemoryTable, encoding: Encoding, groups: Groups, options: Options, k: int | Chooser
 ) -> Runs:
-    """Fit every group, and then warn of those that got fewer clusters than k."""
+    """Fit every group, and then give each warning once for all of them."""
     together = _can_share_block(options, k, encoding.features)
     inputs = table.inputs.settled(encoding.features if together else table.inputs.features)
     fitter = _Fitter(table.frame, inputs, encoding, groups, k, together)
     ks, n_rows = np.zeros((2, len(groups.counts)), int)
-    for some, found in fitter.fit_all(options):
+    converged = np.ones(len(ks), bool)
+    # On the pool's threads, each batch would open a progress bar of its own.
+    for some, found in fitter.fit_all(replace(options, progress=False)):
         progress.advance("Groups", some.stop, len(ks))
         if found:
             ks[some], n_rows[some] = found.fitted.assigner.ks, found.fitted.statistics.n_rows
+            converged[some] = found.fitted.statistics.converged
         yield some, found
     _check_ks(groups, ks, 1 if callable(k) else k, options)
+    warn_unless_converged(converged, options.max_iter)
     warn_of_unlabelled(int((groups.counts - n_rows)[ks > 0].sum()), int(n_rows.sum()))
 
 

@@ -3,6 +3,7 @@
 import json
 import pickle
 from datetime import date
+from unittest.mock import MagicMock
 
 import numpy as np
 import polars as pl
@@ -116,3 +117,15 @@ def test_keys_a_nanosecond_apart_are_distinct(dtype):
 def test_a_lazy_predict_pickles(models):
     query = FRAME.lazy().cluster.predict(models, distance=True)
     assert_frame_equal(pickle.loads(pickle.dumps(query)).collect(), query.collect())
+
+
+def test_batches_on_the_pool_share_one_warning_and_one_bar(monkeypatch):
+    bars = []
+    monkeypatch.setattr("tqdm.tqdm", lambda **_: bars.append(MagicMock()) or bars[-1])
+    monkeypatch.setattr("polars_kmeans._data.groups.MOST_VALUES", 20_000)
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(12_000, 2)))
+    frame = frame.with_columns(group=pl.int_range(pl.len()) // 300)
+    with pytest.warns(pk.ClusterWarning, match="did not converge in 1 ") as caught:
+        frame.cluster.kmeans(k=4, by="group", max_iter=1, progress=True)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert len(bars) == 1
