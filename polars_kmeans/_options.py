@@ -55,7 +55,7 @@ Start = Init | pl.DataFrame | KMeansModel
 Outliers = Literal["auto", "keep"] | float
 ByColumn = Mapping[str, float] | None
 
-MOST_STARTS = 10**6  # hours of work, even on a small table
+_MOST_STARTS = 10**6  # hours of work, even on a small table
 _MOST_TRIMMED = 0.5  # with more, the outliers would be the data
 
 
@@ -206,10 +206,9 @@ class Options:
 
     def __post_init__(self) -> None:
         scales = self.scale.values() if isinstance(self.scale, Mapping) else [self.scale or "none"]
+        methods = *get_args(Scaling), "none"
         for scale in scales:
-            check_choice(
-                "scale", scale, (*get_args(Scaling), "none"), "a mapping from column to those"
-            )
+            check_choice("scale", scale, methods, "a mapping from column to those")
         check_choice("metric", self.metric, get_args(Metric))
         check_choice("missing", self.missing, get_args(Missing))
         if not (_is_number(self.outliers) and 0 <= float(self.outliers) <= _MOST_TRIMMED):
@@ -223,7 +222,7 @@ class Options:
         if not isinstance(self.init, pl.DataFrame | KMeansModel):
             check_choice("init", self.init, get_args(Init), "a DataFrame of centres or a model")
         if self.n_init != "auto":
-            check_count("n_init", self.n_init, most=MOST_STARTS)
+            check_count("n_init", self.n_init, most=_MOST_STARTS)
         check_count("max_iter", self.max_iter)
         check_count("seed", self.seed, least=0)
         if self.tol is not None and not (_is_number(self.tol) and self.tol >= 0):
@@ -271,13 +270,10 @@ class Options:
         """What these options ask for each column."""
         finds_outliers = self.outliers not in ("keep", 0)
         scale = dict(self.scale) if isinstance(self.scale, Mapping) else self.scale or "none"
-        importance, cyclic = (
-            {n: float(v) for n, v in (each or {}).items()}
-            for each in (self.importance, self.cyclic)
-        )
-        return Plan(
-            encoding, scale, self.metric, finds_outliers, importance, cyclic, self.missing_values
-        )
+        importance = {name: float(factor) for name, factor in (self.importance or {}).items()}
+        cyclic = {name: float(period) for name, period in (self.cyclic or {}).items()}
+        codes = self.missing_values
+        return Plan(encoding, scale, self.metric, finds_outliers, importance, cyclic, codes)
 
     @property
     def earlier(self) -> Recipe | None:
@@ -321,13 +317,13 @@ class Options:
         return inputs
 
     def _own_inputs(self, frame: pl.LazyFrame, columns: Columns, keys: tuple[str, ...]) -> Inputs:
-        mappings = {name: getattr(self, name) for name in ("scale", "importance", "cyclic")}
-        named = [
-            (o, name) for o, each in mappings.items() if isinstance(each, Mapping) for name in each
-        ]
+        naming: dict[str, str] = {}  # for each column that an option names: that option
+        for option in ("scale", "importance", "cyclic"):
+            if isinstance(by_column := getattr(self, option), Mapping):
+                naming |= dict.fromkeys(by_column, option)
         rules = FeatureOptions(
             excluded=names_in(frame, self.exclude, "exclude"),
-            named={name for _, name in named},
+            named=naming,
             cyclic=self.cyclic or (),
             directional=self.metric in DIRECTIONAL,
             numbers_only=self.metric == "haversine",
@@ -336,7 +332,7 @@ class Options:
         )
         inputs = Inputs.select(frame, columns, self.weights, self.missing, keys, rules)
         features = {feature.name: feature for feature in inputs.features}
-        for option, name in named:
+        for name, option in naming.items():
             if name not in features:
                 raise ClusterError(
                     f"`{option}` names {name!r}, but the features are {[*features][:30]}."
@@ -369,12 +365,9 @@ def _is_number(value: object) -> bool:
 def _check_by_column(option: str, mapping: ByColumn, noun: str) -> None:
     if mapping is None:
         return
-    if not isinstance(mapping, Mapping) or not all(
-        _is_number(v) and v > 0 for v in mapping.values()
-    ):
-        raise ClusterError(
-            f"`{option}` is {mapping!r}. Map each column's name to a {noun} above 0."
-        )
+    if isinstance(mapping, Mapping) and all(_is_number(v) and v > 0 for v in mapping.values()):
+        return
+    raise ClusterError(f"`{option}` is {mapping!r}. Map each column's name to a {noun} above 0.")
 
 
 def _check_codes(listed: MissingValues) -> None:

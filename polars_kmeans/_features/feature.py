@@ -84,12 +84,7 @@ class Feature:
 
     def with_size_of(self, values: pl.Series) -> Self:
         """The feature, with the length of its lists if it is a List."""
-        if self.size:
-            return self
-        lengths = _lengths(values) or {1}
-        if len(lengths) > 1:
-            raise uneven_lists(self.name, min(lengths), max(lengths))
-        return replace(self, size=min(lengths))
+        return self if self.size else replace(self, size=self._only_length(values) or 1)
 
     def on_local_clock(self) -> Self:
         """The feature for a cycle. Nine o'clock is then the same point in summer and winter."""
@@ -242,17 +237,21 @@ class Feature:
         """An empty list is a missing one."""
         if values.dtype != pl.List:
             return values
-        lengths = _lengths(values) | {self.size}
-        if len(lengths) > 1:
-            raise uneven_lists(self.name, min(lengths), max(lengths))
+        self._only_length(values)
         if (empty := values.list.len() == 0).any():
             values = values.zip_with(~empty, values.clear(1))
         return values.list.to_array(self.size)
 
+    def _only_length(self, lists: pl.Series) -> int:
+        """The length of the lists, or 0 if none has any. It must agree with a known size."""
+        lengths = {self.size, *lists.list.len().drop_nulls().unique()} - {0}
+        if len(lengths) > 1:
+            raise uneven_lists(self.name, min(lengths), max(lengths))
+        return max(lengths, default=0)
+
     def is_missing(self, values: pl.Series) -> Array:
         """Which values are null or NaN."""
-        missing: Array = np.isnan(self.encode(values, pl.Float64)).any(axis=1)  # type: ignore[assignment]
-        return missing
+        return np.asarray(np.isnan(self.encode(values, pl.Float64)).any(axis=1))
 
     @cached_property
     def _code_of(self) -> dict[str, float]:
@@ -313,10 +312,6 @@ def uneven_lists(name: str, shortest: int, longest: int) -> ClusterError:
         f"Column {name!r} holds lists of {shortest:,} and of {longest:,} numbers, but a feature "
         "has one length. Pad or cut them, or name other columns."
     )
-
-
-def _lengths(lists: pl.Series) -> set[int]:
-    return {*lists.list.len().drop_nulls().unique()} - {0}
 
 
 def _looked_up(
