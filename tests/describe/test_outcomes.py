@@ -46,11 +46,14 @@ def test_t_quantiles():
     assert found == pytest.approx(expected, rel=2e-7)
 
 
-def test_fractional_weights():
-    mean = outcome([10, 20, 60, 9], weights=[0.5, 2, 1.25, None]).row(0)[2:6]
-    assert mean == pytest.approx((3.75, 32, -8.567772765384, 72.567772765384))
-    rate = outcome([True, False], weights=[2.5, 4.75]).row(0)[2:6]
-    assert rate == pytest.approx((7.25, 2.5 / 7.25, 0.11372880844590366, 0.6834123939537289))
+@pytest.mark.parametrize("unit", [1, 1234.5])
+def test_survey_weights_count_by_their_effective_sample_size(unit):
+    """The intervals were worked with SciPy, at Kish's counts of 2.419 and 1.824."""
+    weights = [0.5 * unit, 2 * unit, 1.25 * unit, None]
+    mean = outcome([10, 20, 60, 9], weights=weights).row(0)[2:6]
+    assert mean == pytest.approx((3.75 * unit, 32, -77.8108853804, 141.8108853804))
+    rate = outcome([True, False], weights=[2.5 * unit, 4.75 * unit]).row(0)[2:6]
+    assert rate == pytest.approx((7.25 * unit, 2.5 / 7.25, 0.0447628396, 0.8553103832))
 
 
 def test_a_weight_counts_as_copies_in_any_row_order():
