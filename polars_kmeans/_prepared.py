@@ -96,7 +96,9 @@ def survey(
         return table, data
     # Most tables of numbers show here that they need no pass to settle them.
     if may_be_left_out(table.inputs, data.summary.extremes, data.summary.n_rows):
-        return survey(_settled(table), options)
+        table = _settled(table)
+        if table.inputs.features != encoding.features:
+            return survey(table, options)
     _check_usable(data.summary, encoding, table.is_group)
     check_metric(options.metric, encoding.width)
     rebased = encoding.rebased(table.inputs.selection.schema.dtypes(), data.summary.extremes)
