@@ -55,7 +55,14 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
     most = min(_MOST_ROWS, max(1, budget // table["cluster"].n_unique()))
     cells, note = _profile_cells(table, most)
     scale = alt.Scale(scheme="blueorange", domain=[-_STRONG, _STRONG], clamp=True)
-    legend = alt.Legend(title=["SDs from", "overall"], gradientLength=90, tickCount=5, offset=72)
+    words = "datum.value > 0 ? 'far above' : datum.value < 0 ? 'far below' : 'the same'"
+    legend = alt.Legend(
+        title=["Against", "all rows"],
+        values=[-_STRONG, 0, _STRONG],
+        labelExpr=words,
+        gradientLength=90,
+        offset=72,
+    )
     tips = [
         tip("row", "column"),
         tip("in_full", "here"),
@@ -73,12 +80,12 @@ def profile_map(table: pl.DataFrame, label: str, budget: int = MARKS) -> Chart:
 def _rating_note(table: pl.DataFrame) -> str | None:
     """A cell has no room for a rating's words, so say what the lowest and the highest stand for."""
     ratings = table.filter(pl.col("text").str.contains(NEAREST_ANSWER)).sort("mean")["text"]
-    return f"Ratings run from {ratings[0]} to {ratings[-1]}." if len(ratings) else None
+    return f"Lowest average: {ratings[0]}. Highest: {ratings[-1]}." if len(ratings) else None
 
 
 def _profile_cells(table: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str | None]:
     name = pl.concat_str("column", "level", separator=" = ", ignore_nulls=True)
-    copies = pl.when(pl.col("copies") > 0).then(pl.format(" (and {} alike)", "copies"))
+    copies = pl.when(pl.col("copies") > 0).then(pl.format(" (same in {} more)", "copies"))
     name = pl.concat_str(name, copies, ignore_nulls=True)
     ranked = table.sort(pl.col("explained").round(9), descending=True, maintain_order=True)
     cells = ranked.select(
@@ -107,7 +114,7 @@ def _explained(cells: pl.DataFrame, width: int) -> alt.LayerChart:
     }
     text = alt.Text("explained:Q", format=".0%")
     values = alt.Chart(shares).mark_text(**style).encode(y="row:N", text=text)
-    header = alt.Chart(shares.head(1)).mark_text(text=["variance", "explained"], y=-18, **style)
+    header = alt.Chart(shares.head(1)).mark_text(text=["tells them", "apart"], y=-18, **style)
     return alt.LayerChart(layer=[values, header])
 
 

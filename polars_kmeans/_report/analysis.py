@@ -325,6 +325,8 @@ class Analysis:
         described = {values.name for values in self.described.columns}
         special = {self.request.truth: "known classes", self.weights: "weights"}
         special |= dict.fromkeys(_sources(self.request.outcomes), "outcome")
+        if self.text:
+            special.setdefault(self.text.columns[0].name, "quoted")
         for name, dtype in self.frame.schema.items():
             if name in special:
                 rows.setdefault(name, (dtype, special[name], None, special[name]))
@@ -410,10 +412,11 @@ def _evidence(prepared: PreparedData, k: int, choice: KChoice | None) -> Evidenc
 
 
 def _as_levels(values: pl.Series) -> pl.Series:
-    """Whole numbers that take two values are a flag, whose mean would puzzle."""
+    """Two whole numbers are a flag, whose mean would puzzle. 1 and 0 are yes/no."""
     own = values.alias("")
     is_flag = own.dtype.is_integer() and ((own == own.min()) != (own == own.max())).all()
-    return own.cast(pl.String).alias(values.name) if is_flag else values
+    flag = pl.Boolean if is_flag and (own.min(), own.max()) == (0, 1) else pl.String
+    return own.cast(flag).alias(values.name) if is_flag else values
 
 
 def _curves(features: Group) -> list[Curve]:
@@ -429,7 +432,7 @@ def _curves(features: Group) -> list[Curve]:
 
 def _curve(group: Group) -> Curve:
     first, last = group.columns[0].name, group.columns[-1].name
-    name = first if first == last else f"from {first} to {last}"
+    name = first if first == last else f"of all {len(group.columns)} columns, {first} to {last}"
     points = pl.DataFrame([each.values for each in variables(group.columns)], nan_to_null=True)
     return Curve(group, points.mean_horizontal().alias(f"average {name}"))
 

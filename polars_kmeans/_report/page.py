@@ -1,5 +1,6 @@
 """Gather an analysis into a report: its tables, words, charts and code. This loads Altair."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
@@ -30,13 +31,16 @@ from polars_kmeans._report.analysis import (
     analyse,
 )
 from polars_kmeans._report.findings import findings, handling, treatment_lines, verdict
-from polars_kmeans._report.sentences import Description, Outcome, descriptions, telling_columns
+from polars_kmeans._report.sentences import Description, Outcome, descriptions
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._view.labelled import Group, is_categorical
 from polars_kmeans.errors import ClusterWarning, NoRowsError, warn
 
 _CLEARLY_BETTER = 0.05  # of the rows: worth reading twice the rules for
+_USEFUL_RULE = 2 / 3  # of the rows that meet it are in its cluster
+_PLAIN = {"!=": "is not", "<=": "≤", ">=": "≥", "null": "missing"}
+_SIGN_OR_QUOTE = re.compile(r'"(?:\\.|[^"\\])*"|(?<= )(?:[!<>]=|null\b)')
 _OWN_TILES, _OTHER_TILES = 9, 6  # whole rows of the page's grid
 _MOST_CLUSTERS = 40  # that a chart can tell apart
 _HALF_WIDTH = 370  # pixels, which leave room for an axis and a legend in half of the page
@@ -66,6 +70,7 @@ def _report(found: Analysis, caught: list[warnings.WarningMessage]) -> Report:
     compared = None if request.truth is None else confusion(found.labelled, request.truth)
     head, told = findings(found, clusters), [Outcome(found, name) for name in request.outcomes]
     own, others = map(_ranked, found.readable, found.profiles)
+    rules = _rules(found, len(clusters))
     charts = {
         "outcomes": [_outcome_chart(outcome, described, found.label) for outcome in told],
         "curves": [curves_chart(curve.group) for curve in found.curves],
@@ -88,11 +93,13 @@ def _report(found: Analysis, caught: list[warnings.WarningMessage]) -> Report:
         "treatments": treatment_lines(found.columns),
         "meanings": [*dict.fromkeys(step.meaning for step in steps if step.meaning)],
         "weights": found.weights,
+        "useful_rules": _useful_rules(rules) if rules else [],
         "color_of": Palette.of(found.labels.levels, found.label).color_of,
     }
-    title = [request.given["title"]] if request.given.get("title") else []
+    title = request.given.get("title")
+    summary = title, f"{head.subject}. {head.headline}", head.advice, *(o.summary for o in told)
     return Report(
-        title=request.given.get("title") or head.subject,
+        title=title or head.subject,
         model=found.model,
         choice=choice,
         clusters=clusters,
@@ -100,7 +107,7 @@ def _report(found: Analysis, caught: list[warnings.WarningMessage]) -> Report:
         keywords=found.keywords,
         profile=group_profile(found.described).drop("statistic"),
         examples=found.examples,
-        rules=_rules(found, len(clusters)),
+        rules=rules,
         stability=found.stability,
         sensitivity=found.sensitivity,
         confusion=compared,
@@ -108,7 +115,7 @@ def _report(found: Analysis, caught: list[warnings.WarningMessage]) -> Report:
         settings={name: _written(name, value) for name, value in request.given.items()},
         charts=charts,
         code=_reproduction(found),
-        _summary=[*title, f"{head.subject}. {head.headline}", *(each.summary for each in told)],
+        _summary=[*filter(None, summary)],
         _page=page,
         # Last, as the work above may warn too.
         warnings=tuple(text for text, kind in _distinct(caught) if kind is ClusterWarning),
@@ -143,6 +150,14 @@ def _rules(found: Analysis, k: int) -> Rules | None:
         few = rules(max_leaves=k)
         more = rules() if few.agreement < 1 - _CLEARLY_BETTER else few
     return more if more.agreement > few.agreement + _CLEARLY_BETTER else few
+
+
+def _useful_rules(rules: Rules) -> list[dict[str, Any]]:
+    """The rules that are right often enough to follow, in words, with their `share` of the rows."""
+    table = rules._for_reading()[0].with_columns(share=pl.col("rows") / pl.sum("rows"))
+    plain = [_SIGN_OR_QUOTE.sub(lambda m: _PLAIN.get(m[0], m[0]), rule) for rule in table["rule"]]
+    useful = table.with_columns(rule=pl.Series(plain)).filter(pl.col("purity") >= _USEFUL_RULE)
+    return useful.to_dicts()
 
 
 def _reproduction(found: Analysis) -> str:
@@ -202,7 +217,7 @@ def _overview(found: Analysis, own: Group) -> list[Chart]:
     names = {values.name for values in whole.columns}
     width = sum(each.width for each in found.recipe.encoding.features if each.name in names)
     views = [(whole, found.model)] if width > 1 else []
-    if width > 2 and (pair := _pair(own, found.profiles[0])):
+    if width > 2 and (pair := _pair(own)):
         views.append((pair, None))
     charts = []
     for group, model in views:
@@ -213,16 +228,15 @@ def _overview(found: Analysis, own: Group) -> list[Chart]:
     return charts
 
 
-def _pair(own: Group, profile: pl.DataFrame | None) -> Group | None:
-    """A map, or else the two amounts that together part the clusters best."""
+def _pair(own: Group) -> Group | None:
+    """A map, or else the two most telling amounts, which come first."""
     amounts = {values.name: values for values in own.columns if not _has_few_values(values)}
     for place in own.places:
         if {*place} <= amounts.keys():
             return replace(own, columns=[amounts[name] for name in place])
-    if profile is None or len(amounts) < 2 or len(own.labels.levels) > _MOST_CLUSTERS:
+    if len(amounts) < 2 or len(own.labels.levels) > _MOST_CLUSTERS:
         return None
-    names = telling_columns(profile.filter(pl.col("column").is_in([*amounts])), 2)
-    return replace(own, columns=[amounts[name] for name in names])
+    return replace(own, columns=[*amounts.values()][:2])
 
 
 def _heat_map(group: Group, profile: pl.DataFrame | None) -> list[Chart]:

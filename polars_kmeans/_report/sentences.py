@@ -20,7 +20,9 @@ _BEYOND_CHANCE = 3  # standard errors
 _APART = 0.5  # squared deviations: the next trait counts most against clusters nearer than this
 _FAINT = 0.1  # of the best trait's merit: one with less is not worth its words
 _MIDDLING = 0.3  # the worth of a trait in which the cluster is near the other rows
+_VISIBLE = 0.1  # standard deviations from a level's overall share: 5 points, near a half
 _NEARLY_ALWAYS, _MOSTLY, _RARELY = 0.95, 0.6, 0.2
+_YES = "yes", "true"  # levels that go without saying
 _EXAMPLES, _CANDIDATES = 3, 150  # of a topic
 _LONGEST = 110  # letters of an example
 
@@ -69,7 +71,7 @@ class Outcome:
                 f"Outcome {name!r} has no values in the labelled rows. Leave it out."
             )
         level, self.overall = self.table["level", "overall"].row(0)
-        self.name = name if level in (None, "true") else f"{name} = {level}"
+        self.name = name if level is None or level.casefold() in _YES else f"{name} = {level}"
         self.is_rate, self._spread = level is not None, np.ptp(means) or abs(self.overall) or 1
 
     def text(self, value: float | None) -> str:
@@ -90,8 +92,8 @@ class Outcome:
         if not self.is_rate:
             return said
         rows = top["rows"] / self.table["rows"].sum()
-        shares = f"{rows:.0%} of the rows, and {top['share']:.0%} of the cases"
-        return f"{said} Cluster {top['cluster']} has {shares}."
+        shares = f"{rows:.0%} of all rows, and {top['share']:.0%} of those with {self.name}"
+        return f"{said} Cluster {top['cluster']} holds {shares}."
 
 
 def _sentence(opening: str, items: Sequence[object]) -> str:
@@ -105,11 +107,8 @@ def descriptions(found: Analysis) -> list[Description]:
     own = _traits(found.profiles[0], ratings)
     others = _traits(found.profiles[1], ratings, labels.counts[:-1])
     peaks = [_peaks(curve) for curve in found.curves]
-    keywords = (
-        [[]] * len(labels.levels)
-        if found.keywords is None
-        else found.keywords["keywords"].to_list()
-    )
+    topics = found.keywords
+    keywords = [[]] * len(labels.levels) if topics is None else topics["keywords"].to_list()
     examples, described = _examples(found), []
     for code, words in enumerate(keywords):
         traits = [*own.get(code, []), *(each[code] for each in peaks if code in each)]
@@ -135,21 +134,14 @@ def _traits(
         return {}
     profile = _Profile(table)
     telling = profile.differing() if rows is None else profile.outstanding(rows)
-    worths = telling * np.where(profile.marked, 1, _MIDDLING)
+    # A column that few rows use gives extreme scores, but says little of the clusters.
+    explained = np.array([trait["explained"] or 0 for trait in profile.traits])
+    worths = telling * np.where(profile.marked, 1, _MIDDLING) * explained
     count = _TRAITS_IF_WIDE if rows is None and len(profile.traits) > _WIDE else _TRAITS
     return {
-        code: [
-            profile.phrase(code, j, ratings) for j in profile.choose([code], worth, count, _FAINT)
-        ]
+        code: [profile.phrase(code, j, ratings) for j in profile.choose(code, worth, count)]
         for code, worth in enumerate(worths)
     }
-
-
-def telling_columns(table: pl.DataFrame, count: int) -> list[str]:
-    """The few columns of a profile that together part its clusters best."""
-    profile = _Profile(table)
-    chosen = profile.choose([*range(len(profile.z))], np.ones(len(profile.traits)), count)
-    return [profile.traits[j]["column"] for j in chosen]
 
 
 class _Profile:
@@ -173,20 +165,21 @@ class _Profile:
         # Of several levels, one that is rare says less than the one that is common in its place.
         names = [trait["column"] for trait in self.traits]
         _, column, counts = np.unique(names, return_inverse=True, return_counts=True)
-        return np.asarray((widest >= _NOTABLE) & shows & ((counts[column] == 1) | (self.z > 0)))
+        lead = np.where(counts[column] == 1, abs(self.z), self.z)
+        is_amount = np.array([trait["level"] is None for trait in self.traits])
+        return np.asarray((widest >= _NOTABLE) & shows & (is_amount | (lead >= _VISIBLE)))
 
     def outstanding(self, rows: Array) -> Array:
         """Where a cluster differs from all the other rows."""
         least = np.maximum(_NOTABLE * self.rest, _BEYOND_CHANCE * np.sqrt(self.rest / rows))
         return np.asarray(self.differing() & (abs(self.z) >= least[:, None]))
 
-    def choose(self, clusters: list[int], worth: Array, count: int, faint: float = 0) -> list[int]:
-        """Each next trait does most to part these clusters from those that are still alike."""
-        squares = (self.z - self.z[clusters, None]).reshape(-1, len(worth)) ** 2
-        pairs = np.sqrt(np.outer(self.shares[clusters], self.shares)).ravel()
+    def choose(self, code: int, worth: Array, count: int) -> list[int]:
+        """Each next trait does most to part this cluster from those that are still alike."""
+        squares, pairs = (self.z - self.z[code]) ** 2, np.sqrt(self.shares[code] * self.shares)
         apart, chosen = np.full((len(squares), 1), _APART), list[int]()
         alone = worth * (pairs @ np.log1p(squares / apart))
-        worth = np.where(alone >= faint * alone.max(), worth, 0)
+        worth = np.where(alone >= _FAINT * alone.max(), worth, 0)
         while worth.any() and len(chosen) < count:
             merits = (worth * (pairs @ np.log1p(squares / apart))).round(9)
             best = int(np.where(worth > 0, merits, -1).argmax())
@@ -199,17 +192,19 @@ class _Profile:
         """One trait, with the cluster's figure beside the whole table's."""
         trait = self.traits[j]
         figures = f"{self.texts[code, j]}, against {trait['overall_text']} overall"
-        if trait["level"] is not None:
+        if (level := trait["level"]) is not None:
             often = _how_often(self.values[code, j], trait)
-            return Phrase(f"{often} {trait['column']} = {trait['level']}", figures)
+            said = often if level.casefold() in _YES else f"{often} “{level}”"
+            return Phrase(f"on {trait['column']}: {said}", figures)
         if rating := ratings.get(trait["column"]):
-            mean = self.values[code, j]
-            figures = f"{mean:.1f}, against {trait['overall']:.1f} overall"
+            mean, top = self.values[code, j], max(rating.numbers_by_word.values())
+            figures = f"{mean:.1f} out of {top}, against {trait['overall']:.1f} overall"
             return Phrase(f"on {trait['column']}: {rating.word_for(mean).strip()}", figures)
         if trait["statistic"] == "circular mean":
             return Phrase(f"typical {trait['column']} {self.texts[code, j]}")
         if trait["statistic"] == "median":
-            figures = f"typically {figures}"
+            usual = f"{trait['overall_text']} overall" if trait["overall"] else "0 in a typical row"
+            figures = f"typically {self.texts[code, j]}, against {usual}"
         return Phrase(f"{self._how_high(code, j)} {trait['column']}", figures)
 
     def _how_high(self, code: int, j: int) -> str:
@@ -244,7 +239,7 @@ def _peaks(curve: Curve) -> dict[int, Phrase]:
             medians.setdefault(code, {})[point.name] = float(ranked.quantiles(0.5))
     rising = {code: sorted(at, key=at.__getitem__) for code, at in medians.items()}
     return {
-        code: Phrase(f"a peak at {names[-1]}", f"lowest at {names[0]}")
+        code: Phrase(f"a peak at {names[-1]} with a low at {names[0]}")
         for code, names in rising.items()
         if len({*medians[code].values()}) > 1
     }

@@ -27,7 +27,7 @@ def test_outcomes_lead_the_page_and_are_not_features():
     assert report.outcomes.equals(labelled.cluster.outcomes("left", "revenue"))
     said = (
         "left = 1 is 50% in cluster 1 and 10% in cluster 0, against 23% overall. "
-        "Cluster 1 has 33% of the rows, and 71% of the cases."
+        "Cluster 1 holds 33% of all rows, and 71% of those with left = 1."
     )
     assert said in repr(report)
     page = report.to_html()
@@ -85,3 +85,8 @@ def test_bad_outcomes_and_titles(options, message):
     frame = CUSTOMERS.with_columns(plan=pl.Series([*"abc"] * 100), unknown=pl.lit(None, pl.Float64))
     with pytest.raises(pk.ClusterError, match=message):
         frame.cluster.report(**options, **QUICK)
+
+
+def test_a_yes_goes_without_saying():
+    frame = CUSTOMERS.with_columns(pl.col("left").replace_strict({0: "No", 1: "Yes"}))
+    assert "left is 50% in cluster 1" in repr(frame.cluster.report(outcome="left", **QUICK))

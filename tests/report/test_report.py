@@ -34,7 +34,7 @@ def test_penguins(penguins, tmp_path):
     report.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for text in [
-        "3 clusters in 342 rows",
+        "3 clusters in 342 of 344 rows",
         "missing values: 2 rows",
         "147 of 151",
         "317 of 342 rows",
@@ -75,7 +75,7 @@ def test_a_warning_is_given_once_and_shown_on_the_page():
         report = PAIRS.with_columns(e=pl.lit([0.5, 1.0])).cluster.report(k=2, **QUICK)
     messages = [str(warning.message) for warning in caught]
     assert list(report.warnings) == messages == list(dict.fromkeys(messages))
-    assert '<p class="warning">' in report.to_html()
+    assert '<p class="warning">' in report.to_html().partition("For the analyst")[2]
 
 
 def test_a_missing_export_package(monkeypatch, tmp_path):

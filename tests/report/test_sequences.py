@@ -22,10 +22,13 @@ def loads(sigma):
 def test_the_report_says_when_size_formed_the_clusters(as_array):
     frame = pl.DataFrame({"load": loads(1)}) if as_array else pl.DataFrame(loads(1), HOURS)
     by_size = frame.cluster.report(frame.columns, metric="euclidean", **QUICK)
-    assert "Size formed them" in repr(by_size)
+    assert "largely in overall amount" in repr(by_size)
     assert 'metric="correlation"' in repr(by_size)
+    for_reader, _, for_analyst = by_size.to_html().partition("For the analyst")
+    assert "metric=" not in for_reader
+    assert "cluster with metric=" in for_analyst
     by_shape = frame.cluster.report(frame.columns, metric="correlation", **QUICK)
-    assert "Size formed" not in repr(by_shape)
+    assert "overall amount" not in repr(by_shape)
     told = " ".join(by_shape.clusters["sentence"])
     for hour in 7, 13, 19:
         assert f"peak at {f'load[{hour}]' if as_array else HOURS[hour]}" in told
@@ -57,5 +60,5 @@ def test_size_is_named_in_a_table_of_amounts_too():
     rng = np.random.default_rng(0)
     spend = rng.lognormal(0, 1, (400, 1)) * rng.lognormal(0, 0.7, (400, 6))
     report = pl.DataFrame(spend, [*"abcdef"]).cluster.report(**QUICK)
-    assert "Size formed them" in repr(report)
+    assert "largely in overall amount" in repr(report)
     assert report.charts["curves"] == []

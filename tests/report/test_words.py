@@ -33,8 +33,8 @@ def sentences(frame, *columns):
 def test_sentences_by_hand():
     frame = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "of": [0, 0, 1, 1]})
     assert sentences(frame, "a", "plan") == [
-        "Low a (1.0, against 6.0 overall) and never plan = p (0%, against 25% overall).",
-        "High a (11.0, against 6.0 overall) and more often plan = p (50%, against 25% overall).",
+        "Low a (1.0, against 6.0 overall) and on plan: never “p” (0%, against 25% overall).",
+        "High a (11.0, against 6.0 overall) and on plan: more often “p” (50%, against 25% overall).",
     ]
     frame = pl.DataFrame({"a": [0, 2, 10, 12, 20, 22], "of": [*"xxyyzz"]})
     assert sentences(frame)[1:] == [
@@ -62,18 +62,19 @@ def test_a_rating_is_told_in_its_words():
     frame = pl.DataFrame(
         {"fair": [answers[i] for i in (0, 0, 0, 1, 2, 3, 4, 4)], "of": [*"aaaabbbb"]}
     )
-    assert sentences(frame, "fair")[1] == "On fair: Agree (4.2, against 2.8 overall)."
+    assert sentences(frame, "fair")[1] == "On fair: Agree (4.2 out of 5, against 2.8 overall)."
 
 
 def test_the_headline_names_a_cluster_that_holds_most_rows():
-    assert "Cluster 0 holds 80% of the rows" in repr(blobs(200, 50).cluster.report(k=2, **QUICK))
+    report = blobs(200, 50).cluster.report(k=2, **QUICK)
+    assert "Cluster 0 is broad: it holds 80% of the rows." in repr(report)
 
 
 def test_a_flag_is_told_by_one_level_throughout():
     frame = pl.DataFrame({"Churn": ["No"] * 11 + ["Yes"] * 8 + ["No"], "of": [0] * 10 + [1] * 10})
     assert sentences(frame, "Churn") == [
-        "Never Churn = Yes (0%, against 40% overall).",
-        "Mostly Churn = Yes (80%, against 40% overall).",
+        "On Churn: never (0%, against 40% overall).",
+        "On Churn: mostly (80%, against 40% overall).",
     ]
 
 
@@ -88,7 +89,7 @@ def test_a_level_that_copies_another_is_said_once():
     rows = {text for text in Drawing(report.charts["profile"][0]).texts if " = " in text}
     assert rows - {f"{name} = Yes" for name in services} == {
         "backup = No",
-        "backup = No internet (and 2 alike)",
+        "backup = No internet (same in 2 more)",
     }
 
 
@@ -111,7 +112,7 @@ def test_labels_that_mean_nothing_are_not_dressed_up():
 def test_the_page_opens_with_the_findings_and_their_worth():
     text = words(blobs(200, 150, 100).cluster.report(**QUICK))
     parts = "3 clusters in 450 rows", "can be relied on", "What was found", "How far to trust it"
-    places = [text.index(part) for part in (*parts, "Rules of", "What was done", "For the analyst")]
+    places = [text.index(part) for part in (*parts, "Rules of", "For the analyst")]
     assert places == sorted(places)
 
 
@@ -126,14 +127,15 @@ def test_a_tiny_cluster_is_never_called_stable():
     report = blobs(200, 150, 6).cluster.report(k=3, **QUICK)
     assert report.stability["jaccard"].min() > 0.9
     assert report.clusters["verdict"].to_list() == ["stable", "stable", "too small to judge"]
-    assert "with care. Cluster 2 has only 6 rows, too few to act on." in repr(report)
+    assert "with care. Cluster 2 has only 6 rows, too few to judge." in repr(report)
 
 
-def test_the_headline_tells_sound_clusters_that_overlap_from_bands_of_one_column():
+def test_the_headline_tells_clusters_that_overlap_from_bands_of_one_column():
     rng, of = np.random.default_rng(0), np.arange(900) % 2
     noise = pl.DataFrame(rng.normal(size=(900, 3)), ["age", "b", "c"])
     overlapping = noise.select(pl.all() + 2.1 * of).cluster.report(k=2, **QUICK)
-    assert "These clusters are sound" in repr(overlapping)
+    assert "with care. The clusters overlap, so the evidence" in repr(overlapping)
+    assert "bands" not in repr(overlapping)
     bands = noise.with_columns(pl.col("age") * 3).cluster.report(k=2, scale="none", **QUICK)
     assert "bands of age" in repr(bands)
 
@@ -142,7 +144,8 @@ def test_the_headline_says_when_many_rows_are_left_out():
     frame = pl.concat([blobs(100, 100), blobs(1).clear(100)])
     with pytest.warns(pk.ClusterWarning, match="no label"):
         report = frame.cluster.report(k=2, **QUICK)
-    assert "They leave out 33% of the rows" in repr(report)
+    assert "2 clusters in 200 of 300 rows" in repr(report)
+    assert "They describe 200 rows, and leave out the other 33%" in repr(report)
     assert len(report.warnings) == 1
 
 
@@ -170,7 +173,7 @@ def test_other_columns_are_profiled_but_names_and_chance_are_not_told(penguins):
     assert {"species", "body_mass_g", "noise"} <= profiled
     assert not {"tag", "same"} & profiled
     also = " ".join(report.clusters["also"])
-    assert all(f"species = {name}" in also for name in penguins["species"].unique())
+    assert set(re.findall(r"on species: [a-z ]+“(\w+)", also)) == set(penguins["species"])
     assert "noise" not in also
 
 
@@ -183,6 +186,7 @@ def test_embeddings_are_told_by_example():
     assert report.examples.equals(docs.cluster.examples(report.model))
     assert len(re.findall(r"“\w+ <b>", words(report))) == 3 * 3
     assert "emb[" not in report.to_html()
+    assert report.columns.filter(column="text")["role"].item() == "quoted"
     for again in (report, docs.with_columns(of=topic).cluster.report("emb", label="of")):
         topics = [set(re.findall("“(\\w+)", text)) for text in again.clusters["sentence"]]
         assert sorted(own[0].split()[0] for own in again.keywords["keywords"]) == [
@@ -267,7 +271,7 @@ def test_the_preparation_and_the_names_are_shown():
     report = frame.cluster.report(model=model, n_resamples=2)
     text = words(report)
     assert all(treatment in text for treatment in model.preparation["treatment"])
-    assert "Set aside as outliers: 1 row." in text
+    assert "counted in the nearest: 1 row." in text
     assert f"score ({(frame['score'] == -999).sum()} missing)" in text
     assert report.profile.filter(column="score")["mean"].min() > -10
     assert "id" not in report.profile["column"]
@@ -317,3 +321,66 @@ def test_a_column_without_a_name_is_a_row_label_unless_it_is_named():
     report = frame.cluster.report(k=2, truth="t", **QUICK)
     assert report.columns.filter(column="")["treatment"].item() == "left out: an identifier"
     assert frame.cluster.report("a", "", k=2, **QUICK).profile["column"][1] == ""
+
+
+@pytest.mark.parametrize("k", [2, 3, 4, 30])
+@pytest.mark.parametrize("spread", [1, 4])
+def test_the_headline_has_the_grade_of_the_worst_check(k, spread):
+    noise = np.random.default_rng(1).normal(0, spread, 450)
+    frame = blobs(200, 150, 100).with_columns(pl.col("a") + noise, pl.col("b") + noise[::-1])
+    page = frame.cluster.report(k=k, **QUICK).to_html()
+    worst = max(re.findall(r'<dt class="(\w+)', page), key=["good", "fair", "poor"].index)
+    assert f'class="verdict {worst}"' in page
+
+
+def test_many_clusters_come_after_the_caveats_and_the_largest_first():
+    of = np.repeat(range(14), 20 + np.arange(14))
+    text = words(
+        pl.DataFrame({"a": of + np.arange(len(of)) % 2 / 10, "of": of}).cluster.report(label="of")
+    )
+    parts = "How far to trust", "The ten largest", "33 rows", "24 rows", "The other 4", "23 rows"
+    places = [text.index(part) for part in parts]
+    assert places == sorted(places)
+
+
+def test_an_unchecked_stability_outranks_a_tiny_cluster():
+    of = np.repeat(range(52), [25] * 51 + [5])
+    frame = pl.DataFrame({"a": of + np.arange(len(of)) % 5 / 100})
+    report = frame.cluster.report(model=frame.cluster.fit(k=52, scale="none"))
+    assert re.search("with care. Whether .* was not checked.* has only 5 rows", repr(report))
+
+
+def test_zeros_and_ones_are_told_as_no_and_yes():
+    frame = pl.DataFrame({"workday": [0] * 11 + [1] * 9, "of": [0] * 10 + [1] * 10})
+    assert sentences(frame, "workday")[0] == "On workday: never (0%, against 45% overall)."
+
+
+def test_a_share_that_is_nearly_the_overall_one_is_no_trait():
+    organic = [np.arange(100) < count for count in (53, 81, 22)]
+    frame = pl.DataFrame({"organic": np.concatenate(organic), "of": np.repeat(range(3), 100)})
+    assert ["organic" in text for text in sentences(frame, "organic")] == [False, True, True]
+
+
+def test_a_column_that_few_use_does_not_lead_but_may_mark_a_small_cluster():
+    rng, of = np.random.default_rng(0), np.repeat(range(4), [600, 600, 150, 15])
+    frame = pl.DataFrame(
+        {
+            "food": rng.normal(np.array([0, 4, 8, 4])[of]),
+            "candles": rng.normal(np.array([0, 0, 2.5, 0])[of]),
+            "boats": rng.normal(np.array([0, 0, 0, 5])[of]),
+            "of": of,
+        }
+    )
+    told = sentences(frame)
+    assert told[2].startswith("Highest food")
+    assert "highest boats" in told[3].lower()
+
+
+def test_rules_are_in_words_and_a_coin_toss_is_left_out():
+    plans = ["a != null"] * 100 + [*"bc"] * 50
+    sure = pl.DataFrame({"plan": plans, "of": [0] * 100 + [1] * 100})
+    assert 'plan is not "a != null"' in words(sure.cluster.report("plan", label="of"))
+    unsure = sure.with_columns(of=pl.Series([0] * 100 + [1, 1, 2, 2] * 25))
+    text = words(unsure.cluster.report("plan", label="of"))
+    assert "50.0% of the rows meet none" in text
+    assert "plan is not" not in text
