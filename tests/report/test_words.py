@@ -34,7 +34,8 @@ def test_sentences_by_hand():
     frame = pl.DataFrame({"a": [0, 2, 10, 12], "plan": [*"ffpf"], "of": [0, 0, 1, 1]})
     assert sentences(frame, "a", "plan") == [
         "Low a (1.0, against 6.0 overall) and on plan: never “p” (0%, against 25% overall).",
-        "High a (11.0, against 6.0 overall) and on plan: more often “p” (50%, against 25% overall).",
+        "High a (11.0, against 6.0 overall) "
+        "and on plan: more often “p” (50%, against 25% overall).",
     ]
     frame = pl.DataFrame({"a": [0, 2, 10, 12, 20, 22], "of": [*"xxyyzz"]})
     assert sentences(frame)[1:] == [
