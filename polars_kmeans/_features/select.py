@@ -16,7 +16,10 @@ from polars_kmeans.errors import ClusterError, listed
 
 
 class LeftOut(StrEnum):
-    """Why the default selection does not use a column. A saved model holds the member's name."""
+    """Why the default selection does not use a column.
+
+    A saved model holds the member's name. Format 2 held its words, so those must not change.
+    """
 
     EXCLUDED = "excluded"
     OUR_OUTPUT = "an earlier result"
@@ -25,7 +28,8 @@ class LeftOut(StrEnum):
     CALENDAR = "a calendar column"
     EMPTY = "empty"
     CONSTANT = "constant"
-    TEXT = "text"
+    TEXT = "text"  # in models of format 2, which never used text by default
+    FEW_CATEGORIES = "text, as categories are not most of the table"
     FREE_TEXT = "text with too many different values"
     DATES_AS_TEXT = "dates as text"
     EMBEDDING = "an embedding beside numbers"

@@ -294,7 +294,7 @@ def _left_out(inputs: Inputs, frames: Frames, tallies: _Tallies) -> dict[str, Le
     if embeddings and len(usable) - n_categories < FEWEST_NUMBERS:
         return reasons | dict.fromkeys(usable.keys() & optional, LeftOut.BESIDE_EMBEDDING)
     if 2 * n_categories <= len(usable):
-        reasons |= dict.fromkeys(usable.keys() & texts, LeftOut.TEXT)
+        reasons |= dict.fromkeys(usable.keys() & texts, LeftOut.FEW_CATEGORIES)
     if embeddings:
         reasons |= dict.fromkeys(embeddings, LeftOut.EMBEDDING)
         used = [repr(f.name) for f in inputs.features if f.name not in reasons]

@@ -11,6 +11,7 @@ from samples import agreement, labels_of, shoppers
 import polars_kmeans as pk
 
 N = 600
+TEXT = "text, as categories are not most of the table"
 
 
 def left_out(model):
@@ -89,7 +90,7 @@ def test_scaling_first_does_not_hide_an_identifier():
 def test_text_is_a_feature_where_categories_are_most_of_the_table(fit, dtype):
     text = {name: words(*"abcd", seed=seed).cast(dtype) for seed, name in enumerate("pqr")}
     frame = shoppers()[0].with_columns(**text)
-    assert left_out(fit(frame, k=3)) == dict.fromkeys("pqr", "text")
+    assert left_out(fit(frame, k=3)) == dict.fromkeys("pqr", TEXT)
     for flag in whole(0, 2), whole(0, 2) > 0, words("Yes", "No"):
         assert fit(frame.with_columns(flag=flag), k=3).features == [*frame.columns, "flag"]
 
@@ -102,7 +103,7 @@ def test_names_notes_and_dates_are_never_features_and_are_no_majority(fit):
         country=pl.lit("NL"),
     )
     assert left_out(fit(frame, k=2)) == {
-        "plan": "text",
+        "plan": TEXT,
         "name": "text with too many different values",
         "joined": "dates as text",
         "store_id": "an identifier",
