@@ -118,7 +118,7 @@ def test_fresh_rows_are_fine_and_one_segment_is_drift(name):
         ([pl.col("refunds") / 1000], "'refunds' is about 1,000 times smaller"),
         ([pl.col("orders") * 0], "'orders' is 0 in nearly every row"),
         ([pl.lit(None).alias("age")], "'age' is null or NaN in nearly every row"),
-        ([pl.col("region").str.to_uppercase()], "'region' has levels that the fit never saw"),
+        ([pl.col("region") + " end"], "'region' has levels that the fit never saw"),
         (
             [pl.col("orders").alias("score"), pl.col("score").alias("orders")],
             "'orders' and 'score'",
@@ -348,7 +348,7 @@ def test_placeholders_count_as_missing_and_a_wild_row_hides_nothing():
     model = rows(0, 0.04).cluster.fit(k=2)
     assert rows(1, 0.04).cluster.predict(model).cluster.drift(model).ok
     assert rows(1, 0.3).cluster.drift(model).features.row(0) == ("x0", "missing", 0.04, 0.3, True)
-    assert_broken(rows(1, 1), model, "'x0' is null")
+    assert_broken(rows(1, 1), model, "'x0' has values that count as missing, such as -999")
     assert_broken(rows(1, 0.04).with_columns(pl.col("x1") * 2.54), model, "'x1' has many")
 
 
