@@ -5,9 +5,9 @@ Importing this package gives DataFrame, LazyFrame and Expr a `.cluster` namespac
 
 import polars as pl
 
+from polars_kmeans._api.calls import fit_distributed
 from polars_kmeans._api.expr import ClusterExpr
 from polars_kmeans._api.frame import Cluster
-from polars_kmeans._api.verbs import fit_distributed
 from polars_kmeans._choose_k.choice import KChoice
 from polars_kmeans._compare.confusion import Confusion
 from polars_kmeans._compare.transitions import Transitions

@@ -21,7 +21,7 @@ from polars_kmeans._model.fitted import Model
 from polars_kmeans._model.model import GroupedModel, KMeansModel, inner_model
 from polars_kmeans._model.predict import Outputs, predict
 from polars_kmeans._model.reference import Bins, Histogram, Reference, add_histograms
-from polars_kmeans._sources.memory import cut
+from polars_kmeans._tables.memory import cut
 from polars_kmeans.errors import ClusterError, listed, plural, result
 
 if TYPE_CHECKING:

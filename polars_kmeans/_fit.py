@@ -19,14 +19,14 @@ from polars_kmeans._methods import numbering
 from polars_kmeans._methods.size_limits.constrained import counted_weights, fit_within_limits
 from polars_kmeans._methods.size_limits.limits import OverfullError
 from polars_kmeans._methods.solution import Solution
-from polars_kmeans._methods.spans import fit_groups
+from polars_kmeans._methods.spans import fit_spans
 from polars_kmeans._model.fitted import EVIDENCE, Assigner, Evidence, Fitted, Model, Statistics
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import LabelColumns, Outputs, label_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepared import PreparedData, prepare, with_shape
-from polars_kmeans._sources.memory import MemoryTable, Table
+from polars_kmeans._space import PreparedData, prepare, with_shape
+from polars_kmeans._tables.memory import MemoryTable, Table
 from polars_kmeans.errors import ClusterError, TooFewRowsError, listed, warn
 
 _UNLABELLED_SHARE = 0.1  # of the rows; a fit that leaves out more says so
@@ -119,7 +119,7 @@ def fit_prepared(
 def _solve(data: PreparedData, k: int | Array, given: Array | None, keep_labels: bool) -> Solution:
     """Run the method that the options call for."""
     if data.table.layout:
-        return fit_groups(data.blocks()[0], k, given, data.options.settings)
+        return fit_spans(data.blocks()[0], k, given, data.options.settings)
     start = None if given is None else given[0]
     if limits := data.options.limits:
         return fit_within_limits(data.solver, int(k), start, limits)

@@ -24,8 +24,8 @@ from polars_kmeans._model.reference import learn_reference
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import clean
 from polars_kmeans._prepare.training import TrainingData
-from polars_kmeans._prepared import PreparedData, survey
-from polars_kmeans._sources.memory import MemoryTable
+from polars_kmeans._space import PreparedData, survey
+from polars_kmeans._tables.memory import MemoryTable
 from polars_kmeans.errors import ClusterError, NoRowsError, listed, warn
 
 Runs = Iterator[tuple[slice, Fit | None]]  # consecutive groups, and None if no row is usable

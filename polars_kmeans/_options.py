@@ -45,13 +45,13 @@ from polars_kmeans._prepare.plan import (
 )
 from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Fences
-from polars_kmeans._sources.memory import MemoryTable, Table
-from polars_kmeans._sources.streaming import StreamingTable
+from polars_kmeans._tables.memory import MemoryTable, Table
+from polars_kmeans._tables.streaming import StreamingTable
 from polars_kmeans.errors import ClusterError, check_choice, check_count
 
 K = int | Literal["auto"] | None
 
-Start = Init | pl.DataFrame | KMeansModel
+InitOption = Init | pl.DataFrame | KMeansModel
 Outliers = Literal["auto", "keep"] | float
 ByColumn = Mapping[str, float] | None
 
@@ -136,7 +136,7 @@ class FitOptions(SpaceOptions, total=False):
     balanced: bool
     algorithm: Algorithm
     effort: Effort
-    init: Start
+    init: InitOption
     n_init: int | Literal["auto"]
     max_iter: int
     tol: float | None
@@ -164,7 +164,7 @@ class Options:
     balanced: bool = False
     algorithm: Algorithm = "auto"
     effort: Effort = "normal"
-    init: Start = "k-means++"
+    init: InitOption = "k-means++"
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 300
     tol: float | None = None

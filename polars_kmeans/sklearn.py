@@ -26,7 +26,7 @@ from polars_kmeans._methods.assign import Centers, nearest
 from polars_kmeans._methods.solution import Init
 from polars_kmeans._methods.solver import Algorithm
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._options import Options, Start
+from polars_kmeans._options import InitOption, Options
 from polars_kmeans.errors import ClusterError, TooFewRowsError, check_count, warn
 
 __all__ = ["KMeans"]
@@ -168,7 +168,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             progress=bool(self.verbose),
         )
 
-    def _start(self, X: Array, rng: np.random.RandomState) -> Start:
+    def _start(self, X: Array, rng: np.random.RandomState) -> InitOption:
         init = self.init
         if isinstance(init, str):
             return cast(Init, init)

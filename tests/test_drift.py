@@ -18,7 +18,7 @@ from sklearn import datasets
 
 import polars_kmeans as pk
 from polars_kmeans._model.checks import evidence
-from polars_kmeans._prepared import prepare
+from polars_kmeans._space import prepare
 
 ROOT = Path(__file__).parents[1]
 # For each real table, two columns to break.

@@ -6,7 +6,7 @@ from typing import Unpack
 
 import polars as pl
 
-from polars_kmeans._api.verbs import clusters_of, verb, wanted_k
+from polars_kmeans._api.calls import clusters_of, verb, wanted_k
 from polars_kmeans._capabilities import EXPRESSION
 from polars_kmeans._options import FitOptions, K, Options
 from polars_kmeans._prepare.plan import Scaling

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, Unpack, cast,
 
 import polars as pl
 
-from polars_kmeans._api.verbs import changed_arguments, model_of, verb, wanted_k, with_clusters
+from polars_kmeans._api.calls import changed_arguments, model_of, verb, wanted_k, with_clusters
 from polars_kmeans._capabilities import PLAIN_REFITS
 from polars_kmeans._choose_k.choice import MOST_DRAWS, Criteria, Criterion, KChoice, choose
 from polars_kmeans._choose_k.gap import Box, Rule
@@ -27,13 +27,13 @@ from polars_kmeans._model.predict import Distance, Outputs
 from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
 from polars_kmeans._prepare.plan import Scaling
 from polars_kmeans._prepare.scaled import with_scaled
-from polars_kmeans._prepared import prepare
 from polars_kmeans._report import Report
 from polars_kmeans._rules.find import find_rules
 from polars_kmeans._rules.rules import Rules
 from polars_kmeans._scores.distances import distances_of
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import Labelled, Model
+from polars_kmeans._space import prepare
+from polars_kmeans._view.labelled import AnyModel, Labelled
 from polars_kmeans.errors import ClusterError, check_count
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class Cluster(Generic[Frame]):
     @verb
     def predict(
         self,
-        model: Model,
+        model: AnyModel,
         name: str = "cluster",
         distance: Distance = False,
         *,
@@ -258,7 +258,7 @@ class Cluster(Generic[Frame]):
         self,
         *columns: IntoColumns,
         label: str = "cluster",
-        model: Model | None = None,
+        model: AnyModel | None = None,
         sample: int | None = None,
         by: By = None,
         weights: str | None = None,
@@ -358,7 +358,7 @@ class Cluster(Generic[Frame]):
         *,
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Confusion:
         """Compare the labels with known classes, under the best one-to-one matching.
 
@@ -379,7 +379,7 @@ class Cluster(Generic[Frame]):
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> pl.DataFrame:
         """What sets each cluster apart, in any columns, whether clustered on or not.
 
@@ -415,7 +415,7 @@ class Cluster(Generic[Frame]):
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> pl.DataFrame:
         """Each cluster's rate or mean of the columns that matter, such as churn or revenue.
 
@@ -445,7 +445,7 @@ class Cluster(Generic[Frame]):
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> pl.DataFrame:
         """Each `cluster` and its `keywords`: up to `n` words and phrases that set its texts apart.
 
@@ -470,7 +470,7 @@ class Cluster(Generic[Frame]):
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Transitions:
         """Who moved from which cluster to which between this frame and a later one.
 
@@ -498,7 +498,7 @@ class Cluster(Generic[Frame]):
         return transitions(before, after, on)
 
     @verb
-    def examples(self, model: Model, n: int = 3, *, name: str = "cluster") -> Frame:
+    def examples(self, model: AnyModel, n: int = 3, *, name: str = "cluster") -> Frame:
         """The `n` whole rows nearest each centre, with `cluster` and `cluster_distance`.
 
         Rows that have every feature come before those with missing values.
@@ -590,7 +590,7 @@ class Cluster(Generic[Frame]):
         return find_rules(self._frame.lazy(), columns, label, model, max_leaves, weights)
 
     @verb
-    def drift(self, model: Model) -> Drift:
+    def drift(self, model: AnyModel) -> Drift:
         """Whether these rows are still like those that a model was fitted on.
 
         A lazy query is read once, in batches.

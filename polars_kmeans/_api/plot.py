@@ -7,7 +7,7 @@ from typing import Unpack
 
 import polars as pl
 
-from polars_kmeans._api.verbs import verb
+from polars_kmeans._api.calls import verb
 from polars_kmeans._charts.distributions import bar_chart, box_chart, curves_chart
 from polars_kmeans._charts.heat_maps import profile_chart
 from polars_kmeans._charts.layout import Chart, each
@@ -21,7 +21,7 @@ from polars_kmeans._methods.solution import Init
 from polars_kmeans._options import SpaceOptions
 from polars_kmeans._prepare.plan import Scale
 from polars_kmeans._scores.silhouette import with_silhouette
-from polars_kmeans._view.labelled import Group, Labelled, Model, is_categorical
+from polars_kmeans._view.labelled import AnyModel, Group, Labelled, is_categorical
 from polars_kmeans.errors import ClusterError
 
 
@@ -41,7 +41,7 @@ class Plot:
         label: str | None = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
         centers: bool = True,
         ellipses: bool = True,
     ) -> Chart:
@@ -81,7 +81,7 @@ class Plot:
         label: str | None = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
         centers: bool = True,
     ) -> Chart:
         """Draw the rows as points in a cube that turns when dragged.
@@ -110,7 +110,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Chart:
         """Draw the clusters' box plots side by side, in a panel for each column.
 
@@ -140,7 +140,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Chart:
         """Draw each cluster's median curve, in a band that holds the middle half of its rows.
 
@@ -167,7 +167,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Chart:
         """Draw the share of each cluster's rows at each level, in a panel for each column.
 
@@ -195,7 +195,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
     ) -> Chart:
         """Draw the clusters' means as a heat map, shaded by their distance from the overall mean.
 
@@ -225,7 +225,7 @@ class Plot:
         label: str = "cluster",
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
         sample: int | None = 10_000,
         **options: Unpack[SpaceOptions],
     ) -> Chart:

@@ -17,7 +17,7 @@ from polars_kmeans._data.sampling import ROUNDING, by_label, directions
 from polars_kmeans._features.encode import Numbers
 from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._prepare.plan import DIRECTIONAL
-from polars_kmeans._sources.memory import cut
+from polars_kmeans._tables.memory import cut
 from polars_kmeans._view.labelled import Coded, Group
 from polars_kmeans._view.variables import Tails, Variable, by_cluster, unwrapped, variables
 from polars_kmeans.errors import ClusterError, NoRowsError

@@ -21,8 +21,8 @@ from polars_kmeans._methods.lloyd import Descent, lloyd
 from polars_kmeans._methods.solution import Init, Settings, Solution, too_few_rows
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Scale
-from polars_kmeans._prepared import PreparedData, prepare
-from polars_kmeans._sources.memory import MemoryTable
+from polars_kmeans._space import PreparedData, prepare
+from polars_kmeans._tables.memory import MemoryTable
 from polars_kmeans._view.labelled import Group
 from polars_kmeans._view.variables import Tails, variables
 from polars_kmeans.errors import ClusterError, check_choice, check_count

@@ -27,8 +27,8 @@ from polars_kmeans._methods.numbering import by_size
 from polars_kmeans._methods.solution import Solution
 from polars_kmeans._model.fitted import EVIDENCE, Evidence
 from polars_kmeans._model.model import KMeansModel
-from polars_kmeans._prepared import PreparedData
 from polars_kmeans._scores.silhouette import silhouettes
+from polars_kmeans._space import PreparedData
 from polars_kmeans.errors import ClusterError, check_choice, check_count, listed, result
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from polars_kmeans._choose_k.samples import EvenSample, Tables, distances_betwee
 from polars_kmeans._data import progress
 from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._model.fitted import Evidence
-from polars_kmeans._prepared import PreparedData
+from polars_kmeans._space import PreparedData
 
 _USUAL_K_MAX = 10
 _MOST_ROWS = 6_000  # that are looked at, unless `k_max` asks for more

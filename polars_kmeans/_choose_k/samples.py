@@ -26,7 +26,7 @@ from polars_kmeans._methods.solution import Settings
 from polars_kmeans._methods.solver import METHODS, Solver
 from polars_kmeans._prepare.steps import Circle, Globe
 from polars_kmeans._prepare.training import RARE
-from polars_kmeans._prepared import PreparedData
+from polars_kmeans._space import PreparedData
 
 _FEWEST_ROWS = 100  # that a few distinct rows count as, if they have so many copies
 _FEW_POINTS = 10  # so few distinct rows repeat by nature, and not because a table was copied

@@ -21,8 +21,8 @@ from polars_kmeans._model.model import KMeansModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Metric, Scale
-from polars_kmeans._prepared import PreparedData, Space, prepare
-from polars_kmeans._sources.memory import MemoryTable
+from polars_kmeans._space import PreparedData, Space, prepare
+from polars_kmeans._tables.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
 _RESAMPLES = 100  # as in fpc's `clusterboot`

@@ -12,7 +12,14 @@ from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._features.select import Columns, Hint, LeftOut, hint_in, is_our_output
 from polars_kmeans._model.model import with_predictions
 from polars_kmeans._model.predict import Outputs, predict
-from polars_kmeans._view.labelled import Coded, Group, Labelled, Model, is_categorical, unit_weight
+from polars_kmeans._view.labelled import (
+    AnyModel,
+    Coded,
+    Group,
+    Labelled,
+    is_categorical,
+    unit_weight,
+)
 from polars_kmeans._view.variables import (
     Ranked,
     Tails,
@@ -229,7 +236,7 @@ def _contrast(traits: list[_Trait], labels: Coded) -> pl.DataFrame:
     return pl.DataFrame(table).fill_nan(None)
 
 
-def examples(frame: Frame, model: Model, n: int, name: str = "cluster") -> Frame:
+def examples(frame: Frame, model: AnyModel, n: int, name: str = "cluster") -> Frame:
     """The verb `examples`. An incomplete row comes last, as it is near in fewer columns."""
     check_count("n", n)
     labelled = with_predictions(frame, model, name, distance=True)

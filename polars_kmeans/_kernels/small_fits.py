@@ -294,7 +294,7 @@ def hartigan(fit: SmallFit, work: Work) -> int:
     return work.max_iter + 1
 
 
-MOST_CLUSTERS = 12
+REGION_CLUSTERS = 12
 
 
 class Region(NamedTuple):
@@ -324,7 +324,7 @@ def enclose(
     for c in range(len(centers)):
         places[c] = -1
     for place in range(len(members)):
-        if place == 0 or place == MOST_CLUSTERS // 3:
+        if place == 0 or place == REGION_CLUSTERS // 3:
             for c in range(len(centers)):
                 remoteness[c] = separation(centers, c, host if place else spare)
         least = np.inf
@@ -396,7 +396,7 @@ def _needy_row(fit: SmallFit, work: Work) -> tuple[int, int]:
 def _try_relocation(fit: SmallFit, region: Region, work: Work, again: bool) -> float:
     """Returns the region's WCSS after the move over that before. The move is kept if it gains."""
     room, places, members, origins = region
-    size = min(len(fit.centers), MOST_CLUSTERS)
+    size = min(len(fit.centers), REGION_CLUSTERS)
     spare = _spare_center(fit.centers, fit.totals, work.stream)
     row, host = _needy_row(fit, work)
     enclose(fit.centers, spare, host, work.per_cluster, places, members[:size])
@@ -426,7 +426,7 @@ def _try_relocation(fit: SmallFit, region: Region, work: Work, again: bool) -> f
 @step
 def relocate(fit: SmallFit, region: Region, work: Work, trials: int) -> bool:
     """Try so many moves on a settled fit. Returns whether it stopped as the clusters are plain."""
-    changed, near = True, 1 + _NEAR_MISS / min(len(fit.centers), MOST_CLUSTERS)
+    changed, near = True, 1 + _NEAR_MISS / min(len(fit.centers), REGION_CLUSTERS)
     patience = _PATIENCE * len(fit.centers)
     for trial in range(trials):
         if changed:

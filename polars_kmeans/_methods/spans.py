@@ -20,7 +20,7 @@ from polars_kmeans._methods.solver import Solver
 from polars_kmeans.errors import TooFewRowsError
 
 
-def fit_groups(block: Block, k: int | Array, given: Array | None, settings: Settings) -> Solution:
+def fit_spans(block: Block, k: int | Array, given: Array | None, settings: Settings) -> Solution:
     """Cluster each span as if it were alone. One with too few distinct rows gets fewer centres."""
     counts = block.counts(block.spans)
     wanted = np.full(len(counts), k).clip(1, max(counts.max(), 1))

@@ -17,7 +17,7 @@ from polars_kmeans._features.encode import Numbers
 from polars_kmeans._features.select import Missing
 from polars_kmeans._model.checks import find_fault
 from polars_kmeans._model.fitted import Fitted, Model, label_type, named
-from polars_kmeans._sources.memory import cut
+from polars_kmeans._tables.memory import cut
 from polars_kmeans.errors import ClusterError, ClusterWarning, warn
 
 Distance = bool | Literal["all"]

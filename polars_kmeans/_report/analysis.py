@@ -30,8 +30,8 @@ from polars_kmeans._model.fitted import Evidence
 from polars_kmeans._model.model import KMeansModel, check_model, with_predictions
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.recipe import Recipe
-from polars_kmeans._prepared import PreparedData, prepare
 from polars_kmeans._scores.silhouette import with_silhouette
+from polars_kmeans._space import PreparedData, prepare
 from polars_kmeans._view.labelled import MAX_LEVELS, Coded, Group, Labelled, as_modelled
 from polars_kmeans._view.variables import can_describe, variables
 from polars_kmeans.errors import ClusterError, ClusterWarning, check_count, warn

@@ -16,7 +16,7 @@ from polars_kmeans._features.select import Columns
 from polars_kmeans._methods.assign import middle
 from polars_kmeans._options import Options
 from polars_kmeans._prepare.plan import Metric, check_metric, distance_under
-from polars_kmeans._prepared import embed
+from polars_kmeans._space import embed
 from polars_kmeans.errors import ClusterError, check_choice
 
 MOST_ROWS = 20_000

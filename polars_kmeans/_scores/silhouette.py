@@ -15,8 +15,8 @@ from polars_kmeans._data.sampling import by_label
 from polars_kmeans._features.select import Columns, Inputs
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._options import Options
-from polars_kmeans._prepared import embed
 from polars_kmeans._scores.distances import for_each_slab
+from polars_kmeans._space import embed
 from polars_kmeans._view.labelled import Labelled, read_weights, small_codes
 from polars_kmeans.errors import ClusterError, check_count
 

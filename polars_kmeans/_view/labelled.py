@@ -33,7 +33,7 @@ from polars_kmeans._prepare.recipe import Recipe
 from polars_kmeans._prepare.steps import Globe, MissingCodes
 from polars_kmeans.errors import ClusterError
 
-Model = KMeansModel | GroupedModel
+AnyModel = KMeansModel | GroupedModel
 
 MAX_LEVELS = 1_000  # a table of two such columns still has only a million cells
 _MOST_ANSWERS = 40  # spellings in a column of ratings
@@ -203,7 +203,7 @@ class Labelled:
         label: str | None,
         by: By = None,
         weights: str | None = None,
-        model: Model | None = None,
+        model: AnyModel | None = None,
         relabel: bool = False,
     ) -> None:
         schema = frame.collect_schema()
@@ -296,7 +296,7 @@ def group_name(keys: Iterable[pl.Series]) -> str:
     return ", ".join(f"{key.name} = {'null' if key[0] is None else key[0]}" for key in keys)
 
 
-def _keys_of(model: Model, by: list[str]) -> list[str]:
+def _keys_of(model: AnyModel, by: list[str]) -> list[str]:
     """The columns that make the groups, which a model for each group knows."""
     if not isinstance(model, GroupedModel):
         check_model(model)

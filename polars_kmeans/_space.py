@@ -1,4 +1,4 @@
-"""From a table to its rows in the fitted space."""
+"""A table in the fitted space, ready for any k: survey it, learn its recipe and apply that."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -24,7 +24,7 @@ from polars_kmeans._prepare.plan import SPHERICAL, check_metric
 from polars_kmeans._prepare.recipe import Recipe, clean, learn_recipe
 from polars_kmeans._prepare.steps import Fences, Whiten
 from polars_kmeans._prepare.training import Summary, TrainingData
-from polars_kmeans._sources.memory import MemoryTable, Table
+from polars_kmeans._tables.memory import MemoryTable, Table
 from polars_kmeans.errors import NoRowsError
 
 _SHAPE_ROWS = 20_000  # enough to know the clusters' shape

@@ -21,8 +21,8 @@ from polars_kmeans._data.blocks import Array, Block
 from polars_kmeans._data.frames import read
 from polars_kmeans._features.encode import Encoding
 from polars_kmeans._features.select import Inputs
-from polars_kmeans._sources.memory import Table, cut
-from polars_kmeans._sources.streaming import Levels, Readings, add_levels, origin_of, sums_of
+from polars_kmeans._tables.memory import Table, cut
+from polars_kmeans._tables.streaming import Levels, Readings, add_levels, origin_of, sums_of
 from polars_kmeans.errors import ClusterError
 
 Part = TypeVar("Part")

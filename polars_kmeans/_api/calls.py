@@ -33,8 +33,8 @@ from polars_kmeans._fit_groups import label_groups, model_groups
 from polars_kmeans._model.model import GroupedModel, KMeansModel
 from polars_kmeans._model.predict import Outputs
 from polars_kmeans._options import FitOptions, K, Options, SpaceOptions
-from polars_kmeans._sources.dask import DaskTable, Location, partitions_of
-from polars_kmeans._sources.memory import MemoryTable
+from polars_kmeans._tables.dask import DaskTable, Location, partitions_of
+from polars_kmeans._tables.memory import MemoryTable
 from polars_kmeans.errors import ClusterError
 
 Arguments = ParamSpec("Arguments")

@@ -15,7 +15,7 @@ from distributed import Nanny
 from samples import blobs, centers_of, labels_of, messy, table
 
 import polars_kmeans as pk
-from polars_kmeans._sources import dask as workers
+from polars_kmeans._tables import dask as workers
 
 FRAME = table(blobs(40_003, 6, 9, apart=0.5) * [1, 10, 100, 1, 1, 1] + 50)
 FRAME = FRAME.with_columns(FRAME["x0"].clone().scatter([7, 20_000, 40_002], None))

@@ -20,7 +20,7 @@ from polars_kmeans._data.passes import Mapped, merge_in_turn
 from polars_kmeans._data.sampling import ROUNDING
 from polars_kmeans._features.encode import Encoding, Numbers
 from polars_kmeans._features.select import Inputs
-from polars_kmeans._sources.memory import Table
+from polars_kmeans._tables.memory import Table
 from polars_kmeans.errors import ClusterError
 
 Result = TypeVar("Result")
