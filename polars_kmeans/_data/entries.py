@@ -1,4 +1,4 @@
-"""Arrays as entries of a document: plain lists for one model, and packed bytes for many."""
+"""Arrays as entries of a saved model's JSON: plain lists for one model, packed bytes for many."""
 
 from base64 import b64decode, b64encode
 from typing import Any, NamedTuple

@@ -22,7 +22,6 @@ LARGEST = 1e100  # so that sums of squares stay finite
 _FAR_FROM_ZERO = 2**53 / 10**9  # seconds, from which a float cannot hold every nanosecond
 _MANY_LEVELS = 32  # columns for each value read
 _SHORT = 4096  # rows; below this, one more copy of a column is quicker than a call for it
-_FEW_CELLS = 256  # Python reads so many before the threads of Polars' `to_numpy` would wake
 _PLAIN: dict[Precision, frozenset[object]] = {
     "float32": frozenset([pl.Float32]),
     "float64": frozenset([pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8]),
@@ -84,9 +83,14 @@ class Encoding:
         return len(self.owners)
 
     @cached_property
+    def widths(self) -> Array:
+        """How many columns each feature has in a block."""
+        return np.array([feature.width for feature in self.features])
+
+    @cached_property
     def slices(self) -> list[slice]:
         """Each feature's columns in a block."""
-        ends = [*accumulate(feature.width for feature in self.features)]
+        ends = self.widths.cumsum().tolist()
         return [*map(slice, [0, *ends], ends)]
 
     def numbers(self, frame: pl.DataFrame) -> Numbers:
@@ -94,9 +98,7 @@ class Encoding:
         weighted = frame.width > len(self.features)
         weights = frame.to_series(len(self.features)).cast(float).to_numpy() if weighted else None
         if frame.height < _SHORT and self._plain.issuperset(frame.dtypes):
-            is_tiny = 0 < frame.height * frame.width <= _FEW_CELLS
-            matrix = np.array(frame.rows(), self.precision) if is_tiny else frame.to_numpy()
-            return Numbers([matrix[:, : self.width]], weights)
+            return Numbers([frame.to_numpy()[:, : self.width]], weights)
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
+from functools import lru_cache
 from typing import Literal, Self
 
 import polars as pl
@@ -77,6 +78,7 @@ def words(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+@lru_cache(maxsize=2**14)  # a fit asks several times of each column
 def hint_in(name: str) -> Hint | None:
     """What the name suggests, if anything."""
     parts = words(name)

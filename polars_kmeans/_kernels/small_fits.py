@@ -294,11 +294,11 @@ def hartigan(fit: SmallFit, work: Work) -> int:
     return work.max_iter + 1
 
 
-REGION_CLUSTERS = 12
+REGION_CLUSTERS = 12  # the most that a trial's copy holds
 
 
 class Region(NamedTuple):
-    """Room for the copy, and the way back."""
+    """A copy of a few neighbouring clusters on which to try a move, and where each came from."""
 
     room: SmallFit
     places: Array  # each cluster's number in the region, or -1

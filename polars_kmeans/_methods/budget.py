@@ -1,4 +1,9 @@
-"""How hard to search. The budget follows the problem and never the clock."""
+"""How hard to search. The budget follows the problem and never the clock.
+
+A chain is one independent search: some starts, and then trials on the best. A trial moves one
+centre elsewhere, and is kept if the WCSS falls. On a large table, a few contenders each search a
+sample of their own. The first rung is a cheap attempt at that, which ends the search if they agree.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""A sample of rows as int8 codes, and a clustering of it."""
+"""What `wide.py` searches on: a sample of rows as int8 codes, and a clustering of it."""
 
 from dataclasses import dataclass, replace
 from functools import partial

@@ -27,7 +27,7 @@ def lloyd(descent: "Descent") -> Passes[Solution]:
     for _ in range(descent.settings.max_iter):
         tally = yield from descent.assign()  # each row joins its nearest centre
         gain = descent.update(tally)  # each centre moves to the mean of its rows
-        n_iter += 1 - converged
+        n_iter += 1 - converged  # counts only the tables that still move
         converged = kernels.lloyd_steps.settled(gain, descent.wcss, descent.tol)
         if np.asarray(converged).all():
             break

@@ -1,4 +1,4 @@
-"""Which cluster gets which number."""
+"""Which cluster gets which number: by size, or by the cheapest matching to given centres."""
 
 from itertools import permutations
 

@@ -101,7 +101,10 @@ class Solver:
         return starts
 
     def _first_rung(self, k: int) -> Start | None:
-        """A stream is not read for this rung, but gets the clusters that memory would give."""
+        """Search a small sample first. None says that its fits disagree, and more rows are needed.
+
+        A stream is not read again for this. If its coreset holds all rows, that is fitted instead.
+        """
         if not self.streaming:
             few = self._first_sample
             return None if few.complete else search_briefly(few, k, self.settings)

@@ -1,4 +1,4 @@
-"""Fit many tables at once: the spans of one block."""
+"""The solver for `by=`: it fits many groups at once, as the spans of one block."""
 
 from dataclasses import replace
 from functools import partial

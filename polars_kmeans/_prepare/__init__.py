@@ -1,1 +1,1 @@
-"""From a frame's columns to points: selection, encoding and scaling."""
+"""From numbers to points: the recipe and its steps."""

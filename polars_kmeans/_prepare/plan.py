@@ -110,7 +110,7 @@ class Plan:
 
     def by_column(self, by_feature: list[str] | list[bool] | list[float]) -> Array:
         """A value for each feature, repeated for each of its columns."""
-        return np.repeat(by_feature, [feature.width for feature in self.encoding.features])
+        return np.repeat(by_feature, self.encoding.widths)
 
     @cached_property
     def named_places(self) -> list[tuple[int, int]]:

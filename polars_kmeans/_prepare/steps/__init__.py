@@ -1,4 +1,4 @@
-"""The steps of a recipe, a file for each. A new step needs its file, and a place in this list."""
+"""The steps of a recipe, a file for each. A new one needs its file and a place in `TRANSFORMS`."""
 
 from polars_kmeans._prepare.steps.category_weights import CategoryWeights
 from polars_kmeans._prepare.steps.log import Log

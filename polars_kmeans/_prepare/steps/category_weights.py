@@ -118,7 +118,7 @@ class _Columns:
 
     def weights(self, weighted: Array) -> Array:
         """The fourth root of each feature's summed relations, shared with any copies of it."""
-        widths = np.array([feature.width for feature in self.plan.encoding.features])
+        widths = self.plan.encoding.widths
         chosen = weighted[:, widths.cumsum() - widths].sum(axis=0) > 0
         relation, by_chance = self._relations(widths, chosen)
         copies = relation >= _COPY

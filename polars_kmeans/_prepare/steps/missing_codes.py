@@ -126,6 +126,8 @@ class MissingCodes(Step):
 def _given(plan: Plan) -> dict[int, list[float]]:
     """The codes that the user listed for each encoded column. Those of a text are its feature's."""
     found: dict[int, list[float]] = {}
+    if plan.missing_values is None:
+        return found
     by_column = isinstance(plan.missing_values, Mapping)
     for feature, own in zip(plan.encoding.features, plan.encoding.slices, strict=True):
         if (codes := plan.codes_for(feature.name)) is None or feature.kind not in _CODE_TYPES:
