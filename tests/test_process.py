@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ import pytest
 from samples import blobs, column, labels_of, table
 
 import polars_kmeans as pk
-from polars_kmeans._data import pool, progress
+from polars_kmeans._data import groups, pool, progress
 
 PRELUDE = "import sys, numpy as np, polars as pl, polars_kmeans as pk\n"
 ONE_KERNEL = """
@@ -178,7 +179,7 @@ def test_an_edit_to_a_callee_is_never_served_stale_nor_needs_a_writable_package(
     assert sys.platform != "linux" or any((tmp_path / "cache").rglob("*sum_within*.nbi"))
     callee = package / "_kernels/nearest.py"
     callee.write_text(
-        callee.read_text().replace("multiply_add(gap, gap,", "multiply_add(gap * 4, gap,")
+        callee.read_text().replace("multiply_add(offset,", "multiply_add(4 * offset,")
     )
     assert python(ONE_KERNEL, **options) == "1.0"
 
@@ -214,6 +215,7 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
         kind=pl.col("n").cast(str) + "a",
         gaps=pl.col("n").replace(3, None),
     )
+    monkeypatch.setattr(groups, "MOST_VALUES", 1)  # so that each group is a task
     pool._pool.cache_clear()
     threading.setprofile(watch)
     try:
@@ -221,6 +223,9 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
             model = frame.cluster.fit(columns, k=3, scale="robust", streaming=True)
             frame.cluster.kmeans(columns, k=3, scale="zscore").cluster.silhouette(model=model)
             frame.cluster.predict(model).cluster.scale(columns).cluster.scale(columns, by="cluster")
+            shops = frame.with_columns(shop=pl.int_range(200) % 4)
+            for codes in (None, [4, date(1970, 1, 6)]):
+                shops.cluster.kmeans(columns, k=3, by="shop", missing_values=codes)
     finally:
         threading.setprofile(None)
         pool._pool.cache_clear()

@@ -57,12 +57,15 @@ def test_a_daily_cycle_follows_the_local_clock(database):
         assert database.labels(model, frame) == labels_of(frame[:2].cluster.predict(model)) * 12
 
 
-def test_text_is_compared_by_its_exact_characters(database):
-    frame = pl.DataFrame({"x": ["a", "A", "a ", "á", None] * 9})
-    model = frame.cluster.fit("x", k=4)
+@pytest.mark.parametrize(("scale", "k"), [("none", 4), ("auto", 2)])
+def test_case_and_padding_count_only_where_the_model_keeps_them_and_accents_always(
+    database, scale, k
+):
+    frame = pl.DataFrame({"x": ["a", "A", "a ", "á", None] * 4})
+    model = frame.cluster.fit("x", k=k, scale=scale)
     found = database.labels(model, frame[:5])
     assert found == labels_of(frame[:5].cluster.predict(model))
-    assert {*found} == {0, 1, 2, 3, None}
+    assert {*found} == {*range(k), None}
 
 
 def test_hundreds_of_groups(database):

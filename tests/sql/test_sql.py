@@ -291,7 +291,8 @@ def test_other_dialects_read_back_with_the_same_names_and_values(dialect, metric
     texts = {each.name for each in query.find_all(sqlglot.exp.Literal) if each.is_string}
     read = {each.name for each in query.find_all(sqlglot.exp.Column) if each.table == "t"}
     texts = {text for text in texts if not re.fullmatch(r"NaN|1970-01-01|[-\d.]+e[-+\d]+", text)}
-    assert texts == {*TEXTS, "a'\\"}
+    # Levels are compared in lower case.
+    assert {text.lower() for text in texts} == {*map(str.lower, TEXTS), "a'\\"}
     assert read == {"*", *frame.columns}
 
 
