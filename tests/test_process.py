@@ -206,8 +206,7 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
     called = set()
 
     def watch(frame, *_):
-        if frame.f_globals.get("__name__", "").startswith("polars."):
-            called.add(frame.f_code.co_name)
+        called.add((frame.f_globals.get("__name__", ""), frame.f_code.co_name))
 
     rng = np.random.default_rng(0)
     frame = pl.DataFrame({"x": rng.normal(size=200), "n": rng.integers(9, size=200)}).with_columns(
@@ -229,4 +228,11 @@ def test_no_task_calls_polars(monkeypatch, tiny_blocks):
     finally:
         threading.setprofile(None)
         pool._pool.cache_clear()
-    assert called == {"thread_pool_size"}
+    assert ("polars_kmeans._fit", "fit") in called
+    plain_python = "polars.schema", "polars.datatypes"
+    in_polars = {
+        name
+        for module, name in called
+        if module.startswith("polars.") and not module.startswith(plain_python)
+    }
+    assert in_polars <= {"thread_pool_size"}
