@@ -13,7 +13,7 @@ import polars as pl
 
 import polars_kmeans as pk
 from benchmarks import contenders
-from benchmarks.data import Array, blobs, embedding, frame_of
+from benchmarks.data import AS_GIVEN, Array, blobs, embedding, frame_of
 from benchmarks.harness import Row, duration, race, size
 
 MOST_PLAIN_FITS = 10
@@ -32,6 +32,17 @@ def _balanced(name: str, values: Array, k: int) -> Row:
         f"at most {MOST_PLAIN_FITS}",
         n_fits <= MOST_PLAIN_FITS,
     )
+
+
+def _tiny_groups(n_groups: int, n_rows: int, width: int) -> Row:
+    frame = frame_of(blobs(n_groups * n_rows, width, 2))
+    grouped = frame.with_columns(group=pl.int_range(pl.len()) // n_rows)
+    fit = partial(pk.Cluster(grouped).kmeans, k=2, by="group")
+    calls = {"prepared": fit, "as given": partial(fit, **AS_GIVEN)}
+    ours, plain = (timed.seconds for timed in race(calls, budget=2).values())
+    job, peer = f"{n_groups:,} groups of {n_rows}×{width}", f"{duration(plain)} (no preparation)"
+    result = f"{ours / plain:.1f} times as long"
+    return Row(job, duration(ours), peer, result, "at most 2", ours <= 2 * plain)
 
 
 def _on_dask(client: object, n_rows: int, width: int, k: int) -> Row:
@@ -55,6 +66,8 @@ def run(folder: Path | None) -> Iterator[Row]:
     yield _balanced("bert", embedding(folder, "bert")[:12_000], 80)
     yield contenders.small_groups(blobs, 150, 6, 4, prepared=True).row()
     yield contenders.small_groups(blobs, 250, 4, 5, prepared=True).row()
+    yield _tiny_groups(30_000, 2, 24)
+    yield _tiny_groups(20_000, 5, 10)
     yield contenders.scoring(blobs(5000, 8, 10), 10, n_rows=1, n_calls=500).row()
     yield contenders.scoring(blobs(5000, 20, 6), 6, n_rows=1, n_calls=500).row()
     with contenders.two_workers() as client:

@@ -1,9 +1,9 @@
 """From a frame to a block of unscaled numbers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, repeat
+from itertools import accumulate, pairwise, repeat
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
@@ -21,6 +21,7 @@ LARGEST = 1e100  # so that sums of squares stay finite
 
 _FAR_FROM_ZERO = 2**53 / 10**9  # seconds, from which a float cannot hold every nanosecond
 _MANY_LEVELS = 32  # columns for each value read
+_FEW_COLUMNS = 16  # whose calls take little time beside the work on one block
 _SHORT = 4096  # rows; below this, one more copy of a column is quicker than a call for it
 _PLAIN: dict[Precision, frozenset[object]] = {
     "float32": frozenset([pl.Float32]),
@@ -102,18 +103,22 @@ class Encoding:
         precision = repeat(pl.Float32 if self.precision == "float32" else pl.Float64)
         return Numbers([*map(Feature.encode, self.features, frame, precision)], weights)
 
-    def numbers_of_each(self, frame: pl.DataFrame, slices: list[pl.DataFrame]) -> Iterable[Numbers]:
-        """Each slice as NumPy. A short frame is read at once, as its columns are the cost."""
-        if frame.height >= _SHORT:
-            return map(self.numbers, slices)
-        whole, starts = self.numbers(frame), [0, *accumulate(map(len, slices))]
-        return map(whole.take, map(slice, starts, starts[1:]))
+    def numbers_of_each(self, frame: pl.DataFrame, slices: list[pl.DataFrame]) -> Iterator[Numbers]:
+        """Each slice as NumPy. Every column costs a call, so wide slices are read together."""
+        at_once = len(slices) if frame.height < _SHORT else 1 + len(self.features) // _FEW_COLUMNS
+        if at_once == 1:
+            yield from map(self.numbers, slices)
+            return
+        starts = [0, *accumulate(map(len, slices))]
+        for first in range(0, len(slices), at_once):
+            edges = starts[first : first + at_once + 1]
+            together = self.numbers(frame[edges[0] : edges[-1]])
+            for start, end in pairwise(edges):
+                yield together.take(slice(start - edges[0], end - edges[0]))
 
-    def block(
-        self, numbers: Numbers, missing: Missing | None = "keep", tiles: Array | None = None
-    ) -> Block:
+    def block(self, numbers: Numbers, missing: Missing | None = "keep") -> Block:
         """The rows in tiles. With `missing` None, all of them count, whatever they lack."""
-        tiles = empty_tiles(numbers.n_rows, self.width, self.precision) if tiles is None else tiles
+        tiles = empty_tiles(numbers.n_rows, self.width, self.precision)
         spans, weights = np.array([[0, len(tiles)]]), unit_weights(numbers.n_rows, tiles.shape[2])
         block = Block(tiles, weights, spans, numbers.n_rows)
         block.even = numbers.weights is None

@@ -146,7 +146,7 @@ def label_rows(
         columns.fill(start, block, fitted.assigner.assign(block))
 
     starts = accumulate(map(len, slices), initial=0)
-    parts = zip(starts, map(recipe.encoding.numbers, slices), strict=False)
+    parts = zip(starts, recipe.encoding.numbers_of_each(frame, slices), strict=False)
     list(pool.feed(label, parts))
     return columns.series()
 
