@@ -13,6 +13,7 @@ from polars_kmeans.errors import ClusterError, check_count
 _TOKEN = r"\w+(?:['-]\w+)*|[^\w ]"
 _LEAST_LIFT = 3  # a keyword is this many times as common in its cluster as in the others
 _SEVERAL = 1.5  # texts: more than one, whatever the rounding of their weights
+_GRAIN = 2.0**-20  # of a weight: its multiples add up exactly, so a tie is one in any order
 _FEW_TEXTS = 10  # in a larger cluster, a word that one text has may well be a customer's name
 _BOUND = 0.1  # of all uses of either word: "new york" has so many of "new", "a refund" not of "a"
 _CANDIDATES = 4  # for each keyword that is wanted: the best words, of which phrases are made
@@ -53,6 +54,7 @@ def _texts(group: Group) -> pl.DataFrame:
         )
     # In units of one row, so that light weights do not pass for a lack of evidence.
     weights = 1.0 if labels.weights is None else labels.weights / unit_weight(labels.weights)
+    weights = np.maximum(np.round(weights / _GRAIN), weights > 0) * _GRAIN
     text = values.alias("text").cast(pl.String)
     table = pl.DataFrame({"text": text, "code": labels.codes.astype(np.int16), "weight": weights})
     return (

@@ -81,6 +81,15 @@ def test_row_order_weights_and_rows_without_a_label():
     assert light.equals(frame.cluster.keywords("text"))
 
 
+@pytest.mark.parametrize("weight", [0.001, 0.003, 0.007, 0.01, 0.1, 0.3, 1 / 3, 0.7])
+def test_rounding_in_light_weights_breaks_no_tie(weight):
+    frame = frame_of(*tickets([*"bcdefghijk"], [*"ghijklmnop"], n=40))
+    expected = frame.cluster.keywords("text")
+    for seed in range(5):
+        shuffled = frame.sample(fraction=1, shuffle=True, seed=seed).with_columns(w=weight)
+        assert shuffled.cluster.keywords("text", weights="w").equals(expected)
+
+
 def test_groups_awkward_names_and_markup():
     texts = ["<b>card</b>", "(card|.*)", "<b>loan</b>", "loan\\"]
     frame = pl.DataFrame({"^t.*$": texts * 2, "word": [*"aabb"] * 2, "code": [1] * 4 + [2] * 4})
